@@ -1,0 +1,183 @@
+"""What a command did to the files: the sync report and its parts."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+FOLDER = "folder"
+GIT = "git"
+
+EntryType = Literal["file", "directory", "symlink", "fifo", "socket"]
+ChangeKind = Literal["created", "modified", "deleted", "renamed"]
+
+
+class Root(Struct, frozen=True):
+    """A named directory that commands may change: `FOLDER`, and `GIT` when it lies elsewhere."""
+
+    name: str
+    path: str
+
+
+class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What is at one path. A file's bytes and a link's target are blobs, named by `digest`.
+
+    `mode` holds the permission bits alone. A directory has no size, digest or time.
+    """
+
+    type: EntryType
+    mode: int
+    size: int = 0
+    digest: str | None = None
+    mtime_ns: int = 0
+
+
+def same_entry(left: Entry | None, right: Entry | None) -> bool:
+    """Whether two states are the same in everything that counts as an effect; times do not."""
+    if left is None or right is None:
+        return left is right
+    return (left.type, left.mode, left.digest) == (right.type, right.mode, right.digest)
+
+
+class Step(Struct, frozen=True, gc=False):
+    """One path going from one state to another. `None` is absence.
+
+    `path` is exact, relative to its root, and has no empty, `.` or `..` part.
+    """
+
+    root: str
+    path: bytes
+    before: Entry | None
+    after: Entry | None
+
+    def reversed(self) -> "Step":
+        return Step(self.root, self.path, self.after, self.before)
+
+
+class Change(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One line of a sync report: a step, or two steps that together are a rename.
+
+    `path` is for reading. When the name is not UTF-8, `path_base64` has its exact bytes.
+    """
+
+    path: str
+    kind: ChangeKind
+    root: str
+    before: Entry | None = None
+    after: Entry | None = None
+    path_base64: str | None = None
+    old_path: str | None = None
+    old_path_base64: str | None = None
+
+    @property
+    def exact_path(self) -> bytes:
+        return _exact(self.path, self.path_base64)
+
+    @property
+    def exact_old_path(self) -> bytes | None:
+        return None if self.old_path is None else _exact(self.old_path, self.old_path_base64)
+
+    @property
+    def label(self) -> str:
+        return path_label(self.root, self.path)
+
+
+def path_label(root: str, path: str | bytes) -> str:
+    """How a path is named to people and models."""
+    text = path if isinstance(path, str) else path.decode(errors="replace")
+    return text if root == FOLDER else f"<{root}>/{text}"
+
+
+def steps_of(changes: Iterable[Change]) -> Iterator[Step]:
+    for change in changes:
+        old_path = change.exact_old_path
+        if old_path is None:
+            yield Step(change.root, change.exact_path, change.before, change.after)
+        else:
+            yield Step(change.root, old_path, change.before, None)
+            yield Step(change.root, change.exact_path, None, change.after)
+
+
+def changes_of(steps: Iterable[Step]) -> list[Change]:
+    """Describe steps in path order, pairing a deletion with a creation of the same content."""
+    ordered = sorted(steps, key=lambda step: (step.root, step.path))
+    sources = _rename_sources(ordered)
+    moved = {(source.root, source.path) for source in sources.values()}
+    changes = []
+    for step in ordered:
+        if moved and (step.root, step.path) in moved:
+            continue
+        path, encoded = _portable(step.path)
+        if sources and (source := sources.get((step.root, step.path))):
+            old = _portable(source.path)
+            change = Change(path, "renamed", step.root, source.before, step.after, encoded, *old)
+        else:
+            change = Change(path, _kind(step), step.root, step.before, step.after, encoded)
+        changes.append(change)
+    return changes
+
+
+def _kind(step: Step) -> ChangeKind:
+    if step.before is None:
+        return "created"
+    return "deleted" if step.after is None else "modified"
+
+
+def _rename_sources(steps: list[Step]) -> dict[tuple[str, bytes], Step]:
+    """Map each created path to the deletion it came from, preferring one of the same name."""
+    deleted: dict[tuple[object, ...], list[Step]] = defaultdict(list)
+    for step in reversed(steps):
+        if step.after is None and step.before is not None and step.before.digest:
+            for by_name in (True, False):
+                deleted[_rename_key(step, step.before, by_name)].append(step)
+    sources: dict[tuple[str, bytes], Step] = {}
+    taken: set[tuple[str, bytes]] = set()
+    for by_name in (True, False) if deleted else ():
+        for step in steps:
+            if step.before is not None or step.after is None or (step.root, step.path) in sources:
+                continue
+            candidates = deleted.get(_rename_key(step, step.after, by_name), [])
+            while candidates:
+                source = candidates.pop()
+                if (source.root, source.path) not in taken:
+                    taken.add((source.root, source.path))
+                    sources[step.root, step.path] = source
+                    break
+    return sources
+
+
+def _rename_key(step: Step, entry: Entry, by_name: bool) -> tuple[object, ...]:
+    name = step.path.rpartition(b"/")[2] if by_name else None
+    # Empty files all look alike, so only a kept name or a kept time shows that one moved.
+    time = entry.mtime_ns if entry.size == 0 and not by_name else None
+    return (step.root, entry.type, entry.digest, name, time)
+
+
+def _portable(path: bytes) -> tuple[str, str | None]:
+    try:
+        return path.decode(), None
+    except UnicodeDecodeError:
+        return path.decode(errors="replace"), base64.b64encode(path).decode()
+
+
+def _exact(text: str, encoded: str | None) -> bytes:
+    return text.encode() if encoded is None else base64.b64decode(encoded)
+
+
+class SyncReport(Struct, frozen=True):
+    """Everything that a sandbox found changed, before anyone has decided about it.
+
+    `steps` has one step for every path that differs, each path below a created or deleted
+    directory included. `vanished` names paths that the command edited in place and that are no
+    longer on the host. `notes` tell the model about anything that could not be carried.
+
+    `staged` offers a shortcut: for a root's name, a host directory that holds the new files at
+    their relative paths, finished and no longer written to. The store may move them from there.
+    """
+
+    steps: list[Step] = []
+    vanished: list[str] = []
+    notes: list[str] = []
+    staged: dict[str, str] = {}

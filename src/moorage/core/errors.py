@@ -1,0 +1,65 @@
+"""Errors that a person can act on. Each names its cause and, where there is one, its remedy."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+
+class MoorageError(Exception):
+    """The base of every expected failure. `code` is stable; the wording is not."""
+
+    code: ClassVar[str] = "error"
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".strip())
+        self.cause = cause
+        self.remedy = remedy
+
+
+class UsageError(MoorageError):
+    """An argument, setting or file from the user is not acceptable."""
+
+    code = "usage"
+
+
+class NotFoundError(MoorageError):
+    code = "not_found"
+
+
+class StateError(MoorageError):
+    """The request is well formed, but not possible in the present state."""
+
+    code = "wrong_state"
+
+
+class ConflictError(MoorageError):
+    """Going on would overwrite changes that Moorage did not make. Nothing was changed."""
+
+    code = "conflict"
+
+    def __init__(self, cause: str, remedy: str = "", paths: Sequence[str] = ()) -> None:
+        super().__init__(cause, remedy)
+        self.paths = tuple(paths)
+
+
+class StoreError(MoorageError):
+    code = "store"
+
+
+class LeaseError(StoreError):
+    """Another process holds the workspace, or has taken it over."""
+
+    code = "lease"
+
+
+class SandboxError(MoorageError):
+    code = "sandbox"
+
+
+class ModelError(MoorageError):
+    """A model could not answer, after any retries that were safe."""
+
+    code = "model"
+
+
+class ContextTooLongError(ModelError):
+    code = "context_too_long"

@@ -1,0 +1,1 @@
+"""Turns, transactions, policy and recovery, written against the core interfaces alone."""

@@ -1,0 +1,1 @@
+"""The workspace store: a manifest, a SQLite log, blobs, and the files themselves."""
