@@ -1,0 +1,194 @@
+"""One decision over HTTP: send, retry while that is safe, and read the stream."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime
+
+import httpx2
+import msgspec
+
+from moorage.core.errors import ModelError
+from moorage.core.model import ModelEvent, ModelRequest, Retrying
+from moorage.core.text import byte_size, inert_line
+from moorage.core.version import VERSION
+from moorage.models.hosted.dialect import Dialect, ReportedError
+from moorage.models.hosted.endpoint import Endpoint
+from moorage.models.hosted.failures import Refusal, TransientError, retry_after
+
+FIRST_DELAY = 0.5
+LONGEST_WAIT = 120.0
+REPLY_LIMIT = 256_000_000
+_CONNECT_TIMEOUT = 10.0
+_ERROR_BODY_LIMIT = 64_000
+_MEDIA_TYPES = {
+    "sse": ("text/event-stream",),
+    "lines": ("application/x-ndjson", "application/json"),
+}
+
+
+class Client:
+    def __init__(self, name: str, endpoint: Endpoint, dialect: Dialect) -> None:
+        self._name = name
+        self._endpoint = endpoint
+        self._dialect = dialect
+        headers = {"content-type": "application/json", "user-agent": f"moorage/{VERSION}"}
+        try:
+            # Redirects are not followed: they would carry the key to another host.
+            self._http = httpx2.AsyncClient(
+                headers={**headers, **endpoint.headers},
+                timeout=httpx2.Timeout(endpoint.timeout, connect=_CONNECT_TIMEOUT),
+            )
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+            raise ModelError(
+                f"The network settings are not usable ({type(error).__name__}).",
+                "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.",
+            ) from error
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
+        attempt = 1
+        while True:
+            streamed = False
+            try:
+                async with aclosing(self._attempt(request)) as events:
+                    async for event in events:
+                        streamed = True
+                        yield event
+                return
+            except TransientError as failure:
+                if streamed or attempt > failure.retries:
+                    raise
+                retrying = Retrying(attempt, _delay(failure, attempt), failure.cause)
+            yield retrying
+            await asyncio.sleep(retrying.delay)
+            attempt += 1
+
+    async def _attempt(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
+        reader = self._dialect.reader()
+        server = self._endpoint.origin
+        async with aclosing(await self._open(request)) as response:
+            try:
+                async with aclosing(self._messages(response)) as messages:
+                    async for message in messages:
+                        for event in reader.feed(message):
+                            yield event
+                        if reader.closed:
+                            break
+            except ReportedError as error:
+                raise Refusal(200, str(error)).explain(self._name, self._endpoint) from None
+            except (msgspec.DecodeError, RecursionError, httpx2.SSEError, httpx2.DecodingError):
+                raise self._not_an_api("a stream that Moorage cannot read") from None
+            except httpx2.TimeoutException:
+                if not reader.complete:
+                    raise self._stalled() from None
+            except httpx2.TransportError:
+                pass  # Whether anything was lost is judged below, as for a stream that just ends.
+        if not reader.complete:
+            raise ModelError(
+                f"The reply from {server} was cut short, so no command in it was run.", "Try again."
+            )
+        for event in reader.conclude():
+            yield event
+
+    async def _open(self, request: ModelRequest) -> httpx2.Response:
+        """Return a response that is about to stream a reply, or raise."""
+        while True:
+            response = await self._send(msgspec.json.encode(self._dialect.body(request)))
+            media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+            if response.is_success and media_type in _MEDIA_TYPES[self._dialect.framing]:
+                return response
+            body = await _start_of_body(response)
+            if response.is_success and not body.replace(" ", "").startswith('{"error"'):
+                raise self._not_an_api(f"{inert_line(media_type) or 'a reply'}, not a stream")
+            if response.status_code in (400, 422) and self._dialect.concede(body):
+                continue
+            wait = retry_after(response.headers, datetime.now(UTC))
+            raise Refusal(response.status_code, body, wait).explain(self._name, self._endpoint)
+
+    async def _send(self, body: bytes) -> httpx2.Response:
+        endpoint = self._endpoint
+        try:
+            outgoing = self._http.build_request("POST", endpoint.url, content=body)
+            return await self._http.send(outgoing, stream=True)
+        except httpx2.ReadTimeout:
+            raise self._stalled() from None
+        except (httpx2.InvalidURL, UnicodeError):
+            raise ModelError(f"{endpoint.url_variable} is not a URL.", "Correct it.") from None
+        except httpx2.TransportError as error:
+            reason = inert_line(endpoint.redact(str(error))).rstrip(".") or "no answer"
+            raise TransientError(
+                f"Could not reach {endpoint.origin}: {reason}.",
+                f"Check that the server is running, your network, and {endpoint.url_variable}.",
+                retries=2,
+            ) from None
+
+    async def _messages(self, response: httpx2.Response) -> AsyncGenerator[str, None]:
+        if self._dialect.framing == "sse":
+            source = (event.data async for event in httpx2.EventSource(response, REPLY_LIMIT))
+        else:
+            source = _lines(response)
+        async with aclosing(source):
+            while True:
+                # The socket's timeout is not enough: comments keep a stalled stream alive.
+                try:
+                    async with asyncio.timeout(self._endpoint.timeout):
+                        message = await anext(source, None)
+                except TimeoutError:
+                    raise httpx2.ReadTimeout("") from None
+                if message is None:
+                    return
+                _check_size(response)
+                if message.strip():
+                    yield message
+
+    def _stalled(self) -> ModelError:
+        return ModelError(
+            f"{self._endpoint.origin} sent nothing for {self._endpoint.timeout:g} seconds.",
+            "Try again, or raise MOORAGE_MODEL_TIMEOUT for a slow model.",
+        )
+
+    def _not_an_api(self, what: str) -> ModelError:
+        return ModelError(
+            f"{self._endpoint.origin} answered with {what}.",
+            f"Check that {self._endpoint.url_variable} is the address of the API itself.",
+        )
+
+
+def _delay(failure: TransientError, attempt: int) -> float:
+    if failure.wait is None:
+        return round(FIRST_DELAY * 2.0 ** (attempt - 1) * random.uniform(0.75, 1), 2)
+    if failure.wait > LONGEST_WAIT:
+        raise ModelError(failure.cause, f"Try again in {failure.wait / 60:,.0f} minutes.") from None
+    return failure.wait
+
+
+def _check_size(response: httpx2.Response) -> None:
+    if response.num_bytes_downloaded > REPLY_LIMIT:
+        raise ModelError(f"The model's reply is over {byte_size(REPLY_LIMIT)}.", "Try again.")
+
+
+async def _lines(response: httpx2.Response) -> AsyncGenerator[str, None]:
+    """Split at line feeds alone; `aiter_lines` also splits at characters that JSON may hold."""
+    pending = ""
+    async for text in response.aiter_text():
+        _check_size(response)
+        *lines, pending = (pending + text).split("\n")
+        for line in lines:
+            yield line
+    if pending.rstrip().endswith("}"):
+        yield pending
+
+
+async def _start_of_body(response: httpx2.Response) -> str:
+    body = b""
+    async with aclosing(response):
+        with suppress(httpx2.RequestError):
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) >= _ERROR_BODY_LIMIT:
+                    break
+    return body[:_ERROR_BODY_LIMIT].decode(errors="replace")

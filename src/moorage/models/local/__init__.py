@@ -1,0 +1,1 @@
+"""The embedded model: fetched once, converted if need be, and run in this process."""
