@@ -1,0 +1,284 @@
+"""The event log's vocabulary. Everything that happens in a session is one of these."""
+
+from functools import cache
+from typing import ClassVar, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from moorage.core.effects import Change
+from moorage.core.model import Reasoning, ToolCall, Usage
+from moorage.core.results import Mode, Outcome, Spill, Status
+from moorage.core.sandbox import Stream
+
+PROTOCOL_VERSION = 1
+
+TurnKind = Literal["agent", "exec"]
+
+
+class Payload(Struct, frozen=True):
+    """The `data` of an event. `type` names it in the envelope."""
+
+    type: ClassVar[str]
+
+
+class SessionStarted(Payload, frozen=True):
+    type = "session.started"
+    mode: Mode
+    model: str | None = None
+    title: str = ""
+
+
+class SessionUpdated(Payload, frozen=True):
+    """Each member that is not null replaces the session's own."""
+
+    type = "session.updated"
+    mode: Mode | None = None
+    model: str | None = None
+    title: str | None = None
+    archived: bool | None = None
+
+
+class TurnStarted(Payload, frozen=True):
+    """`input` is the user's message, or the command of an `exec` turn."""
+
+    type = "turn.started"
+    kind: TurnKind
+    input: str
+    mode: Mode
+    model: str | None = None
+
+
+class TurnWaiting(Payload, frozen=True):
+    type = "turn.waiting"
+    approval: str
+
+
+class TurnInterrupted(Payload, frozen=True):
+    """The process that ran the turn stopped. The turn can be resumed."""
+
+    type = "turn.interrupted"
+
+
+class TurnResumed(Payload, frozen=True):
+    type = "turn.resumed"
+
+
+class TurnCompleted(Payload, frozen=True):
+    type = "turn.completed"
+
+
+class TurnFailed(Payload, frozen=True):
+    type = "turn.failed"
+    code: str
+    message: str
+
+
+class TurnCancelled(Payload, frozen=True):
+    type = "turn.cancelled"
+
+
+class MessageQueued(Payload, frozen=True):
+    """A message sent during a turn. The model sees it before its next decision."""
+
+    type = "message.queued"
+    text: str
+
+
+class MessageDelivered(Payload, frozen=True):
+    """The oldest `count` queued messages have joined the conversation."""
+
+    type = "message.delivered"
+    count: int
+
+
+class TextDelta(Payload, frozen=True):
+    type = "text.delta"
+    text: str
+    channel: Literal["reply", "reasoning"] = "reply"
+
+
+class TextCompleted(Payload, frozen=True):
+    """A whole decision of the model. Deltas with no such event after them were abandoned."""
+
+    type = "text.completed"
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: tuple[Reasoning, ...] = ()
+
+
+class CallAnswered(Payload, frozen=True):
+    """The one result of a tool call, as the model reads it."""
+
+    type = "call.answered"
+    call: str
+    content: str
+    failed: bool = False
+
+
+class CommandStarted(Payload, frozen=True):
+    """`call` is the tool call that asked for the command; an `exec` has none."""
+
+    type = "command.started"
+    execution: str
+    command: str
+    call: str | None = None
+
+
+class OutputDelta(Payload, frozen=True):
+    type = "output.delta"
+    execution: str
+    stream: Stream
+    text: str
+
+
+class CommandFinished(Payload, frozen=True):
+    """An `effects.reported` follows in the same commit unless `outcome` is `unchanged`."""
+
+    type = "command.finished"
+    execution: str
+    status: Status
+    exit_code: int | None
+    outcome: Outcome
+    stdout: str = ""
+    stderr: str = ""
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+    stdout_spill: Spill | None = None
+    stderr_spill: Spill | None = None
+
+
+class EffectsReported(Payload, frozen=True):
+    """What became of a command's changes. After `pending`, a second report gives the end."""
+
+    type = "effects.reported"
+    execution: str
+    outcome: Outcome
+    changes: list[Change]
+    conflicts: tuple[str, ...] = ()
+
+
+class EffectsUndone(Payload, frozen=True):
+    """`changes` took `turn` back. `left` names paths that stayed, as the user has used them."""
+
+    type = "effects.undone"
+    turn: str
+    changes: list[Change]
+    left: tuple[str, ...] = ()
+
+
+class EffectsRedone(Payload, frozen=True):
+    type = "effects.redone"
+    turn: str
+    changes: list[Change]
+    left: tuple[str, ...] = ()
+
+
+class Concern(Struct, frozen=True):
+    """One reason for asking, and the paths that it applies to."""
+
+    rule: str
+    description: str
+    paths: tuple[str, ...] = ()
+
+
+class ApprovalRequested(Payload, frozen=True):
+    type = "approval.requested"
+    id: str
+    kind: Literal["files", "connector", "host"]
+    execution: str
+    command: str
+    concerns: tuple[Concern, ...]
+
+
+class ApprovalDecided(Payload, frozen=True):
+    type = "approval.decided"
+    id: str
+    approved: bool
+    reason: str = ""
+
+
+class UsageReported(Payload, frozen=True):
+    """The tokens of one decision, and the turn's total so far."""
+
+    type = "usage.reported"
+    usage: Usage
+    total: Usage
+
+
+class CompactionApplied(Payload, frozen=True):
+    """Shrinks what the model is sent, never the log.
+
+    Messages from before the event `keep_from` give way to `summary`. If there is an
+    `output_limit`, the tool results that remain are cut to that many characters.
+    """
+
+    type = "compaction.applied"
+    summary: str
+    keep_from: int
+    output_limit: int | None = None
+
+
+class ErrorReported(Payload, frozen=True):
+    """Something went wrong that does not end the turn."""
+
+    type = "error.reported"
+    code: str
+    message: str
+
+
+EventData = (
+    SessionStarted
+    | SessionUpdated
+    | TurnStarted
+    | TurnWaiting
+    | TurnInterrupted
+    | TurnResumed
+    | TurnCompleted
+    | TurnFailed
+    | TurnCancelled
+    | MessageQueued
+    | MessageDelivered
+    | TextDelta
+    | TextCompleted
+    | CallAnswered
+    | CommandStarted
+    | OutputDelta
+    | CommandFinished
+    | EffectsReported
+    | EffectsUndone
+    | EffectsRedone
+    | ApprovalRequested
+    | ApprovalDecided
+    | UsageReported
+    | CompactionApplied
+    | ErrorReported
+)
+
+PAYLOAD_TYPES: dict[str, type[EventData]] = {kind.type: kind for kind in get_args(EventData)}
+
+
+class Event(Struct, frozen=True):
+    """`data` is raw JSON only for a type from a later minor version, which readers skip."""
+
+    v: int
+    seq: int
+    session: str
+    turn: str | None
+    type: str
+    at: str
+    data: EventData | msgspec.Raw
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def decode_payload(event_type: str, data: bytes) -> EventData | msgspec.Raw:
+    if event_type not in PAYLOAD_TYPES:
+        return msgspec.Raw(data)
+    return _decoder(event_type).decode(data)
+
+
+@cache
+def _decoder(event_type: str) -> msgspec.json.Decoder[EventData]:
+    return msgspec.json.Decoder(PAYLOAD_TYPES[event_type])

@@ -1,0 +1,43 @@
+"""The result of one command."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from moorage.core.effects import Change
+
+Mode = Literal["read-only", "ask", "auto", "trust"]
+Status = Literal["exited", "timed_out", "cancelled", "killed", "interrupted"]
+Outcome = Literal["unchanged", "applied", "pending", "discarded", "conflict"]
+
+
+class Spill(Struct, frozen=True):
+    """A stream whose text is not the whole story: it was cut, or it was not plain text.
+
+    The blob `digest` holds the first `kept` of its `size` raw bytes.
+    """
+
+    digest: str
+    size: int
+    kept: int
+
+
+class BashResult(Struct, frozen=True):
+    """`exit_code` is `None` when the command was cancelled or interrupted.
+
+    While `outcome` is `pending`, `id` is also the ID of the approval. `conflicts` names the paths
+    behind the outcome `conflict`.
+    """
+
+    id: str
+    exit_code: int | None
+    stdout: str
+    stderr: str
+    status: Status
+    outcome: Outcome
+    changes: list[Change]
+    conflicts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    seconds: float = 0.0
+    stdout_spill: Spill | None = None
+    stderr_spill: Spill | None = None

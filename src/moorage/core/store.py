@@ -1,0 +1,167 @@
+"""The interface between the runtime and whatever keeps a workspace."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from moorage.core.blobs import BlobWriter
+from moorage.core.effects import Change, Root, Step
+from moorage.core.events import Event, EventData
+from moorage.core.records import SessionInfo, TurnInfo, TurnState
+
+JournalKind = Literal["command", "undo", "redo"]
+
+
+class BlobBatch(BlobWriter, Protocol):
+    @property
+    def held(self) -> Mapping[str, bytes]:
+        """Small blobs that are not stored yet. Pass them to the commit that refers to them."""
+
+    def read(self, digest: str) -> bytes:
+        """The whole of a blob, held or stored."""
+
+
+class FileUpdate(Struct, frozen=True):
+    """Changes to apply on behalf of `turn`, which passed `check` at the time `checked_ns`."""
+
+    turn: str
+    kind: JournalKind
+    changes: list[Change]
+    checked_ns: int
+    staged: Mapping[str, str] = {}
+
+
+class Commit(Struct, frozen=True):
+    """Events, the blobs that they name and the files that they change: all stored, or none."""
+
+    session: str
+    turn: str | None
+    payloads: Sequence[EventData]
+    blobs: Mapping[str, bytes] | None = None
+    files: FileUpdate | None = None
+
+
+class Repository(Struct, frozen=True):
+    """Fingerprints of a git directory's refs and index on either side of a journal entry."""
+
+    root: str
+    directory: bytes
+    before: str
+    after: str
+
+
+class JournalEntry(Struct, frozen=True):
+    """One application of changes to the files. `number` rises through the workspace's life."""
+
+    number: int
+    session: str
+    turn: str
+    kind: JournalKind
+    changes: list[Change]
+    repositories: list[Repository]
+
+
+class Obstacle(Struct, frozen=True):
+    """Why a step cannot be taken as written.
+
+    `changed`: the path is not as the step expects. `done`: it is already as the step would leave
+    it. `occupied`: a directory to be removed holds something that no step removes.
+    """
+
+    step: Step
+    kind: Literal["changed", "done", "occupied"]
+
+
+class WorkspaceStore(Protocol):
+    """One workspace: its log, records, blobs and files. Reading never needs the lease."""
+
+    @property
+    def name(self) -> str:
+        """The kind of store, such as `sqlite`."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def roots(self) -> tuple[Root, ...]:
+        """Where the files are on this machine. The folder comes first."""
+
+    @property
+    def scratch(self) -> str:
+        """A directory for a sandbox's files, which is no part of the workspace."""
+
+    async def try_lease(self) -> bool:
+        """Take the lease with a new epoch, unless another live holder has it."""
+
+    async def release_lease(self) -> None: ...
+
+    async def commit(self, commit: Commit) -> list[Event]:
+        """Store durably, then apply any files, and only then let readers see the events.
+
+        Commits take effect in the order of the calls, even if a caller is cancelled. Raises
+        `LeaseError` without the newest epoch and `StateError` for an event that is out of turn.
+        If applying fails the commit stands, and `roll_forward` finishes it. Trouble with single
+        paths is added to the session as `error.reported`.
+        """
+
+    async def roll_forward(self) -> None:
+        """Finish applying whatever was committed. Needs the lease."""
+
+    async def needs_recovery(self) -> bool:
+        """Whether any turn is running or any commit half applied, as after a crash."""
+
+    async def read_events(
+        self,
+        session: str,
+        after: int = 0,
+        *,
+        limit: int | None = None,
+        turn: str | None = None,
+        types: Collection[str] | None = None,
+    ) -> list[Event]: ...
+
+    async def wait_for_events(self, session: str, after: int) -> None:
+        """Return when there may be events past `after`, from this process or another."""
+
+    async def session(self, session: str) -> SessionInfo | None: ...
+
+    async def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        """Newest first."""
+
+    async def turn(self, turn: str) -> TurnInfo | None: ...
+
+    async def turns(
+        self,
+        session: str | None = None,
+        *,
+        states: Collection[TurnState] | None = None,
+        limit: int | None = None,
+    ) -> list[TurnInfo]:
+        """Newest first."""
+
+    async def pending_approvals(self) -> list[Event]:
+        """Each `approval.requested` with no decision yet, oldest first."""
+
+    async def journal(
+        self, *, session: str | None = None, turn: str | None = None, after: int = 0
+    ) -> list[JournalEntry]:
+        """Oldest first."""
+
+    async def last_changed_turn(self, session: str | None, *, undone: bool) -> TurnInfo | None:
+        """Of the turns that are undone, or that are not, the one with the newest journal entry."""
+
+    async def check(self, steps: Sequence[Step], *, since_ns: int | None = None) -> list[Obstacle]:
+        """Compare each step's `before` with the files.
+
+        With `since_ns`, a path that was touched after that time is `changed`, whatever it holds.
+        """
+
+    async def repository_fingerprint(self, root: str, directory: bytes) -> str: ...
+
+    def blob_batch(self) -> BlobBatch: ...
+
+    async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
+        """Raises `NotFoundError` for a blob that is not stored."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,99 @@
+"""`state.db`: opening it, migrating it, and explaining its failures."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from moorage.core.errors import StoreError
+
+# Append only. A released migration never changes, and a later one only adds, so that an earlier
+# release of the same major version can still use the database.
+MIGRATIONS: dict[str, tuple[str, ...]] = {
+    "001_initial": (
+        "CREATE TABLE lease (epoch INTEGER NOT NULL)",
+        "INSERT INTO lease VALUES (0)",
+        """CREATE TABLE events (
+            session TEXT NOT NULL, seq INTEGER NOT NULL, turn TEXT, type TEXT NOT NULL,
+            at TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (session, seq))""",
+        """CREATE TABLE sessions (
+            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record BLOB NOT NULL)""",
+        """CREATE TABLE turns (
+            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL,
+            state TEXT NOT NULL, undone INTEGER NOT NULL, record BLOB NOT NULL)""",
+        "CREATE INDEX turns_by_session ON turns (session)",
+        "CREATE INDEX turns_by_state ON turns (state)",
+        """CREATE TABLE approvals (
+            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
+            session TEXT NOT NULL, seq INTEGER NOT NULL)""",
+        """CREATE TABLE journal (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NOT NULL, turn TEXT NOT NULL,
+            seq INTEGER NOT NULL, kind TEXT NOT NULL, repositories BLOB NOT NULL,
+            changes BLOB NOT NULL)""",
+        "CREATE INDEX journal_by_turn ON journal (turn)",
+        "CREATE TABLE applying (number INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER)",
+        "CREATE TABLE blobs (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    ),
+}
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, timeout=30)
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not reach the disk.
+    connection.execute("PRAGMA journal_size_limit = 8388608")
+    return connection
+
+
+def missing_migrations(connection: sqlite3.Connection) -> list[str]:
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'migrations'").fetchone():
+        return list(MIGRATIONS)
+    applied = {name for (name,) in connection.execute("SELECT name FROM migrations")}
+    return [name for name in MIGRATIONS if name not in applied]
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+    with transaction(connection):
+        connection.execute("CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)")
+        for name in missing_migrations(connection):
+            for statement in MIGRATIONS[name]:
+                connection.execute(statement)
+            connection.execute("INSERT INTO migrations VALUES (?)", (name,))
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection, *, synced: bool = True) -> Iterator[None]:
+    """Unless `synced`, it survives a crash of the process, but maybe not a power cut."""
+    if not synced:
+        connection.execute("PRAGMA synchronous = NORMAL")
+    try:
+        connection.execute("BEGIN IMMEDIATE")
+        yield
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+        if not synced:
+            connection.execute("PRAGMA synchronous = FULL")
+
+
+def explain(error: sqlite3.Error | OSError, directory: Path) -> StoreError:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return StoreError(
+            f"The database in {directory} is damaged ({error}).",
+            "Restore it from a backup, or move that directory away to start a new history.",
+        )
+    return StoreError(
+        f"Could not use the workspace in {directory}: {error}.",
+        "Check that the disk has free space and that this user may write there, then try again.",
+    )
+
+
+@contextmanager
+def explained(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise explain(error, directory) from error

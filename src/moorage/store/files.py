@@ -1,0 +1,64 @@
+"""The workspace's files across all of its roots. Everything here blocks."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import groupby
+
+from moorage.core.effects import Root, Step
+from moorage.core.git_paths import git_path
+from moorage.core.store import Obstacle
+from moorage.store import repository
+from moorage.store.apply import Applier
+from moorage.store.blobs import Blobs
+from moorage.store.check import find_obstacles
+from moorage.store.tree import Tree
+
+
+class Files:
+    def __init__(self, roots: tuple[Root, ...], blobs: Blobs) -> None:
+        self._paths = {root.name: root.path for root in roots}
+        self._blobs = blobs
+
+    def check(self, steps: Iterable[Step], since_ns: int | None) -> list[Obstacle]:
+        obstacles: list[Obstacle] = []
+        for root, group in _by_root(steps):
+            if root not in self._paths:
+                obstacles += [Obstacle(step, "changed") for step in group]
+                continue
+            with Tree(self._paths[root]) as tree:
+                obstacles += reversed(list(find_obstacles(tree, self._blobs, group, since_ns)))
+        return obstacles
+
+    def apply(
+        self, steps: Iterable[Step], number: int, checked_ns: int | None, staged: Mapping[str, str]
+    ) -> list[str]:
+        troubles = []
+        for root, group in _by_root(steps):
+            if root not in self._paths:
+                troubles.append(f"The {root} root is gone, so its changes were not applied.")
+                continue
+            with ExitStack() as stack:
+                tree = stack.enter_context(Tree(self._paths[root], writable=True))
+                source = None
+                if root in staged:
+                    source = stack.enter_context(Tree(staged[root], writable=True))
+                troubles += Applier(tree, self._blobs, number, checked_ns, source).apply(group)
+        return troubles
+
+    def fingerprint(self, root: str, directory: bytes) -> str:
+        try:
+            with Tree(self._paths[root]) as tree:
+                return repository.fingerprint(tree, directory)
+        except (KeyError, OSError):
+            return "unreadable"
+
+
+def repositories_touched(steps: Iterable[Step]) -> list[tuple[str, bytes]]:
+    found = ((step.root, git_path(step.root, step.path)) for step in steps)
+    return sorted({(root, git.directory) for root, git in found if git})
+
+
+def _by_root(steps: Iterable[Step]) -> Iterator[tuple[str, list[Step]]]:
+    ordered = sorted(steps, key=lambda step: (step.root, step.path))
+    for root, group in groupby(ordered, key=lambda step: step.root):
+        yield root, list(group)

@@ -1,0 +1,52 @@
+"""The lease on one machine: a file lock says who holds it, and an epoch fences every write."""
+
+import fcntl
+import os
+import sqlite3
+from pathlib import Path
+
+from moorage.core.errors import LeaseError
+from moorage.store.database import transaction
+
+
+class Lease:
+    def __init__(self, directory: Path, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._lock = os.open(directory / "lease.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        self._epoch: int | None = None
+        self._is_held = False
+        self.was_taken_between = True
+        """Whether anyone else held the lease between our last two holds."""
+
+    def try_acquire(self) -> bool:
+        try:
+            # The kernel drops this lock when its holder dies, so there is no expiry to wait for.
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        try:
+            with transaction(self._connection, synced=False):
+                raising = "UPDATE lease SET epoch = epoch + 1 RETURNING epoch"
+                [(epoch,)] = self._connection.execute(raising).fetchall()
+        except BaseException:
+            self.release()
+            raise
+        self.was_taken_between = self._epoch != epoch - 1
+        self._epoch, self._is_held = epoch, True
+        return True
+
+    def release(self) -> None:
+        self._is_held = False
+        fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    def verify(self) -> None:
+        """Call inside the transaction that writes."""
+        [(epoch,)] = self._connection.execute("SELECT epoch FROM lease").fetchall()
+        if not self._is_held or epoch != self._epoch:
+            raise LeaseError(
+                "This process does not hold the workspace's lease, so it wrote nothing.",
+                "Another process may have taken over. Try again.",
+            )
+
+    def close(self) -> None:
+        os.close(self._lock)
