@@ -17,11 +17,13 @@ class SandboxSpec(Struct, frozen=True):
 
     The first root is the folder. `scratch` is a host directory for the provider's own files,
     shared with other processes on the same workspace. Nothing under `hidden` may be visible.
+    `readable` names other host directories to show read-only, such as the rest of a work tree.
     """
 
     roots: tuple[Root, ...]
     scratch: str
     hidden: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
 
 
 class ExecRequest(Struct, frozen=True):

@@ -1,0 +1,62 @@
+"""The few facts about the user that a command is told."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from moorage.sandbox.toolchains import search_path
+
+_PASSED = ("PATH", "LANG", "LANGUAGE", "TZ")
+_LOCALE_PARTS = (
+    "ALL ADDRESS COLLATE CTYPE IDENTIFICATION MEASUREMENT MESSAGES MONETARY NAME NUMERIC PAPER "
+    "TELEPHONE TIME"
+)
+# Nobody is at a terminal, so nothing may wait for one.
+_UNATTENDED = {
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+}
+
+
+def for_commands(host: Mapping[str, str], home: str, user: str, shell: str) -> dict[str, str]:
+    names = (*_PASSED, *(f"LC_{part}" for part in _LOCALE_PARTS.split()))
+    return {
+        "PATH": "/usr/local/bin:/usr/bin:/bin",
+        **{name: host[name] for name in names if name in host},
+        **_UNATTENDED,
+        "HOME": home,
+        "USER": user,
+        "LOGNAME": user,
+        "SHELL": shell,
+        # A root may be a mount of its own, below the top of its repository.
+        "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
+    }
+
+
+def git_identity(host: Mapping[str, str], roots: Sequence[str]) -> bytes:
+    """A global git configuration with the user's name and address, and nothing else of theirs."""
+    # This git runs on the host, so it must not be one that a command could have written.
+    git = shutil.which("git", path=os.pathsep.join(search_path(host, roots)))
+    if git is None:
+        return b""
+    query = [git, "config", "--null", "--show-scope", "--get-regexp", r"^user\.(name|email)$"]
+    try:
+        answer = subprocess.run(
+            query, cwd=roots[0], env=host, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return b""
+    fields = answer.stdout.split(b"\0")
+    lines = [b"[user]\n"]
+    for scope, setting in zip(fields[::2], fields[1::2], strict=False):
+        if scope not in (b"local", b"worktree"):
+            key, _, value = setting.partition(b"\n")
+            value = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
+            lines.append(b'\t%s = "%s"\n' % (key.removeprefix(b"user."), value))
+    return b"".join(lines)

@@ -1,0 +1,104 @@
+"""The owner's end of one supervisor process."""
+
+import asyncio
+import contextlib
+import os
+import select
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from moorage.core.errors import SandboxError
+from moorage.sandbox.overlay.remedies import refusal
+from moorage.sandbox.overlay.supervisor import wire
+
+_START = "import sys; sys.path.append(sys.argv[3]); from supervisor.main import main; main()"
+
+
+class Link:
+    """Starts the supervisor at once, so that it boots while its plan is being made."""
+
+    def __init__(self, lock: int) -> None:
+        self._channel, their_channel = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._lifeline, their_lifeline = socket.socketpair()
+        self._channel.setblocking(True)
+        here = os.path.dirname(os.path.abspath(__file__))
+        with their_channel, their_lifeline:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _START, str(os.getpid()), str(lock), here],
+                stdin=their_channel.fileno(),
+                stdout=their_lifeline.fileno(),
+                stderr=their_lifeline.fileno(),
+                pass_fds=[lock],
+                cwd="/",
+                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                start_new_session=True,
+            )
+        self._news = select.poll()
+        self._news.register(self._channel, select.POLLIN)
+        self._stopped = False
+        self.is_awaited = False
+
+    @property
+    def is_idle(self) -> bool:
+        """Between commands, a supervisor has something to say only if it has failed."""
+        return not self._stopped and not self._news.poll(0)
+
+    def send(self, message: tuple[object, ...], fds: Sequence[int] = ()) -> None:
+        # If it has died, the next `receive` says why.
+        with contextlib.suppress(ConnectionError):
+            wire.send(self._channel, message, fds)
+
+    async def receive(self) -> tuple[Any, ...]:
+        loop = asyncio.get_running_loop()
+        readable = asyncio.Event()
+        loop.add_reader(self._channel.fileno(), readable.set)
+        self.is_awaited = True
+        try:
+            await readable.wait()
+        finally:
+            self.is_awaited = False
+            loop.remove_reader(self._channel.fileno())
+        return self._read()[0]
+
+    def open(self, directory: int, name: bytes, flags: int) -> int:
+        """Open one of the user's own files whatever its mode. This blocks."""
+        self.send((wire.OPEN, name, flags), [directory])
+        (code,), fds = self._read()
+        if code:
+            raise OSError(code, os.strerror(code))
+        return fds[0]
+
+    def stop(self) -> None:
+        """Block until no process of the sandbox remains."""
+        self._stopped = True
+        self._lifeline.shutdown(socket.SHUT_WR)
+        self._process.wait()
+
+    def close(self) -> None:
+        self.stop()
+        self._channel.close()
+        self._lifeline.close()
+
+    def _read(self) -> tuple[tuple[Any, ...], list[int]]:
+        try:
+            message, fds = wire.receive(self._channel)
+        except EOFError:
+            self.stop()
+            raise SandboxError(
+                f"The sandbox ended unexpectedly{self._last_words()}.",
+                "Nothing was changed. A new one is made for the next command.",
+            ) from None
+        if message[0] == wire.FAILED:
+            self.stop()
+            raise refusal(*message[1:])
+        return message[1:], fds
+
+    def _last_words(self) -> str:
+        try:
+            lines = self._lifeline.recv(65536, socket.MSG_DONTWAIT).splitlines()
+        except OSError:
+            lines = []
+        return f" ({lines[-1].decode(errors='replace')})" if lines else ""

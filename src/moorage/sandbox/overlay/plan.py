@@ -1,0 +1,94 @@
+"""Deciding what of the host a sandbox shows, and as whom its commands run."""
+
+import os
+import pwd
+import shutil
+
+from moorage.core.errors import SandboxError
+from moorage.core.sandbox import SandboxSpec
+from moorage.sandbox import environment, toolchains
+from moorage.sandbox.overlay.supervisor import wire
+from moorage.sandbox.paths import is_within, within_any
+
+HOME = "/home/sandbox"
+_PRIVATE = {HOME: "home", "/tmp": "tmp", "/var/tmp": "var-tmp"}
+_HARDWARE = ("/sys/devices/system/cpu", "/sys/kernel/mm")
+
+_Mount = tuple[int, str, str]
+
+
+def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
+    roots = [os.path.realpath(root.path) for root in spec.roots]
+    hidden = [os.path.realpath(path) for path in (*spec.hidden, spec.scratch)]
+    _check_roots(roots, hidden[-1])
+    found = toolchains.discover(os.environ, roots, hidden)
+    user = _user(roots[0])
+    shell = _shell()
+    variables = environment.for_commands(os.environ, HOME, _account_name(user[0]), shell)
+    variables |= found.variables | {"PWD": roots[0]}
+    shown = [*found.paths, *spec.readable]
+    mounts = _mounts(shown, [*hidden, *found.credentials], roots)
+    encode = os.fsencode
+    return wire.Plan(
+        directory=encode(directory),
+        roots=[encode(root) for root in roots],
+        mounts=[(kind, encode(path), encode(source)) for kind, path, source in mounts],
+        covered=[encode(path) for path in hidden if within_any(path, roots)],
+        shell=encode(shell),
+        environment={encode(name): encode(value) for name, value in variables.items()},
+        home_files={b".gitconfig": environment.git_identity(os.environ, roots)},
+        user=user,
+    )
+
+
+def _check_roots(roots: list[str], scratch: str) -> None:
+    for root in roots:
+        if is_within(scratch, root):
+            raise SandboxError(
+                f"The sandbox's own files ({scratch}) would lie inside {root}.",
+                "Open a narrower folder, or set MOORAGE_HOME to a place outside it.",
+            )
+
+
+def _mounts(shown: list[str], hidden: list[str], roots: list[str]) -> list[_Mount]:
+    mounts: list[_Mount] = [(wire.PRIVATE, path, name) for path, name in _PRIVATE.items()]
+    sources: dict[str, str] = {}
+    for path in (*toolchains.SYSTEM, *_HARDWARE):
+        if os.path.islink(path) and within_any(os.path.realpath(path), ["/usr"]):
+            mounts.append((wire.LINK, path, os.path.realpath(path)))
+        elif os.path.isdir(path):
+            sources[path] = os.path.realpath(path)
+    sources |= {path: os.path.realpath(path) for path in shown if os.path.exists(path)}
+    mounts += [(wire.SHOW, path, source) for path, source in sources.items()]
+    # A home or a state directory may lie inside something that is shown, under any of its names.
+    for secret in (*hidden, *toolchains.homes(os.environ)):
+        for path, source in (*sources.items(), ("/etc", "/etc")):
+            if is_within(secret, source) and (secret != source or secret in hidden):
+                mounts.append((wire.COVER, path + secret[len(source) :], ""))
+    outside = [mount for mount in mounts if not within_any(mount[1], roots)]
+    return sorted(set(outside), key=lambda mount: (mount[1], mount[0]))
+
+
+def _user(folder: str) -> tuple[int, int]:
+    """Without capabilities root cannot write another user's files, so it acts as their owner."""
+    status = os.stat(folder)
+    if os.geteuid() == 0 and status.st_uid != 0:
+        return status.st_uid, status.st_gid
+    return os.geteuid(), os.getegid()
+
+
+def _account_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return "sandbox"
+
+
+def _shell() -> str:
+    """The system's own bash: one from the folder could be replaced by a command."""
+    for candidate in ("/bin/bash", "/usr/bin/bash", shutil.which("bash")):
+        if candidate and os.access(candidate, os.X_OK):
+            real = os.path.realpath(candidate)
+            if within_any(real, toolchains.SYSTEM):
+                return real
+    raise SandboxError("There is no bash on this machine.", "Install it with the system's tools.")

@@ -1,0 +1,69 @@
+"""One fresh overlay for each root, for each command."""
+
+import os
+import stat
+
+from . import linux, view, wire
+
+_SET_FLAG, _SET_STRING, _CREATE = 0, 1, 6
+_CLOSE_ON_EXEC = 1
+_FROM_DESCRIPTOR = 4
+
+
+class Layers:
+    """The overlays of one slot, which are made ahead of time and attached when they are needed.
+
+    An overlay caches what it has looked up, and it looks nothing up until it is attached. So one
+    made long before its command still shows the roots as they are when the command starts.
+    """
+
+    def __init__(self, plan: wire.Plan, directory: int, lowers: list[int], slot: int) -> None:
+        self.slot = slot
+        self._plan = plan
+        os.mkdir(str(slot), dir_fd=directory)
+        self._mounts = {
+            root: _make_overlay(directory, slot, index, lower)
+            for index, (root, lower) in enumerate(zip(plan.roots, lowers, strict=True))
+        }
+        self.devices = [os.fstat(mount).st_dev for mount in self._mounts.values()]
+
+    def attach(self) -> None:
+        # In order of path, since one root may lie inside another.
+        for root, mount in sorted(self._mounts.items()):
+            linux.call("move_mount", mount, b"", linux.AT_FDCWD, root, _FROM_DESCRIPTOR, about=root)
+        for path in self._plan.covered:
+            view.cover(path)
+
+    def detach(self) -> None:
+        for _, mount in sorted(self._mounts.items(), reverse=True):
+            linux.unmount(linux.by_descriptor(mount))
+
+    def close(self) -> None:
+        for mount in self._mounts.values():
+            os.close(mount)
+
+
+def _make_overlay(directory: int, slot: int, index: int, lower: int) -> int:
+    upper, work = wire.upper_path(slot, index), f"{slot}/work{index}"
+    os.mkdir(upper, dir_fd=directory)
+    os.chmod(upper, stat.S_IMODE(os.fstat(lower).st_mode), dir_fd=directory)
+    os.mkdir(work, dir_fd=directory)
+    # Naming layers by descriptor keeps commas and colons in real paths out of the options.
+    base = linux.by_descriptor(directory) + b"/"
+    context = linux.call("fsopen", b"overlay", _CLOSE_ON_EXEC)
+    try:
+        for option, value in (
+            (b"lowerdir", linux.by_descriptor(lower)),
+            (b"upperdir", base + upper.encode()),
+            (b"workdir", base + work.encode()),
+            # Where a kernel turns these on by default, the upper layer is no longer plain files.
+            (b"index", b"off"),
+            (b"metacopy", b"off"),
+        ):
+            linux.call("fsconfig", context, _SET_STRING, option, value, about=b"overlay")
+        for option in (b"userxattr", b"volatile"):
+            linux.call("fsconfig", context, _SET_FLAG, option, about=b"overlay")
+        linux.call("fsconfig", context, _CREATE, about=b"overlay")
+        return linux.call("fsmount", context, _CLOSE_ON_EXEC, linux.NO_SETUID | linux.NO_DEVICES)
+    finally:
+        os.close(context)

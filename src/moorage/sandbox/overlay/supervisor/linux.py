@@ -1,0 +1,100 @@
+"""The system calls that the standard library lacks."""
+
+import ctypes
+import os
+
+MACHINE = os.uname().machine
+MACHINES = ("x86_64", "aarch64")
+
+# Calls added since Linux 5.1 have one number everywhere.
+_NUMBERS = {
+    "clone": (56, 220),
+    "mount": (165, 40),
+    "umount2": (166, 39),
+    "pivot_root": (155, 41),
+    "prctl": (157, 167),
+    "ioctl": (16, 29),
+    "seccomp": (317, 277),
+    "signalfd4": (289, 74),
+    "socket": (41, 198),
+    "prlimit64": (302, 261),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "rename": (82, -1),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
+    "io_uring_setup": (425, 425),
+    "move_mount": (429, 429),
+    "fsopen": (430, 430),
+    "fsconfig": (431, 431),
+    "fsmount": (432, 432),
+    "mount_setattr": (442, 442),
+}
+NUMBER = {name: numbers[MACHINE == "aarch64"] for name, numbers in _NUMBERS.items()}
+
+AT_FDCWD = -100
+DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+# Both mount(2) and mount_setattr(2) give these flags these values.
+READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
+_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_AT_RECURSIVE = 0x8000
+_DETACH = 2
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_syscall.restype = ctypes.c_long
+_syscall.argtypes = [ctypes.c_long] + [ctypes.c_void_p] * 6
+
+
+def call(name: str, *arguments: object, about: bytes | None = None) -> int:
+    result: int = _syscall(NUMBER[name], *arguments, *(0,) * (6 - len(arguments)))
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{name}: {os.strerror(code)}", about and os.fsdecode(about))
+    return result
+
+
+def pack(*fields: tuple[int, int]) -> bytes:
+    """A C structure, from each field's size and value. Both machines are little-endian."""
+    return b"".join([value.to_bytes(size, "little") for size, value in fields])
+
+
+def by_descriptor(fd: int) -> bytes:
+    return b"/proc/self/fd/%d" % fd
+
+
+def mount(filesystem: bytes, target: bytes, flags: int, options: bytes = b"") -> None:
+    call("mount", filesystem, target, filesystem, flags, options, about=target)
+
+
+def bind(source: bytes, target: bytes, restrictions: int) -> None:
+    call("mount", source, target, None, _BIND | _RECURSIVE, about=source)
+    restrict(target, restrictions, recursive=True)
+
+
+def restrict(target: bytes, flags: int, *, recursive: bool = False) -> None:
+    attributes = pack((8, flags), (24, 0))
+    scope = _AT_RECURSIVE if recursive else 0
+    call("mount_setattr", AT_FDCWD, target, scope, attributes, len(attributes), about=target)
+
+
+def unmount(target: bytes) -> None:
+    call("umount2", target, _DETACH, about=target)
+
+
+def stop_mount_propagation() -> None:
+    call("mount", None, b"/", None, _RECURSIVE | _PRIVATE)
+
+
+def write_file(path: bytes, data: bytes, mode: int = 0o644) -> None:
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT, mode)
+    try:
+        os.write(fd, data)
+    finally:
+        os.close(fd)
+
+
+def read_file(path: bytes) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()

@@ -1,0 +1,65 @@
+"""The supervisor's start. Standard input is its socket; the arguments are its owner and lock."""
+
+import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow.
+import _socket
+import os
+import select
+import sys
+
+from . import confine, linux, renames, seccomp, view, wire
+from .server import Server
+
+
+def main() -> None:
+    channel = _socket.socket(fileno=os.dup(0))
+    # The lock on our directory is held for as long as we live, but is not for commands.
+    os.set_inheritable(int(sys.argv[2]), False)
+    # Process 1 receives no signal from its own namespace unless it has a handler.
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    try:
+        owner = os.pidfd_open(int(sys.argv[1]))
+        if child := confine.fork_into_namespaces():
+            channel.close()
+            os.close(0)
+            _keep(child, owner)
+        else:
+            os.close(owner)
+            _supervise(channel)
+    except (EOFError, BrokenPipeError):
+        pass
+    except OSError as error:
+        subject = f" ({os.fsdecode(error.filename)})" if error.filename else ""
+        wire.send(channel, (wire.FAILED, error.errno, f"{error.strerror}{subject}"))
+    os._exit(0)
+
+
+def _keep(child: int, owner: int) -> None:
+    """Stay outside, and end the namespaces when the owner dies or closes our standard output."""
+    poller = select.poll()
+    for fd in (owner, os.pidfd_open(child), 1):
+        poller.register(fd, select.POLLIN)
+    poller.poll()
+    os.kill(child, _signal.SIGKILL)
+    os.waitpid(child, 0)
+
+
+def _supervise(channel: _socket.socket) -> None:
+    confine.raise_loopback()
+    confine.forbid_user_namespaces()
+    plan = wire.Plan(*wire.receive(channel)[0])
+    confine.become(plan.user)
+    umask = os.umask(0o022)
+    directory, lowers = view.enter(plan)
+    os.umask(umask)
+    os.dup2(os.open("/dev/null", os.O_RDONLY), 0)
+    confine.withhold_privileges()
+    if (listener := seccomp.install()) is not None:
+        renames.hasten(listener)
+    Server(channel, plan, directory, lowers).serve(_child_signals(), listener)
+
+
+def _child_signals() -> int:
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
+    mask = linux.pack((8, 1 << (_signal.SIGCHLD - 1)))
+    return linux.call("signalfd4", -1, mask, len(mask), os.O_CLOEXEC)

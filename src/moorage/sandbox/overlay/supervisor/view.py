@@ -1,0 +1,178 @@
+"""Building the filesystem that commands see, from an empty root."""
+
+import os
+import stat
+
+from . import linux, wire
+from .linux import NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY
+
+_SAFE = NO_SETUID | NO_DEVICES
+_DEVICES = (b"null", b"zero", b"full", b"random", b"urandom", b"tty")
+_DEVICE_LINKS = {
+    b"fd": b"/proc/self/fd",
+    b"stdin": b"/proc/self/fd/0",
+    b"stdout": b"/proc/self/fd/1",
+    b"stderr": b"/proc/self/fd/2",
+    b"ptmx": b"pts/ptmx",
+}
+_EMPTY_FILE = b"/run/empty"
+_SECRET_SETTINGS = (b"environment", b"npmrc", b"pip.conf", b"netrc")
+_LARGEST_COPY = 1 << 20
+
+
+def enter(plan: wire.Plan) -> tuple[int, list[int]]:
+    """Build the view and move into it. Return the supervisor's directory and each lower layer."""
+    linux.stop_mount_propagation()
+    view = _View(plan.directory)
+    view.add_devices()
+    view.add_settings(plan)
+    for kind, path, source in plan.mounts:
+        view.add(kind, path, source)
+    for name, content in plan.home_files.items():
+        linux.write_file(view.top + plan.environment[b"HOME"] + b"/" + name, content)
+    lowers = [view.add_lower(root) for root in plan.roots]
+    directory = view.add_out_of_sight(plan.directory + b"/slots")
+    view.move_in()
+    return directory, lowers
+
+
+def cover(path: bytes, top: bytes = b"") -> None:
+    """Put something empty over a path."""
+    if os.path.isdir(top + path):
+        linux.mount(b"tmpfs", top + path, _SAFE | READ_ONLY, b"mode=755")
+    elif os.path.exists(top + path):
+        linux.bind(top + _EMPTY_FILE, top + path, _SAFE | READ_ONLY)
+
+
+class _View:
+    def __init__(self, directory: bytes) -> None:
+        self.top = directory + b"/view"
+        self._directory = directory
+        self._scaffolds: list[bytes] = []
+        self._writable: list[bytes] = []
+        self._scaffold(b"")
+        os.mkdir(self.top + b"/run")
+        linux.write_file(self.top + _EMPTY_FILE, b"", 0o444)
+
+    def add(self, kind: int, path: bytes, source: bytes) -> None:
+        if kind == wire.LINK:
+            os.symlink(source, self.top + path)
+        elif kind == wire.SHOW:
+            self._bind(source, path, _SAFE | READ_ONLY)
+        elif kind == wire.PRIVATE:
+            source = self._directory + b"/" + source
+            os.mkdir(source, 0o700)
+            self._bind(source, path, _SAFE)
+            self._writable.append(path)
+        elif os.path.isdir(self.top + path):
+            self._scaffold(path)
+        else:
+            cover(path, self.top)
+
+    def add_lower(self, root: bytes) -> int:
+        """A root lies read-only beneath its overlays, so that no failure leaves it writable."""
+        self._bind(root, root, _SAFE | READ_ONLY)
+        return os.open(self.top + root, linux.DIRECTORY)
+
+    def add_out_of_sight(self, source: bytes) -> int:
+        """Overlayfs takes layers only from this namespace, so mount it here and then cover it."""
+        self._bind(source, b"/run/moorage", _SAFE)
+        directory = os.open(self.top + b"/run/moorage", linux.DIRECTORY)
+        cover(b"/run/moorage", self.top)
+        return directory
+
+    def add_devices(self) -> None:
+        for name in _DEVICES:
+            if os.path.exists(b"/dev/" + name):
+                self._bind(b"/dev/" + name, b"/dev/" + name, NO_SETUID | READ_ONLY)
+        for name, target in _DEVICE_LINKS.items():
+            os.symlink(target, self.top + b"/dev/" + name)
+        for filesystem, path, flags, options in (
+            (b"devpts", b"/dev/pts", NO_SETUID | NO_EXEC, b"newinstance,ptmxmode=666,mode=600"),
+            (b"tmpfs", b"/dev/shm", _SAFE, b"mode=1777"),
+            # Read-only, since user 0 needs no capability to write the kernel's settings there.
+            (b"proc", b"/proc", _SAFE | NO_EXEC | READ_ONLY, b"hidepid=ptraceable"),
+        ):
+            os.mkdir(self.top + path)
+            linux.mount(filesystem, self.top + path, flags, options)
+        self._writable.append(b"/dev/shm")
+        cover(b"/proc/keys", self.top)
+
+    def add_settings(self, plan: wire.Plan) -> None:
+        """Show the part of /etc that every user of the machine may read.
+
+        Its own files are copied, not covered: a cover falls off when the host replaces the file
+        beneath it, as it does /etc/shadow.
+        """
+        os.mkdir(self.top + b"/etc")
+        for entry in os.scandir(b"/etc"):
+            status = entry.stat(follow_symlinks=False)
+            if entry.is_symlink():
+                os.symlink(os.readlink(entry.path), self.top + entry.path)
+            elif not _is_public(status) or entry.name in _SECRET_SETTINGS:
+                continue
+            elif entry.is_file() and status.st_size <= _LARGEST_COPY:
+                content = linux.read_file(entry.path)
+                if entry.name == b"passwd":
+                    content = _with_account(content, plan)
+                linux.write_file(self.top + entry.path, content, status.st_mode & 0o777)
+            else:
+                self._bind(entry.path, entry.path, _SAFE | READ_ONLY)
+                if entry.is_dir():
+                    self._cover_secrets(entry.path)
+
+    def move_in(self) -> None:
+        for path in self._scaffolds:
+            linux.restrict(path, READ_ONLY)
+        os.chdir(self.top)
+        linux.call("pivot_root", b".", b".")
+        linux.unmount(b".")
+        os.chdir("/")
+
+    def _cover_secrets(self, directory: bytes) -> None:
+        for entry in os.scandir(directory):
+            if entry.is_symlink():
+                continue
+            if not _is_public(entry.stat()):
+                cover(entry.path, self.top)
+            elif entry.is_dir():
+                self._cover_secrets(entry.path)
+
+    def _scaffold(self, path: bytes) -> None:
+        """An empty directory to hang other mounts in, read-only once they are all there."""
+        os.makedirs(self.top + path, exist_ok=True)
+        linux.mount(b"tmpfs", self.top + path, _SAFE, b"mode=755")
+        self._scaffolds.append(self.top + path)
+
+    def _bind(self, source: bytes, path: bytes, restrictions: int) -> None:
+        target = self.top + path
+        if not os.path.exists(target):
+            self._make_way(path)
+            if os.path.isdir(source):
+                os.mkdir(target)
+            else:
+                linux.write_file(target, b"")
+        linux.bind(source, target, restrictions)
+
+    def _make_way(self, path: bytes) -> None:
+        """Make a mount's parents, such that no command can rename or replace them."""
+        for area in self._writable:
+            if path.startswith(area + b"/"):
+                first, deeper, _ = path[len(area) + 1 :].partition(b"/")
+                if deeper and not os.path.exists(self.top + area + b"/" + first):
+                    self._scaffold(area + b"/" + first)
+        os.makedirs(os.path.dirname(self.top + path), exist_ok=True)
+
+
+def _is_public(status: os.stat_result) -> bool:
+    if stat.S_ISDIR(status.st_mode):
+        return status.st_mode & 0o005 == 0o005
+    return stat.S_ISREG(status.st_mode) and bool(status.st_mode & stat.S_IROTH)
+
+
+def _with_account(passwd: bytes, plan: wire.Plan) -> bytes:
+    """Give the user the private home, and an account even if theirs is in a directory service."""
+    uid, gid = (b"%d" % number for number in plan.user)
+    others = [line for line in passwd.splitlines() if line.split(b":")[2:3] != [uid]]
+    name, home = plan.environment[b"USER"], plan.environment[b"HOME"]
+    return b"\n".join([*others, b":".join([name, b"x", uid, gid, b"", home, plan.shell]), b""])

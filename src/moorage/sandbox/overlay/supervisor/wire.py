@@ -1,0 +1,86 @@
+"""What the owner and the supervisor say to each other: marshalled tuples, one to a packet.
+
+    owner                                        supervisor
+    Plan, as a tuple                             READY, slot
+    RUN, timeout + script, stdout, stderr        ENDED, status, code, strays, next slot
+    STOP                                         (the command's ENDED comes early)
+    DISCARD, slot
+    OPEN, name, flags + directory                OPENED, errno + descriptor
+
+`+` marks descriptors. In place of any reply the supervisor may say FAILED, errno, cause, and exit.
+A slot is a numbered directory with the upper layers of one command.
+"""
+
+from __future__ import annotations
+
+import _socket
+import marshal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+RUN, STOP, DISCARD, OPEN, READY, ENDED, OPENED, FAILED = range(8)
+
+# The kinds of mount in a plan.
+SHOW, PRIVATE, COVER, LINK = range(4)
+
+_LARGEST_PACKET = 200_000
+_DESCRIPTOR_SPACE = _socket.CMSG_SPACE(3 * 4)
+
+
+class Plan:
+    """Everything that a command is to see.
+
+    `mounts` holds (kind, path inside, source) with parents first. `covered` names the paths inside
+    the roots that must be hidden. `directory` is the supervisor's own place on the host.
+    """
+
+    def __init__(
+        self,
+        directory: bytes,
+        roots: list[bytes],
+        mounts: list[tuple[int, bytes, bytes]],
+        covered: list[bytes],
+        shell: bytes,
+        environment: dict[bytes, bytes],
+        home_files: dict[bytes, bytes],
+        user: tuple[int, int],
+    ) -> None:
+        self.directory = directory
+        self.roots = roots
+        self.mounts = mounts
+        self.covered = covered
+        self.shell = shell
+        self.environment = environment
+        self.home_files = home_files
+        self.user = user
+
+    def as_message(self) -> tuple[object, ...]:
+        return tuple(vars(self).values())
+
+
+def upper_path(slot: int, root_index: int) -> str:
+    return f"{slot}/upper{root_index}"
+
+
+def send(channel: _socket.socket, message: tuple[Any, ...], fds: Sequence[int] = ()) -> None:
+    rights = b"".join([fd.to_bytes(4, "little") for fd in fds])
+    ancillary = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)] if fds else []
+    channel.sendmsg([marshal.dumps(message)], ancillary, _socket.MSG_NOSIGNAL)
+
+
+def receive(channel: _socket.socket) -> tuple[tuple[Any, ...], list[int]]:
+    """The next message and its descriptors. Raises `EOFError` once the other side is gone."""
+    try:
+        data, ancillary, _, _ = channel.recvmsg(
+            _LARGEST_PACKET, _DESCRIPTOR_SPACE, _socket.MSG_CMSG_CLOEXEC
+        )
+    except ConnectionResetError:
+        # The other side left a message of ours unread; its own last words are still queued.
+        return receive(channel)
+    if not data:
+        raise EOFError
+    fds = list(memoryview(ancillary[0][2]).cast("i")) if ancillary else []
+    return marshal.loads(data), fds

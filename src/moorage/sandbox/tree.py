@@ -1,0 +1,80 @@
+"""Moving through an untrusted tree by descriptor, following no link."""
+
+import errno
+import os
+from collections.abc import Callable
+from typing import Self
+
+Opener = Callable[[int, bytes, int], int]
+"""Opens a name in a directory, with the given flags, when its mode forbids us to."""
+
+_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_DIRECTORY = os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY
+
+
+class Cursor:
+    """A current directory. It holds one descriptor however deep it goes."""
+
+    def __init__(self, path: str, opener: Opener) -> None:
+        self._opener = opener
+        self._above: list[os.stat_result] = []
+        try:
+            self.fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except PermissionError:
+            parent = os.open(os.path.dirname(path), os.O_PATH)
+            try:
+                self.fd = opener(parent, os.fsencode(os.path.basename(path)), _DIRECTORY)
+            finally:
+                os.close(parent)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
+    def enter(self, name: bytes) -> None:
+        self._above.append(os.fstat(self.fd))
+        self._move(name)
+
+    def leave(self) -> None:
+        self._move(b"..")
+        if not os.path.samestat(os.fstat(self.fd), self._above.pop()):
+            raise OSError(errno.ESTALE, "a directory was moved while it was being read")
+
+    def names(self) -> list[bytes]:
+        return [os.fsencode(name) for name in os.listdir(self.fd)]
+
+    def status(self, name: bytes) -> os.stat_result | None:
+        try:
+            try:
+                return os.lstat(name, dir_fd=self.fd)
+            except PermissionError:
+                fd = self._opener(self.fd, name, os.O_PATH | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            return None
+        try:
+            return os.fstat(fd)
+        finally:
+            os.close(fd)
+
+    def link_target(self, name: bytes) -> bytes:
+        try:
+            return os.readlink(name, dir_fd=self.fd)
+        except PermissionError:
+            fd = self._opener(self.fd, name, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            return os.readlink(b"", dir_fd=fd)
+        finally:
+            os.close(fd)
+
+    def open(self, name: bytes, flags: int = _FILE) -> int:
+        try:
+            return os.open(name, flags, dir_fd=self.fd)
+        except PermissionError:
+            return self._opener(self.fd, name, flags)
+
+    def _move(self, name: bytes) -> None:
+        fd = self.open(name, _DIRECTORY)
+        os.close(self.fd)
+        self.fd = fd
