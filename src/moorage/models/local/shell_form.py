@@ -1,0 +1,107 @@
+"""The form for the bash tool alone: short instructions, examples, and a fenced command.
+
+A small model has seen far more shell in Markdown fences than inside JSON strings, where it
+misplaces the escapes.
+"""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from moorage.core.model import (
+    AssistantMessage,
+    ModelRequest,
+    TextPiece,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from moorage.models.history import arguments_object, new_call_id
+from moorage.models.hosted.dialect import Json
+from moorage.models.local.forms import chat_message, shortened, transcript
+from moorage.models.local.shell_examples import EXAMPLES, INSTRUCTIONS
+
+_OPEN, _CLOSE = "```bash\n", "\n```"
+_ANSWER = "Answer: "
+_CONTEXT_LIMIT = 3000
+_RULES = r"""
+command ::= "```bash\n" [^`\n] line ("\n" line)* "\n```"
+line ::= ([^`\n] | "`" [^`\n])*
+answer ::= "Answer: " [^`\n ] ([^`] | "`" [^`])* "`"?
+"""
+
+
+class ShellForm:
+    def __init__(self, request: ModelRequest, *, must_answer: bool = False) -> None:
+        self._request = request
+        self._already_run = _commands_to_avoid(request)
+        self._reply = ""
+        self.opening = _opening()
+        turns = transcript(request, _spoken)
+        context = chat_message("user", shortened(request.context.strip(), _CONTEXT_LIMIT))
+        turns[0]["content"] = f"{context['content']}\n\nTask: {turns[0]['content']}".lstrip()
+        self.messages = [*self.opening, *turns]
+        root = "answer" if must_answer else "command | answer"
+        self.constraint: Json = {"grammar": f"root ::= {root}{_RULES}"}
+
+    def feed(self, text: str) -> str:
+        shown = max(len(self._reply), len(_ANSWER))
+        self._reply += text
+        return self._reply[shown:] if self._reply.startswith(_ANSWER) else ""
+
+    def conclude(self) -> Iterator[TextPiece | ToolCall]:
+        if self._command and self._command not in self._already_run:
+            arguments = msgspec.json.encode({"command": self._command}).decode()
+            yield ToolCall(new_call_id(), "bash", arguments)
+
+    def second_try(self) -> "ShellForm | None":
+        """A small model that has nothing left to do tends to repeat itself instead of saying so."""
+        if self._command and self._command in self._already_run:
+            return ShellForm(self._request, must_answer=True)
+        return None
+
+    @property
+    def _command(self) -> str:
+        if not (self._reply.startswith(_OPEN) and self._reply.endswith(_CLOSE)):
+            return ""
+        return self._reply[len(_OPEN) : -len(_CLOSE)].strip()
+
+
+def _opening() -> list[Json]:
+    messages = [chat_message("system", INSTRUCTIONS)]
+    for example in EXAMPLES:
+        messages.append(chat_message("user", f"{example.context}\n\nTask: {example.task}"))
+        for command, result in example.steps:
+            messages.append(chat_message("assistant", _OPEN + command + _CLOSE))
+            messages.append(chat_message("user", f"Result:\n{result}"))
+        messages.append(chat_message("assistant", _ANSWER + example.answer))
+    return messages
+
+
+def _command_of(call: ToolCall) -> str:
+    return str(arguments_object(call).get("command", "")).strip()
+
+
+def _spoken(message: AssistantMessage) -> str:
+    if message.calls:
+        return _OPEN + "\n".join(_command_of(call) for call in message.calls) + _CLOSE
+    return _ANSWER + message.text
+
+
+def _commands_to_avoid(request: ModelRequest) -> set[str]:
+    """This turn's commands, but for one that failed before another, which may have mended it."""
+    commands: dict[str, str] = {}
+    succeeded: set[str] = set()
+    failed: set[str] = set()
+    for message in request.messages:
+        match message:
+            case UserMessage():
+                succeeded, failed = set(), set()
+            case AssistantMessage():
+                commands = {call.id: _command_of(call) for call in message.calls}
+            case ToolResult(failed=True):
+                failed.add(commands.get(message.call_id, ""))
+            case ToolResult():
+                succeeded.add(commands.get(message.call_id, ""))
+                failed.clear()
+    return succeeded | failed
