@@ -5,8 +5,9 @@ import os
 import stat
 
 from moorage.core.blobs import BlobWriter
-from moorage.core.effects import GIT, Entry, EntryType
+from moorage.core.effects import Entry, EntryType
 from moorage.core.git_index import staged_digest
+from moorage.core.git_paths import git_path
 from moorage.sandbox.tree import Cursor
 
 _CHUNK = 1 << 18
@@ -58,7 +59,7 @@ def is_unchanged(
         return host.link_target(name) == view.link_target(name)
     if not (stat.S_ISREG(old.st_mode) and stat.S_ISREG(new.st_mode)):
         return False
-    is_index = name == b"index" and (root == GIT or b".git" in path.split(b"/"))
+    is_index = name == b"index" and (in_git := git_path(root, path)) is not None and in_git.is_index
     if not is_index and (old.st_mode, old.st_size) != (new.st_mode, new.st_size):
         return False
     with open(host.open(name), "rb", 0) as left, open(view.open(name), "rb", 0) as right:

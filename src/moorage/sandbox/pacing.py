@@ -1,8 +1,9 @@
 """Running blocking work whose size is not known beforehand."""
 
-import asyncio
-import threading
+from collections import deque
 from collections.abc import Iterator
+
+from moorage.core.threads import run_to_end
 
 _INLINE_STEPS = 100
 _INLINE_BYTES = 1 << 20
@@ -18,22 +19,5 @@ async def run_paced(work: Iterator[int]) -> None:
     for steps, size in enumerate(work):
         handled += size
         if steps >= _INLINE_STEPS or handled > _INLINE_BYTES:
-            await _finish_in_thread(work)
+            await run_to_end(lambda: deque(work, maxlen=0))
             return
-
-
-async def _finish_in_thread(work: Iterator[int]) -> None:
-    cancelled = threading.Event()
-
-    def finish() -> None:
-        for _ in work:
-            if cancelled.is_set():
-                return
-
-    finished = asyncio.get_running_loop().run_in_executor(None, finish)
-    try:
-        await asyncio.shield(finished)
-    except asyncio.CancelledError:
-        cancelled.set()
-        await asyncio.wait([finished])
-        raise

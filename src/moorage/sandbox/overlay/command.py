@@ -74,7 +74,7 @@ class OverlaySandbox:
         if self._began_ns is None:
             return SyncReport()
         collector = Collector(blobs, self._link.open, self._began_ns)
-        slots = f"{self._warm.claim.path}/slots"
+        slots = f"{self._warm.claim.path}/layers/slots"
         uppers = {
             root: f"{slots}/{wire.upper_path(self._slot, index)}"
             for index, root in enumerate(self._roots)

@@ -20,7 +20,6 @@ _Mount = tuple[int, str, str]
 def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
     roots = [os.path.realpath(root.path) for root in spec.roots]
     hidden = [os.path.realpath(path) for path in (*spec.hidden, spec.scratch)]
-    _check_roots(roots, hidden[-1])
     found = toolchains.discover(os.environ, roots, hidden)
     user = _user(roots[0])
     shell = _shell()
@@ -41,8 +40,9 @@ def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
     )
 
 
-def _check_roots(roots: list[str], scratch: str) -> None:
-    for root in roots:
+def check_roots(spec: SandboxSpec) -> None:
+    scratch = os.path.realpath(spec.scratch)
+    for root in (os.path.realpath(root.path) for root in spec.roots):
         if is_within(scratch, root):
             raise SandboxError(
                 f"The sandbox's own files ({scratch}) would lie inside {root}.",

@@ -9,7 +9,7 @@ from moorage.core.sandbox import Sandbox, SandboxSpec
 from moorage.sandbox.overlay import scratch
 from moorage.sandbox.overlay.command import OverlaySandbox, Warm
 from moorage.sandbox.overlay.link import Link
-from moorage.sandbox.overlay.plan import make_plan
+from moorage.sandbox.overlay.plan import check_roots, make_plan
 
 _CAPABILITIES = frozenset(
     {"filesystem-isolation", "network-isolation", "process-isolation", "real-paths"}
@@ -25,11 +25,13 @@ class OverlayProvider:
     def __init__(self) -> None:
         self._warm: Warm | None = None
         self._made_for: object = None
+        self._acquiring = False
         self._sweep: asyncio.Future[None] | None = None
 
     async def acquire(self, spec: SandboxSpec) -> Sandbox:
-        if self._warm and self._warm.in_use:
+        if self._acquiring or (self._warm and self._warm.in_use):
             raise StateError("The sandbox is running another command.", "Wait for it to end.")
+        self._acquiring = True
         try:
             wanted = (spec, _identities(spec))
             if self._warm is None or wanted != self._made_for or not self._warm.link.is_idle:
@@ -40,6 +42,8 @@ class OverlayProvider:
                 f"The sandbox could not be made: {error}.",
                 "Check that the folder exists and that MOORAGE_HOME is writable.",
             ) from error
+        finally:
+            self._acquiring = False
         return OverlaySandbox(self._warm, spec.roots)
 
     async def destroy(self) -> None:
@@ -53,9 +57,9 @@ class OverlayProvider:
     async def _start(self, spec: SandboxSpec) -> Warm:
         _check_platform()
         area = os.path.realpath(spec.scratch)
+        check_roots(spec)
         claim = scratch.claim_new(area)
         try:
-            os.mkdir(os.path.join(claim.path, "slots"))
             warm = Warm(Link(claim.lock), claim)
         except BaseException:
             claim.remove()

@@ -52,6 +52,8 @@ class Server:
                     self._obey()
             if self._shell and time.monotonic() >= self._shell.deadline:
                 self._finish()
+            elif self._shell and not self._spare:
+                self._spare = self._next_layers()  # While bash is starting, on another core.
             elif self._chores and not events:
                 self._do_chore()
 
@@ -89,7 +91,10 @@ class Server:
         wire.send(self._channel, (wire.ENDED, *ending, used.slot + 1))
         used.detach()
         used.close()
-        self._layers = Layers(self._plan, self._directory, self._lowers, used.slot + 1)
+        self._layers, self._spare = self._spare or self._next_layers(), None
+
+    def _next_layers(self) -> Layers:
+        return Layers(self._plan, self._directory, self._lowers, self._layers.slot + 1)
 
     def _open(self, directory: int, name: bytes, flags: int) -> None:
         """Open for the owner what the user's own modes forbid, without changing those modes."""

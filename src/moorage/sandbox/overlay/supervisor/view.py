@@ -31,7 +31,7 @@ def enter(plan: wire.Plan) -> tuple[int, list[int]]:
     for name, content in plan.home_files.items():
         linux.write_file(view.top + plan.environment[b"HOME"] + b"/" + name, content)
     lowers = [view.add_lower(root) for root in plan.roots]
-    directory = view.add_out_of_sight(plan.directory + b"/slots")
+    directory = view.add_slots()
     view.move_in()
     return directory, lowers
 
@@ -50,6 +50,7 @@ class _View:
         self._directory = directory
         self._scaffolds: list[bytes] = []
         self._writable: list[bytes] = []
+        os.mkdir(directory + b"/layers")
         self._scaffold(b"")
         os.mkdir(self.top + b"/run")
         linux.write_file(self.top + _EMPTY_FILE, b"", 0o444)
@@ -74,10 +75,12 @@ class _View:
         self._bind(root, root, _SAFE | READ_ONLY)
         return os.open(self.top + root, linux.DIRECTORY)
 
-    def add_out_of_sight(self, source: bytes) -> int:
-        """Overlayfs takes layers only from this namespace, so mount it here and then cover it."""
-        self._bind(source, b"/run/moorage", _SAFE)
-        directory = os.open(self.top + b"/run/moorage", linux.DIRECTORY)
+    def add_slots(self) -> int:
+        """Overlayfs takes layers only from this namespace, so mount them here, under a cover."""
+        self._bind(self._directory + b"/layers", b"/run/moorage", _SAFE)
+        # One level down, since `..` into the top of a covered mount leads to the cover.
+        os.mkdir(self.top + b"/run/moorage/slots")
+        directory = os.open(self.top + b"/run/moorage/slots", linux.DIRECTORY)
         cover(b"/run/moorage", self.top)
         return directory
 
