@@ -96,6 +96,7 @@ class Chat:
             "options": options,
             # Otherwise Ollama silently drops the oldest messages, the task among them.
             "truncate": False,
+            "shift": False,
         }
 
     def reader(self) -> "LineReader":

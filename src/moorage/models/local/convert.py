@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from moorage.models.local.metadata import Description, unsupported, write_metadata
 
-_STORED_AS = {"BF16": np.dtype("<u2"), "F16": np.dtype("<f2"), "F32": np.dtype("<f4")}
+_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _HEADER_LIMIT = 100_000_000
 _WEIGHTS_PER_STEP = 1 << 19
 
@@ -92,7 +92,7 @@ def _tensors(description: Description, path: Path) -> Iterator[_Tensor]:
         if name is None or entry.dtype not in _STORED_AS or len(entry.shape) not in (1, 2):
             raise unsupported(description.name, f"it has a tensor {source_name} of {entry.dtype}")
         offset = 8 + header_size + entry.data_offsets[0]
-        size = math.prod(entry.shape) * _STORED_AS[entry.dtype].itemsize
+        size = math.prod(entry.shape) * np.dtype(_STORED_AS[entry.dtype]).itemsize
         if size <= 0 or not 0 <= offset <= path.stat().st_size - size:
             raise unsupported(description.name, f"its tensor {source_name} is incomplete")
         yield _Tensor(name, path, offset, entry.dtype, entry.shape)

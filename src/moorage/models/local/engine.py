@@ -49,7 +49,8 @@ class Engine:
         self._http = httpx2.AsyncClient(
             base_url="http://localhost",
             transport=httpx2.AsyncHTTPTransport(uds=self.socket_path, verify=False),
-            headers={"authorization": f"Bearer {key}"},
+            # The server may close a connection after a stream without saying that it will.
+            headers={"authorization": f"Bearer {key}", "connection": "close"},
             timeout=None,
             trust_env=False,
         )
@@ -203,4 +204,4 @@ def _failure(report: str) -> ModelError:
             "The conversation is too long for the embedded model.",
             "Start a new session, or choose a larger model with --model.",
         )
-    return ModelError(f"The embedded model failed: {inert_line(report)[:300]}.", "Try again.")
+    return ModelError(f"The embedded model failed: {inert_line(report)[:300].rstrip('.')}.", "Try again.")

@@ -15,6 +15,7 @@ from moorage.core.model import (
     ToolResult,
     UserMessage,
 )
+from moorage.core.text import valid_text
 from moorage.models.history import arguments_object, new_call_id, portable_messages, system_prompt
 from moorage.models.hosted.dialect import Json
 
@@ -39,7 +40,7 @@ class Form(Protocol):
 
 def chat_message(role: str, text: str) -> Json:
     # Left as it is, a file that holds "<|im_end|>" would end its turn and speak as the user.
-    return {"role": role, "content": text.replace("<|", "<\u200b|")}
+    return {"role": role, "content": valid_text(text).replace("<|", "<\u200b|")}
 
 
 def shortened(text: str, limit: int) -> str:

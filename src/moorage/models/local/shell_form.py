@@ -70,7 +70,7 @@ class ShellForm:
 def _opening() -> list[Json]:
     messages = [chat_message("system", INSTRUCTIONS)]
     for example in EXAMPLES:
-        messages.append(chat_message("user", f"{example.context}\n\nTask: {example.task}"))
+        messages.append(chat_message("user", f"Task: {example.task}"))
         for command, result in example.steps:
             messages.append(chat_message("assistant", _OPEN + command + _CLOSE))
             messages.append(chat_message("user", f"Result:\n{result}"))
