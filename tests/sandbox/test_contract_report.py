@@ -40,7 +40,8 @@ async def test_both_sides_are_kept_and_the_host_is_untouched(box, folder):
     ran = await box.run("printf new > edit; rm gone; chmod 751 mode; ln -sfn /etc link; mkdir d")
     assert ran.changes == {
         **dict.fromkeys(["edit", "mode", "link"], "modified"),
-        **{"gone": "deleted", "d": "created"},
+        "gone": "deleted",
+        "d": "created",
     }
     edit, link = ran.step("edit"), ran.step("link")
     contents = [ran.blobs[e.digest] for e in (edit.before, edit.after, link.before, link.after)]
@@ -80,8 +81,10 @@ async def test_no_link_is_followed(box, folder, tmp_path):
     (folder / "out").symlink_to(tmp_path / "outside")
     ran = await box.run(f"rm -r d out; ln -s {tmp_path}/outside d; mkdir out; touch out/secret")
     assert ran.changes == {
-        **{"d": "modified", "d/secret": "deleted"},
-        **{"out": "modified", "out/secret": "created"},
+        "d": "modified",
+        "d/secret": "deleted",
+        "out": "modified",
+        "out/secret": "created",
     }
     assert b"s" not in ran.blobs.values()
 
