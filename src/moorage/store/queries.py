@@ -82,11 +82,14 @@ class Queries:
         )
         return [
             JournalEntry(
-                *columns,
-                changes=msgspec.json.decode(changes, type=list[Change]),
-                repositories=msgspec.json.decode(repositories, type=list[Repository]),
+                number,
+                session,
+                turn,
+                kind,
+                msgspec.json.decode(changes, type=list[Change]),
+                msgspec.json.decode(repositories, type=list[Repository]),
             )
-            for *columns, changes, repositories in rows
+            for number, session, turn, kind, changes, repositories in rows
         ]
 
     def unapplied(self) -> list[JournalEntry]:

@@ -1,0 +1,184 @@
+"""Running a workspace's turns as tasks, under its lease, and seeing each to a recorded end."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from moorage.core import events
+from moorage.core.errors import MoorageError, StateError, StoreError
+from moorage.core.model import ModelAdapter
+from moorage.core.progress import ProgressSink, ignore_progress
+from moorage.core.sandbox import SandboxProvider
+from moorage.core.settings import Settings
+from moorage.core.store import WorkspaceStore
+from moorage.core.text import valid_text
+from moorage.runtime.conversation import Conversation
+from moorage.runtime.lease import SharedLease
+from moorage.runtime.recovery import Halt, halt, recover
+from moorage.runtime.stopping import Stopped
+from moorage.runtime.transaction import Transactions
+from moorage.runtime.turn import Run
+
+T = TypeVar("T")
+
+_REMEMBERED_CONVERSATIONS = 256
+
+
+class Parts(Struct, frozen=True):
+    """What a workspace is built from. `hidden` are paths that no command may see."""
+
+    store: WorkspaceStore
+    provider: SandboxProvider
+    open_model: Callable[[str | None], ModelAdapter]
+    settings: Settings = Settings()
+    hidden: tuple[str, ...] = ()
+    on_progress: ProgressSink = ignore_progress
+
+
+class Engine:
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        self.store = parts.store
+        self.limits = parts.settings.limits
+        self.transactions = Transactions(parts.store, parts.provider, self.limits, parts.hidden)
+        self.lease = SharedLease(
+            parts.store, self._recover, self.limits.lease_wait, parts.on_progress
+        )
+        self.runs: dict[str, Run] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._models: dict[str | None, ModelAdapter] = {}
+        self._conversations: dict[str, Conversation] = {}
+        self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._is_closed = False
+
+    def model(self, name: str | None) -> ModelAdapter:
+        if name not in self._models:
+            model = self.parts.open_model(name)
+            self._models[name] = self._models.setdefault(model.name, model)
+        return self._models[name]
+
+    async def conversation(self, session: str) -> Conversation:
+        conversation = self._conversations.pop(session, None)
+        if conversation is None:
+            info = await self.store.session(session)
+            conversation = Conversation(session, info.context_from if info else 1)
+        self._conversations[session] = conversation
+        if len(self._conversations) > _REMEMBERED_CONVERSATIONS:
+            del self._conversations[next(iter(self._conversations))]
+        return conversation
+
+    def session_lock(self, session: str) -> asyncio.Lock:
+        """Held around any look at a session's turns that leads to a change of them."""
+        return self._session_locks.setdefault(session, asyncio.Lock())
+
+    async def write(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Do `work` under the lease. Once begun, it ends even if the caller is cancelled."""
+        await self._acquire()
+        return await asyncio.shield(self._spawn(work()))
+
+    async def launch(
+        self, run: Run, begin: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Return once `begin` has stored the run's first events. `work` goes on by itself."""
+        await self._acquire()
+        begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        task = self._spawn(self._drive(run, begin, work, begun))
+        task.add_done_callback(lambda _: run.done.set())
+        try:
+            await begun
+        except asyncio.CancelledError:
+            run.switch.throw("cancelled")
+            raise
+
+    async def close(self) -> None:
+        """Running turns stop as `interrupted`, so that they can be resumed."""
+        if self._is_closed:
+            return
+        self._is_closed = True
+        for run in self.runs.values():
+            run.switch.throw("interrupted")
+        try:
+            while self._tasks:
+                await asyncio.wait(self._tasks)
+            await self.parts.provider.destroy()
+            for model in {id(model): model for model in self._models.values()}.values():
+                await model.aclose()
+        finally:
+            await self.store.close()
+
+    async def _acquire(self) -> None:
+        if self._is_closed:
+            raise StateError("The workspace is closed.", "Open it again.")
+        await self.lease.acquire()
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """The task takes over the caller's hold on the lease."""
+
+        async def leased() -> T:
+            try:
+                return await work
+            finally:
+                await self.lease.release()
+
+        task = asyncio.create_task(leased())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _drive(
+        self,
+        run: Run,
+        begin: Callable[[], Awaitable[None]],
+        work: Callable[[], Awaitable[None]],
+        begun: asyncio.Future[None],
+    ) -> None:
+        turn = run.recorder.turn
+        try:
+            async with self.session_lock(run.recorder.session):
+                await begin()
+                self.runs[turn] = run
+        except Exception as error:
+            if not begun.cancelled():
+                begun.set_exception(error)
+            return
+        if not begun.cancelled():
+            begun.set_result(None)
+        if self._is_closed:
+            run.switch.throw("interrupted")
+        try:
+            await work()
+        except Exception as error:
+            run.error = None if isinstance(error, Stopped) else error
+            await self._halt(run, _ending_for(error))
+        finally:
+            if self.runs.get(turn) is run:
+                del self.runs[turn]
+
+    async def _halt(self, run: Run, ending: Halt) -> None:
+        stop = partial(halt, self.store, run.recorder.turn, ending)
+        try:
+            if isinstance(run.error, StoreError):
+                # A commit may stand half applied, and its events are unseen until that is mended.
+                async with self.transactions.exclusive():
+                    await stop()
+            else:
+                await stop()
+        except StoreError as error:
+            # The turn stays on record as running, and the next holder of the lease recovers it.
+            run.error = run.error or error
+
+    async def _recover(self) -> None:
+        async with self.transactions.exclusive():
+            await recover(self.store)
+
+
+def _ending_for(error: Exception) -> Halt:
+    if isinstance(error, Stopped):
+        return events.TurnCancelled() if error.kind == "cancelled" else events.TurnInterrupted()
+    if isinstance(error, MoorageError):
+        return events.TurnFailed(error.code, valid_text(str(error)))
+    return events.TurnFailed("internal", valid_text(f"Internal error: {error!r}"))

@@ -1,0 +1,136 @@
+"""Undo and redo: taking a whole turn's changes back, or putting them there again."""
+
+import time
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Literal
+
+from moorage.core import events
+from moorage.core.effects import Change, Step, changes_of, path_label, same_entry, steps_of
+from moorage.core.errors import ConflictError, StateError
+from moorage.core.git_paths import git_path
+from moorage.core.records import TurnInfo
+from moorage.core.store import Commit, FileUpdate, JournalEntry, Obstacle, WorkspaceStore
+from moorage.core.text import listed
+from moorage.runtime.engine import Engine
+from moorage.runtime.path_kinds import is_cache
+from moorage.runtime.recovery import halt
+
+Direction = Literal["undo", "redo"]
+Reversal = events.EffectsUndone | events.EffectsRedone
+
+
+def net_steps(entries: Iterable[JournalEntry]) -> list[Step]:
+    """What a run of journal entries did in all, as one step for each path."""
+    net: dict[tuple[str, bytes], Step] = {}
+    for entry in entries:
+        for step in steps_of(entry.changes):
+            first = net.get((step.root, step.path), step)
+            net[step.root, step.path] = Step(step.root, step.path, first.before, step.after)
+    return [step for step in net.values() if not same_entry(step.before, step.after)]
+
+
+async def turn_changes(store: WorkspaceStore, turn: str) -> list[Change]:
+    """What the turn's commands changed, whether or not it was undone since."""
+    journal = await store.journal(turn=turn)
+    return changes_of(net_steps(entry for entry in journal if entry.kind == "command"))
+
+
+async def reverse_last(engine: Engine, session: str | None, direction: Direction) -> Reversal:
+    """Undo the turn that changed the files last, or redo the one that was undone last."""
+    store = engine.store
+
+    async def reverse() -> Reversal:
+        turn = await store.last_changed_turn(session, undone=direction == "redo")
+        if turn is None:
+            raise StateError(f"There is nothing to {direction}.")
+        async with engine.session_lock(turn.session):
+            if turn.id in engine.runs:
+                raise StateError("The newest turn is still running.", "Wait for it, or cancel it.")
+            async with engine.transactions.exclusive():
+                if turn != await store.last_changed_turn(session, undone=direction == "redo"):
+                    raise StateError(
+                        "Another turn has just changed the files.", "Look, then retry."
+                    )
+                commit = await _plan(store, turn, direction)
+                # A turn that waits for approval cannot go on from files that were taken back.
+                await halt(store, turn.id, events.TurnCancelled())
+                await store.commit(commit)
+        reversal = commit.payloads[0]
+        assert isinstance(reversal, Reversal)
+        return reversal
+
+    return await engine.write(reverse)
+
+
+async def _plan(store: WorkspaceStore, turn: TurnInfo, direction: Direction) -> Commit:
+    """The commit that reverses the turn's newest effect. Raises if it would harm the user's work."""
+    journal = await store.journal(turn=turn.id)
+    entries = journal if journal[-1].kind == "command" else journal[-1:]
+    steps = [step.reversed() for step in net_steps(entries)]
+    checked_ns = time.time_ns()
+    obstacles = await store.check(steps)
+    blocked = [obstacle.step for obstacle in obstacles if not _can_leave(obstacle)]
+    blocked += _edited_in_between(entries)
+    if paths := sorted({path_label(step.root, step.path) for step in blocked}):
+        raise ConflictError(
+            f"Cannot {direction}, because these were changed since: {listed(paths)}.",
+            "Nothing was changed. Put them back as they were, or keep things as they are.",
+            paths,
+        )
+    await _check_repositories(store, entries, steps, direction)
+    skipped = {obstacle.step for obstacle in obstacles}
+    changes = changes_of(step for step in steps if step not in skipped)
+    left = tuple(path_label(o.step.root, o.step.path) for o in obstacles if o.kind != "done")
+    kind = events.EffectsUndone if direction == "undo" else events.EffectsRedone
+    update = FileUpdate(turn.id, direction, changes, checked_ns)
+    return Commit(turn.session, None, [kind(turn.id, changes, left)], files=update)
+
+
+def _can_leave(obstacle: Obstacle) -> bool:
+    """A step may be skipped if it is done, is about a cache, or would remove a folder in use."""
+    if obstacle.kind == "occupied":
+        return obstacle.step.after is None
+    return obstacle.kind == "done" or is_cache(obstacle.step.path)
+
+
+def _edited_in_between(entries: list[JournalEntry]) -> list[Step]:
+    """Paths that the user changed between two of the turn's commands."""
+    latest: dict[tuple[str, bytes], Step] = {}
+    edited = []
+    for entry in entries:
+        for step in steps_of(entry.changes):
+            earlier = latest.get((step.root, step.path))
+            if earlier and not same_entry(earlier.after, step.before):
+                git = git_path(step.root, step.path)
+                # The repository's fingerprint judges the index, which `git status` rewrites.
+                if not (is_cache(step.path) or (git and git.is_index)):
+                    edited.append(step)
+            latest[step.root, step.path] = step
+    return edited
+
+
+async def _check_repositories(
+    store: WorkspaceStore, entries: list[JournalEntry], steps: list[Step], direction: Direction
+) -> None:
+    """A commit that the user made since may rest on the very objects that would be removed."""
+    at_risk = {
+        (step.root, git.directory)
+        for step in steps
+        if (git := git_path(step.root, step.path))
+        and (git.is_index or (git.is_object and step.after is None))
+    }
+    for place in sorted(at_risk):
+        states = [
+            r for entry in entries for r in entry.repositories if (r.root, r.directory) == place
+        ]
+        is_unbroken = all(earlier.after == later.before for earlier, later in pairwise(states))
+        now = await store.repository_fingerprint(*place)
+        if not (states and is_unbroken and states[-1].after == now):
+            name = path_label(*place)
+            raise ConflictError(
+                f"Cannot {direction}, because the git repository {name} was changed since, and "
+                "may need the objects that would be removed.",
+                "Nothing was changed. Use git revert or git reset instead.",
+                [name],
+            )

@@ -1,0 +1,89 @@
+"""Where a turn stands, worked out from its events alone, so that any process can go on with it."""
+
+from dataclasses import dataclass, field
+
+from moorage.core import events
+from moorage.core.events import PAYLOAD_TYPES
+from moorage.core.model import ToolCall, Usage
+from moorage.core.records import TurnInfo
+from moorage.core.results import BashResult
+from moorage.core.store import WorkspaceStore
+
+_TYPES = frozenset(PAYLOAD_TYPES) - {events.TextDelta.type, events.OutputDelta.type}
+
+
+@dataclass
+class Execution:
+    started: events.CommandStarted
+    finished: events.CommandFinished | None = None
+    effects: events.EffectsReported | None = None
+    decision: events.ApprovalDecided | None = None
+
+    def result(self) -> BashResult:
+        finished, effects = self.finished, self.effects
+        assert finished is not None
+        return BashResult(
+            id=finished.execution,
+            exit_code=finished.exit_code,
+            stdout=finished.stdout,
+            stderr=finished.stderr,
+            status=finished.status,
+            outcome=effects.outcome if effects else finished.outcome,
+            changes=effects.changes if effects else [],
+            conflicts=effects.conflicts if effects else (),
+            notes=finished.notes,
+            seconds=finished.seconds,
+            stdout_spill=finished.stdout_spill,
+            stderr_spill=finished.stderr_spill,
+        )
+
+
+@dataclass
+class Ledger:
+    """Commands run one at a time, so only the newest execution can be unfinished."""
+
+    execution: Execution | None = None
+    approval: events.ApprovalRequested | None = None
+    unanswered: list[ToolCall] = field(default_factory=list)
+    needs_decision: bool = True
+    queued_messages: int = 0
+    decisions: int = 0
+    refusals_in_a_row: int = 0
+    usage: Usage = field(default_factory=Usage)
+
+    def add(self, data: object) -> None:
+        match data:
+            case events.CommandStarted():
+                self.execution = Execution(data)
+            case events.CommandFinished() if self.execution:
+                self.execution.finished = data
+            case events.EffectsReported() if self.execution:
+                self.execution.effects = data
+            case events.ApprovalRequested():
+                self.approval = data
+            case events.ApprovalDecided() if self.execution:
+                self.approval, self.execution.decision = None, data
+            case events.TextCompleted():
+                self.unanswered = list(data.calls)
+                self.needs_decision = bool(data.calls)
+                self.decisions += 1
+            case events.CallAnswered():
+                self.unanswered = [call for call in self.unanswered if call.id != data.call]
+                self.refusals_in_a_row = 0 if self.execution else self.refusals_in_a_row + 1
+                self.execution = None
+            case events.MessageQueued():
+                self.queued_messages += 1
+            case events.MessageDelivered():
+                self.queued_messages -= data.count
+                self.needs_decision = True
+            case events.UsageReported():
+                self.usage = data.total
+
+
+async def read_ledger(store: WorkspaceStore, turn: TurnInfo) -> Ledger:
+    ledger = Ledger()
+    for event in await store.read_events(
+        turn.session, turn.first_seq - 1, turn=turn.id, types=_TYPES
+    ):
+        ledger.add(event.data)
+    return ledger

@@ -1,0 +1,84 @@
+"""Keeping a command's output in bounded memory, as text that is safe to pass on."""
+
+import codecs
+import re
+from typing import IO
+
+from moorage.core.blobs import BlobWriter
+from moorage.core.events import OutputDelta
+from moorage.core.results import Spill
+from moorage.core.settings import Limits
+from moorage.core.text import inert
+from moorage.runtime.recorder import DeltaBuffer
+
+_LIVE_BYTES = 256 * 1024
+# Colours, cursor moves and titles say nothing to a reader, so they are dropped, not spelled out.
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
+
+
+def plain_text(text: str) -> str:
+    lines = _ESCAPES.sub("", text).split("\r\n")
+    return "\r\n".join(inert(line.replace("\r", "\n")) for line in lines)
+
+
+class Capture:
+    """One stream: its start and end in memory, and up to the spill limit in a temporary file."""
+
+    def __init__(
+        self, kind: OutputDelta, deltas: DeltaBuffer, limits: Limits, scratch: str
+    ) -> None:
+        self._kind = kind
+        self._deltas = deltas
+        self._limits = limits
+        self._scratch = scratch
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._size = 0
+        self._head = b""
+        self._tail = b""
+        self._spill: IO[bytes] | None = None
+        self._kept = 0
+
+    def add(self, data: bytes) -> None:
+        limit = self._limits.output_bytes
+        if self._size < _LIVE_BYTES:
+            text = self._decoder.decode(data[: _LIVE_BYTES - self._size])
+            self._deltas.add(self._kind, plain_text(text))
+        if self._size + len(data) > limit:
+            self._keep(self._head + data if self._size <= limit else data)
+        self._head += data[: limit - len(self._head)]
+        self._tail = (self._tail + data[-limit:])[-limit:]
+        self._size += len(data)
+
+    def finish(self, blobs: BlobWriter) -> tuple[str, Spill | None]:
+        if self._size <= self._limits.output_bytes:
+            text = plain_text(self._head.decode(errors="replace"))
+            if text.encode() == self._head:
+                return text, None
+            return text, Spill(blobs.put(self._head), self._size, self._size)
+        half = self._limits.output_bytes // 2
+        # Cut between characters: leave out a partial one at the end, and at the start.
+        head = codecs.utf_8_decode(self._head[:half], "replace", False)[0]
+        tail = self._tail[len(self._tail) - half :].lstrip(bytes(range(0x80, 0xC0)))
+        gap = f"\n[{self._size - 2 * half:,} of {self._size:,} bytes left out]\n"
+        text = plain_text(head) + gap + plain_text(tail.decode(errors="replace"))
+        if self._spill is None:
+            return text, None
+        digest, kept = blobs.put_file(self._spill.fileno())
+        return text, Spill(digest, self._size, kept)
+
+    def close(self) -> None:
+        if self._spill:
+            self._spill.close()
+
+    def _keep(self, data: bytes) -> None:
+        if (room := self._limits.spill_bytes - self._kept) <= 0:
+            return
+        import tempfile
+
+        try:
+            if self._spill is None:
+                self._spill = tempfile.TemporaryFile(buffering=0, dir=self._scratch)  # noqa: SIM115
+            self._kept += self._spill.write(data[:room])
+        except OSError:
+            # A full disk ends the raw copy early. The start and the end are still in memory.
+            self._kept = self._limits.spill_bytes

@@ -1,0 +1,73 @@
+"""What the model is told before the conversation."""
+
+import codecs
+import os
+import stat
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from moorage.core.effects import Root
+from moorage.core.results import Mode
+from moorage.core.text import inert_line, valid_text
+
+INSTRUCTIONS = """\
+You work in the user's folder through one tool, bash.
+
+Each command is a transaction. It runs in a sandbox, and its changes to the folder are then \
+applied, or shown to the user for approval first. The result tells you which. If the user denies \
+a change, do not try to reach the same end another way: follow their reason, or ask.
+
+There is no terminal and standard input is empty, so give every program the options that it needs \
+to run unattended. Only changes inside the folder are kept.
+
+Look before you change anything, keep to what was asked, and check your work. When you are done, \
+answer briefly with what you did, without a tool call."""
+
+_LISTED_NAMES = 50
+_SCANNED_NAMES = 1000
+_GUIDE_BYTES = 64 * 1024
+
+
+def folder_context(roots: tuple[Root, ...], mode: Mode) -> str:
+    folder = Path(roots[0].path)
+    parts = [f"The folder: {inert_line(str(folder))}", f"It holds: {_listing(folder)}"]
+    if mode == "read-only":
+        parts.append("This session is read-only: every change is discarded.")
+    if len(roots) > 1 and not os.path.lexists(folder / ".git"):
+        parts.append(
+            "The folder is part of a larger git repository. The rest is hidden, so git reports it "
+            "as deleted. Limit git to this folder (git status ., git add .), and never commit -a."
+        )
+    if guide := _guide(folder):
+        parts.append(f"The user's instructions for this folder, from AGENTS.md:\n{guide}")
+    return "\n".join(parts)
+
+
+def _listing(folder: Path) -> str:
+    names = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        names = sorted(
+            inert_line(entry.name) + ("/" if entry.is_dir(follow_symlinks=False) else "")
+            for entry in islice(entries, _SCANNED_NAMES)
+        )
+    more = ", and more" if len(names) > _LISTED_NAMES else ""
+    return ", ".join(names[:_LISTED_NAMES]) + more if names else "nothing"
+
+
+def _guide(folder: Path) -> str:
+    for name in ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD"):
+        # A command can plant a link here, and this process can read what the command cannot.
+        path = Path(os.path.realpath(folder / name))
+        with suppress(OSError):
+            if path.is_relative_to(folder) and stat.S_ISREG(path.stat().st_mode):
+                with path.open("rb") as file:
+                    data = file.read(_GUIDE_BYTES + 1)
+                cut = "\n[The rest of the file is left out.]" if len(data) > _GUIDE_BYTES else ""
+                return _decode(data[:_GUIDE_BYTES]).replace("\r\n", "\n").strip() + cut
+    return ""
+
+
+def _decode(data: bytes) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return valid_text(data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace"))

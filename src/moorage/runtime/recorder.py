@@ -1,0 +1,84 @@
+"""Writing a turn's events."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from moorage.core.events import Event, EventData, OutputDelta, TextDelta
+from moorage.core.results import Mode
+from moorage.core.store import Commit, FileUpdate, WorkspaceStore
+from moorage.runtime.ledger import Ledger
+
+Delta = TextDelta | OutputDelta
+
+_DELTA_INTERVAL = 0.025
+
+
+@dataclass
+class Recorder:
+    """One turn's way into the log. Its ledger follows whatever it stores."""
+
+    store: WorkspaceStore
+    session: str
+    turn: str
+    mode: Mode
+    ledger: Ledger = field(default_factory=Ledger)
+    first_seq: int = 0
+    """Of the first event stored through this recorder."""
+
+    async def record(
+        self,
+        *payloads: EventData,
+        blobs: Mapping[str, bytes] | None = None,
+        files: FileUpdate | None = None,
+    ) -> list[Event]:
+        stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs, files))
+        self.first_seq = self.first_seq or stored[0].seq
+        for payload in payloads:
+            self.ledger.add(payload)
+        return stored
+
+
+class DeltaBuffer:
+    """Stores streamed text in the background, joining the pieces that arrive close together."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._runs: list[tuple[Delta, list[str]]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._storing: asyncio.Task[object] | None = None
+
+    def add(self, kind: Delta, text: str) -> None:
+        """`kind` is the delta with no text."""
+        if not text:
+            return
+        if self._runs and self._runs[-1][0] == kind:
+            self._runs[-1][1].append(text)
+        else:
+            self._runs.append((kind, [text]))
+        self._schedule()
+
+    async def drain(self) -> list[Delta]:
+        """Stop, and hand back what is not stored yet so that it can join the next commit."""
+        if self._timer:
+            self._timer.cancel()
+        if self._storing:
+            await self._storing
+        return self._take()
+
+    def _schedule(self) -> None:
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_DELTA_INTERVAL, self._store)
+
+    def _store(self) -> None:
+        self._timer = None
+        if self._storing and not self._storing.done():
+            self._schedule()
+        elif not (self._storing and self._storing.exception()):  # `drain` raises a failure.
+            self._storing = asyncio.create_task(self._recorder.record(*self._take()))
+
+    def _take(self) -> list[Delta]:
+        runs, self._runs = self._runs, []
+        return [replace(kind, text="".join(pieces)) for kind, pieces in runs]

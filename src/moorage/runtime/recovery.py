@@ -1,0 +1,53 @@
+"""Leaving a turn's record whole when the turn cannot finish by itself."""
+
+from moorage.core import events
+from moorage.core.events import EventData
+from moorage.core.records import OPEN_STATES
+from moorage.core.results import Status
+from moorage.core.store import Commit, WorkspaceStore
+from moorage.runtime import tool_results
+from moorage.runtime.ledger import read_ledger
+
+Halt = events.TurnInterrupted | events.TurnFailed | events.TurnCancelled
+
+
+async def recover(store: WorkspaceStore) -> None:
+    """With the lease newly taken, every turn on record as running has lost its process."""
+    for turn in await store.turns(states=["running"]):
+        await halt(store, turn.id, events.TurnInterrupted())
+
+
+async def halt(store: WorkspaceStore, turn_id: str, ending: Halt) -> None:
+    """Give each command its end, each approval its decision and each call its one result.
+
+    An interrupted agent turn keeps its open calls, since it may be resumed.
+    """
+    turn = await store.turn(turn_id)
+    if turn is None or turn.state not in OPEN_STATES:
+        return
+    if turn.state == "waiting" and not isinstance(ending, events.TurnCancelled):
+        return
+    if isinstance(ending, events.TurnInterrupted) and turn.kind == "exec":
+        ending = events.TurnFailed("interrupted", "Moorage stopped while the command was running.")
+    ledger = await read_ledger(store, turn)
+    payloads: list[EventData] = []
+
+    def add(payload: EventData) -> None:
+        payloads.append(payload)
+        ledger.add(payload)
+
+    if execution := ledger.execution:
+        name = execution.started.execution
+        if execution.finished is None:
+            is_cancelled = isinstance(ending, events.TurnCancelled)
+            status: Status = "cancelled" if is_cancelled else "interrupted"
+            add(events.CommandFinished(name, status, None, "discarded"))
+        if ledger.approval and execution.effects:
+            add(events.ApprovalDecided(ledger.approval.id, False, "The turn was cancelled."))
+            add(events.EffectsReported(name, "discarded", execution.effects.changes))
+        if execution.started.call:
+            add(tool_results.answer(execution))
+    if not isinstance(ending, events.TurnInterrupted):
+        for call in ledger.unanswered:
+            add(tool_results.refusal(call.id, "The turn ended first."))
+    await store.commit(Commit(turn.session, turn.id, [*payloads, ending]))

@@ -1,0 +1,159 @@
+"""A session: one conversation, and one numbered log of events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import get_args
+
+from moorage.core import events
+from moorage.core.errors import NotFoundError, StateError, UsageError
+from moorage.core.events import Event
+from moorage.core.records import OPEN_STATES, SessionInfo
+from moorage.core.results import BashResult, Mode
+from moorage.core.sandbox import OutputSink
+from moorage.core.store import Commit
+from moorage.core.text import valid_text
+from moorage.runtime import history, turns
+from moorage.runtime.engine import Engine
+from moorage.runtime.execution import Command
+from moorage.runtime.history import Reversal
+from moorage.runtime.turn import PAGE, Run, Turn
+
+
+def checked_mode(mode: Mode) -> Mode:
+    if mode not in get_args(Mode):
+        raise UsageError(f"There is no mode {mode!r}.", f"Choose from {', '.join(get_args(Mode))}.")
+    return mode
+
+
+class Session:
+    """Get one from a `Workspace`. `mode` and `model`, if given, override the stored ones."""
+
+    def __init__(self, engine: Engine, id: str, mode: Mode | None, model: str | None) -> None:
+        self.id = id
+        self._engine = engine
+        self._mode = mode
+        self._model = model
+
+    async def info(self) -> SessionInfo:
+        info = await self._engine.store.session(self.id)
+        if info is None:
+            raise NotFoundError(f"There is no session {self.id}.")
+        return info
+
+    async def configure(
+        self,
+        *,
+        mode: Mode | None = None,
+        model: str | None = None,
+        title: str | None = None,
+        archived: bool | None = None,
+    ) -> None:
+        """Store new values. A turn that has begun keeps the mode and model that it began with."""
+        if mode is not None:
+            checked_mode(mode)
+        if model is not None:
+            self._engine.model(model)
+        update = events.SessionUpdated(mode, model, title and valid_text(title), archived)
+        commit = Commit(self.id, None, [update])
+        await self._engine.write(partial(self._engine.store.commit, commit))
+        self._mode = None if mode else self._mode
+        self._model = None if model else self._model
+
+    async def bash(
+        self, command: str, *, timeout: float | None = None, on_output: OutputSink | None = None
+    ) -> BashResult:
+        """Run one command as a turn of its own. `on_output` gets its raw output as it comes."""
+        run = await self._start_exec(command, timeout, on_output)
+        try:
+            await run.done.wait()
+        except asyncio.CancelledError:
+            run.switch.throw("cancelled")
+            await run.done.wait()
+            raise
+        if run.error:
+            raise run.error
+        execution = run.recorder.ledger.execution
+        assert execution is not None
+        if execution.finished is None:
+            return BashResult(
+                execution.started.execution, None, "", "", "cancelled", "discarded", []
+            )
+        return execution.result()
+
+    async def start_bash(self, command: str, *, timeout: float | None = None) -> Turn:
+        """`bash`, without waiting for the result."""
+        return Turn(await self._start_exec(command, timeout, None))
+
+    async def run(self, task: str) -> AsyncIterator[Event]:
+        """One agent turn, as its events, until it ends or waits for approval.
+
+        A failure of the model is the event `turn.failed`, not an exception. Closing this iterator
+        early, or cancelling the task that reads it, cancels the turn.
+        """
+        turn = await self.start(task)
+        try:
+            async for event in turn.events():
+                yield event
+        except (asyncio.CancelledError, GeneratorExit):
+            turn.cancel()
+            raise
+
+    async def start(self, task: str) -> Turn:
+        """Begin an agent turn that goes on by itself."""
+        _check_message(task)
+        info = await self.info()
+        mode, model = self._mode or info.mode, self._model or info.model
+        return Turn(await turns.start_agent(self._engine, self.id, mode, model, task))
+
+    async def steer(self, message: str) -> str | None:
+        """Add a message to the open agent turn and return that turn's ID; `None` if there is none."""
+        _check_message(message)
+        return await turns.queue_message(self._engine, self.id, message)
+
+    async def resume(self) -> Turn:
+        """Go on with a turn that a crash or a shutdown interrupted. No command is run again."""
+        turn = await turns.open_agent_turn(self._engine, self.id)
+        if turn is None or turn.state != "interrupted":
+            raise StateError("This session has no interrupted turn.")
+        return Turn(await turns.resume(self._engine, turn))
+
+    async def cancel(self) -> None:
+        """Cancel every turn of this session that has not ended, and drop its pending changes."""
+        for turn in await self._engine.store.turns(self.id, states=OPEN_STATES):
+            await turns.cancel(self._engine, turn)
+
+    async def undo(self) -> Reversal:
+        """Take back this session's newest turn that changed something, or raise `ConflictError`."""
+        return await history.reverse_last(self._engine, self.id, "undo")
+
+    async def redo(self) -> Reversal:
+        return await history.reverse_last(self._engine, self.id, "redo")
+
+    async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
+        """Each event past `after`, once and in order. With `follow`, new ones too, without end."""
+        store = self._engine.store
+        while True:
+            page = await store.read_events(self.id, after, limit=PAGE)
+            for event in page:
+                yield event
+            if page:
+                after = page[-1].seq
+                await asyncio.sleep(0)  # A long replay must not hold up everything else.
+            elif follow:
+                await store.wait_for_events(self.id, after)
+            else:
+                return
+
+    async def _start_exec(
+        self, text: str, timeout: float | None, on_output: OutputSink | None
+    ) -> Run:
+        seconds = self._engine.limits.timeout if timeout is None else timeout
+        command = Command(text, seconds, on_output=on_output)
+        mode = self._mode or (await self.info()).mode
+        return await turns.start_exec(self._engine, self.id, mode, command)
+
+
+def _check_message(text: str) -> None:
+    if not text.strip():
+        raise UsageError("The message is empty.", "Say what should be done.")

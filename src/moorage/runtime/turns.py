@@ -1,0 +1,136 @@
+"""The ways in which a turn starts, goes on again, or is cancelled."""
+
+from functools import partial
+
+from moorage.core import events
+from moorage.core.errors import NotFoundError, StateError
+from moorage.core.model import ModelAdapter
+from moorage.core.records import OPEN_STATES, TurnInfo, new_id
+from moorage.core.results import Mode
+from moorage.core.text import valid_text
+from moorage.runtime.agent import Agent
+from moorage.runtime.engine import Engine
+from moorage.runtime.execution import Command
+from moorage.runtime.ledger import read_ledger
+from moorage.runtime.recorder import Recorder
+from moorage.runtime.recovery import halt
+from moorage.runtime.turn import Run
+
+
+async def start_exec(engine: Engine, session: str, mode: Mode, command: Command) -> Run:
+    run = Run(Recorder(engine.store, session, new_id("t"), mode))
+    intent = command.intent()
+
+    async def begin() -> None:
+        await run.recorder.record(events.TurnStarted("exec", intent.command, mode), intent)
+
+    await engine.launch(
+        run, begin, partial(engine.transactions.run, run.recorder, command, run.switch)
+    )
+    return run
+
+
+async def start_agent(
+    engine: Engine, session: str, mode: Mode, model_name: str | None, task: str
+) -> Run:
+    model = engine.model(model_name)
+    run = Run(Recorder(engine.store, session, new_id("t"), mode))
+
+    async def begin() -> None:
+        if earlier := await open_agent_turn(engine, session):
+            await _give_way(engine, earlier)
+        await run.recorder.record(events.TurnStarted("agent", valid_text(task), mode, model.name))
+
+    await engine.launch(run, begin, partial(_advance, engine, run, model))
+    return run
+
+
+async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> Run:
+    # A model that cannot be opened is reported now, while the approval is still pending.
+    model = engine.model(turn.model) if turn.kind == "agent" else None
+    run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
+
+    async def begin() -> None:
+        run.recorder.ledger = ledger = await read_ledger(engine.store, turn)
+        if ledger.approval is None or ledger.approval.id != decision.id:
+            raise NotFoundError(f"The approval {decision.id} has already been decided.")
+        await engine.transactions.decide(run.recorder, decision)
+
+    await engine.launch(run, begin, partial(_advance, engine, run, model))
+    return run
+
+
+async def resume(engine: Engine, turn: TurnInfo) -> Run:
+    model = engine.model(turn.model)
+    run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
+
+    async def begin() -> None:
+        run.recorder.ledger = await read_ledger(engine.store, turn)
+        if run.recorder.ledger.approval:
+            raise StateError(f"Turn {turn.id} is waiting for approval.", "Approve or deny it.")
+        await run.recorder.record(events.TurnResumed())
+
+    await engine.launch(run, begin, partial(_advance, engine, run, model))
+    return run
+
+
+async def cancel(engine: Engine, turn: TurnInfo) -> None:
+    """Cancel a turn in any state. One that has already ended is left as it is."""
+
+    async def cancel_resting() -> Run | None:
+        async with engine.session_lock(turn.session):
+            if turn.id not in engine.runs:
+                await halt(engine.store, turn.id, events.TurnCancelled())
+            return engine.runs.get(turn.id)
+
+    # A run may come to rest as waiting before it notices the switch, so look again after each.
+    while run := engine.runs.get(turn.id) or await engine.write(cancel_resting):
+        run.switch.throw("cancelled")
+        await run.done.wait()
+
+
+async def queue_message(engine: Engine, session: str, text: str) -> str | None:
+    """Add a message to the session's running or waiting turn and return that turn's ID, if any."""
+
+    async def queue() -> str | None:
+        async with engine.session_lock(session):
+            turn = await open_agent_turn(engine, session)
+            if turn is None or turn.state == "interrupted":
+                return None
+            run = engine.runs.get(turn.id)
+            recorder = run.recorder if run else Recorder(engine.store, session, turn.id, turn.mode)
+            await recorder.record(events.MessageQueued(valid_text(text)))
+            return turn.id
+
+    return await engine.write(queue)
+
+
+async def open_agent_turn(engine: Engine, session: str) -> TurnInfo | None:
+    turns = await engine.store.turns(session, states=OPEN_STATES)
+    return next((turn for turn in turns if turn.kind == "agent"), None)
+
+
+async def _give_way(engine: Engine, earlier: TurnInfo) -> None:
+    if earlier.state == "waiting":
+        raise StateError(
+            "This session's last turn is waiting for approval.",
+            "Approve or deny it first, or start a new session.",
+        )
+    if earlier.id in engine.runs:
+        raise StateError("A turn is already running in this session.", "Wait for it, or cancel it.")
+    await halt(engine.store, earlier.id, events.TurnCancelled())
+
+
+async def _advance(engine: Engine, run: Run, model: ModelAdapter | None) -> None:
+    if model is None:
+        return
+    session = run.recorder.session
+    await Agent(
+        recorder=run.recorder,
+        conversation=await engine.conversation(session),
+        model=model,
+        transactions=engine.transactions,
+        limits=engine.limits,
+        switch=run.switch,
+        session_lock=engine.session_lock(session),
+    ).advance()

@@ -1,0 +1,178 @@
+"""A workspace: a folder, with the sessions, approvals and history that go with it."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from moorage.core import events
+from moorage.core.effects import Change
+from moorage.core.errors import LeaseError, NotFoundError
+from moorage.core.events import Concern, Event
+from moorage.core.records import SessionInfo, TurnInfo, new_id
+from moorage.core.results import Mode
+from moorage.core.store import Commit
+from moorage.core.text import inert_line, valid_text
+from moorage.runtime import history, turns
+from moorage.runtime.diffs import FileDiff, diff_of
+from moorage.runtime.engine import Engine, Parts
+from moorage.runtime.history import Reversal
+from moorage.runtime.session import Session, checked_mode
+from moorage.runtime.turn import Turn
+
+
+class Approval(Struct, frozen=True):
+    """A question that a turn is waiting on."""
+
+    id: str
+    kind: Literal["files", "connector", "host"]
+    session: str
+    turn: str
+    requested_at: str
+    command: str
+    concerns: tuple[Concern, ...]
+    changes: list[Change]
+
+
+class Workspace:
+    """Get one from `moorage.open`. `mode` and `model`, if given, hold for every session."""
+
+    def __init__(self, parts: Parts, mode: Mode | None = None, model: str | None = None) -> None:
+        self._engine = Engine(parts)
+        self._store = parts.store
+        self._mode = mode
+        self._model = model
+
+    @property
+    def id(self) -> str:
+        return self._store.id
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._store.roots[0].path)
+
+    async def new_session(
+        self, *, mode: Mode | None = None, model: str | None = None, title: str = ""
+    ) -> Session:
+        settings = self._engine.parts.settings
+        started = events.SessionStarted(
+            checked_mode(mode or self._mode or settings.mode),
+            model or self._model,
+            valid_text(title),
+        )
+        commit = Commit(new_id("s"), None, [started])
+        await self._engine.write(partial(self._store.commit, commit))
+        return Session(self._engine, commit.session, None, None)
+
+    async def session(self, id: str | None = None) -> Session:
+        """The session with this ID, or the newest."""
+        if id is None:
+            newest = await self._store.sessions(limit=1)
+            if not newest:
+                raise NotFoundError(
+                    "This folder has no session yet.", "Start one with run or exec."
+                )
+            id = newest[0].id
+        elif await self._store.session(valid_text(id)) is None:
+            raise NotFoundError(
+                f"This folder has no session {inert_line(id)}.", "`moorage sessions` lists them."
+            )
+        return Session(self._engine, id, self._mode, self._model)
+
+    async def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        """Newest first."""
+        return await self._store.sessions(limit)
+
+    async def turns(self, session: str | None = None, limit: int | None = None) -> list[TurnInfo]:
+        """Newest first."""
+        return await self._store.turns(session, limit=limit)
+
+    async def turn(self, id: str) -> TurnInfo:
+        if turn := await self._store.turn(valid_text(id)):
+            return turn
+        raise NotFoundError(
+            f"This folder has no turn {inert_line(id)}.", "`moorage log` lists them."
+        )
+
+    async def last_changed_turn(self, session: str | None = None) -> TurnInfo | None:
+        """The turn that `undo` would take back."""
+        return await self._store.last_changed_turn(session, undone=False)
+
+    async def changes(self, turn: str) -> list[Change]:
+        """What a turn's commands changed in all."""
+        return await history.turn_changes(self._store, (await self.turn(turn)).id)
+
+    async def diff(self, change: Change) -> FileDiff:
+        return await diff_of(self._store, change)
+
+    async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
+        """Content named by a change or by a result's spill."""
+        return await self._store.read_blob(digest, offset, size)
+
+    async def approvals(self, session: str | None = None) -> list[Approval]:
+        """Those that are pending, oldest first."""
+        pending = await self._store.pending_approvals()
+        return [
+            await self._approval(event) for event in pending if session in (None, event.session)
+        ]
+
+    async def approval(self, id: str | None = None, session: str | None = None) -> Approval:
+        """The pending approval with this ID, or the newest."""
+        for event in reversed(await self._store.pending_approvals()):
+            assert isinstance(event.data, events.ApprovalRequested)
+            if id in (None, event.data.id) and session in (None, event.session):
+                return await self._approval(event)
+        if id is None:
+            raise NotFoundError("Nothing is waiting for approval.")
+        raise NotFoundError(
+            f"No approval {inert_line(id)} is pending.", "It may have been decided."
+        )
+
+    async def approve(self, id: str | None = None) -> TurnInfo:
+        """Apply what is pending, unless it now conflicts, and wait until its turn next rests."""
+        return await (await self.decide(id, approved=True)).wait()
+
+    async def deny(self, id: str | None = None, reason: str = "") -> TurnInfo:
+        return await (await self.decide(id, approved=False, reason=reason)).wait()
+
+    async def decide(self, id: str | None, *, approved: bool, reason: str = "") -> Turn:
+        """`approve` or `deny`, without waiting for the rest of the turn."""
+        approval = await self.approval(id)
+        decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
+        return Turn(await turns.decide(self._engine, await self.turn(approval.turn), decision))
+
+    async def undo(self) -> Reversal:
+        """Take back the newest turn that changed something, or raise `ConflictError`."""
+        return await history.reverse_last(self._engine, None, "undo")
+
+    async def redo(self) -> Reversal:
+        return await history.reverse_last(self._engine, None, "redo")
+
+    async def recover(self) -> None:
+        """Finish what a dead process left. `moorage.open` does this, as does every write."""
+        if await self._store.needs_recovery():
+            # If the lease is taken, the work is not abandoned: its process is alive.
+            with suppress(LeaseError):
+                async with self._engine.lease.held(wait=0):
+                    pass
+
+    async def close(self) -> None:
+        await self._engine.close()
+
+    async def _approval(self, event: Event) -> Approval:
+        request = event.data
+        assert isinstance(request, events.ApprovalRequested) and event.turn is not None
+        # The changes are in the report that was committed just before the request.
+        [report] = await self._store.read_events(event.session, event.seq - 2, limit=1) or [event]
+        return Approval(
+            id=request.id,
+            kind=request.kind,
+            session=event.session,
+            turn=event.turn,
+            requested_at=event.at,
+            command=request.command,
+            concerns=request.concerns,
+            changes=report.data.changes if isinstance(report.data, events.EffectsReported) else [],
+        )
