@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from moorage.core.effects import FOLDER, Root
 from moorage.core.errors import ModelError
 from moorage.core.model import AssistantMessage, ModelRequest, ToolCall, ToolResult, UserMessage
 from moorage.models import open_model
 from moorage.models.local import adapter
 from moorage.models.local.shell_form import ShellForm
+from moorage.runtime.prompt import folder_context
 
 
 def ran(command, failed=False):
@@ -74,3 +76,14 @@ async def test_a_bad_file_gets_one_quiet_message(home, tmp_path, ask, capfd, con
     with pytest.raises(ModelError, match=expected):
         await ask(open_model(f"local:{tmp_path}/m.gguf", home=home, environ={}))
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_runtimes_listing_only_serves_to_quote_names(folder):
+    for name in ("my notes.txt", "unrelated.md"):
+        (folder / name).touch()
+    (folder / "AGENTS.md").write_text("Keep it tidy.")
+    context = folder_context((Root(FOLDER, str(folder)),), "auto")
+    request = ModelRequest("", (UserMessage("Sort my notes.txt, not 'my notes.txt'"),), (), context)
+    prompt = ShellForm(request).messages[-1]["content"]
+    assert prompt.endswith("Keep it tidy.\n\nTask: Sort \"my notes.txt\", not 'my notes.txt'")
+    assert "unrelated.md" not in prompt

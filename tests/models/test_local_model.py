@@ -9,8 +9,9 @@ from contextlib import aclosing
 
 import httpx2
 import pytest
+import xllamacpp
 
-from moorage.core.errors import ContextTooLongError
+from moorage.core.errors import ContextTooLongError, ModelError
 from moorage.core.model import (
     AssistantMessage,
     Finish,
@@ -127,3 +128,24 @@ asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-c", program, weights, home], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_hosted_adapters_against_llama_cpps_own_server(weights, connect, ask, key, provider):
+    parameters = xllamacpp.CommonParams()
+    parameters.model.path = str(weights)
+    parameters.hostnames, parameters.port, parameters.api_keys = ["127.0.0.1"], 0, [key]
+    parameters.n_ctx, parameters.verbosity, parameters.cpuparams.n_threads = 512, -1, 1
+    peer = xllamacpp.Server(parameters)
+    address = {f"{provider.upper()}_BASE_URL": f"{peer.listening_address}/v1"}
+    model = connect(provider, **address)
+
+    malformed = AssistantMessage("", (ToolCall("a:0", "bash", '{"command": "l'),))
+    history = (UserMessage("Hi"), malformed, ToolResult("a:0", "Not JSON", True), QUESTION)
+    *_, usage, finish = await ask(model, *history, limit=8)
+    assert usage.input_tokens > 20 > usage.output_tokens > 0
+    assert isinstance(finish, Finish)
+    with pytest.raises(ContextTooLongError):
+        await ask(model, UserMessage("word " * 1000))
+    with pytest.raises(ModelError, match="rejected the API key"):
+        await ask(connect(provider, **address, **{f"{provider.upper()}_API_KEY": "wrong"}))

@@ -204,4 +204,6 @@ def _failure(report: str) -> ModelError:
             "The conversation is too long for the embedded model.",
             "Start a new session, or choose a larger model with --model.",
         )
-    return ModelError(f"The embedded model failed: {inert_line(report)[:300].rstrip('.')}.", "Try again.")
+    return ModelError(
+        f"The embedded model failed: {inert_line(report)[:300].rstrip('.')}.", "Try again."
+    )

@@ -5,9 +5,8 @@ from typing import NamedTuple
 INSTRUCTIONS = (
     "You do tasks in the user's folder by running bash commands there. "
     "Reply with one short bash command that does the whole task, using relative paths. "
-    "Select files of one kind with a wildcard, and leave all other files alone. "
-    "You will see the result. "
-    "If the command failed, try a corrected one. "
+    "Before you move or copy files into a folder, make it with mkdir -p. "
+    "You will see the result. If the command failed, try a corrected one. "
     'Once it has worked, reply with "Answer:" and one sentence.'
 )
 
@@ -20,18 +19,7 @@ class Example(NamedTuple):
 
 EXAMPLES = (
     Example(
-        "Put the .pdf files away under a directory called paid",
-        (
-            (
-                "mkdir -p paid && mv *.pdf paid/",
-                "exit code 0\nApplied: created paid/, renamed bill.pdf -> paid/bill.pdf, "
-                "renamed rent.pdf -> paid/rent.pdf",
-            ),
-        ),
-        "I moved the two PDFs into paid.",
-    ),
-    Example(
-        "How big is road trip.m3u?",
+        'How big is "road trip.m3u"?',
         (('du -h "road trip.m3u"', "exit code 0\n12K\troad trip.m3u"),),
         "It takes 12K.",
     ),
@@ -41,8 +29,27 @@ EXAMPLES = (
         "I corrected the typo in letter.tex.",
     ),
     Example(
-        "Record how v1.yaml and v2.yaml compare side by side in review.out",
-        (("paste v1.yaml v2.yaml > review.out", "exit code 0\nApplied: created review.out"),),
-        "I wrote them side by side in review.out.",
+        "Show v1.yaml and v2.yaml side by side in review/both.out",
+        (
+            (
+                "paste v1.yaml v2.yaml > review/both.out",
+                "exit code 1\nstderr:\nbash: review/both.out: No such file or directory",
+            ),
+            (
+                "mkdir -p review && paste v1.yaml v2.yaml > review/both.out",
+                "exit code 0\nApplied: created review/, created review/both.out",
+            ),
+        ),
+        "I wrote them side by side in review/both.out.",
+    ),
+    Example(
+        "Put my invoices (the PDFs) into a folder called paid",
+        (
+            (
+                "mkdir -p paid && mv *.pdf paid/",
+                "exit code 0\nApplied: created paid/, renamed rent.pdf -> paid/rent.pdf",
+            ),
+        ),
+        "I moved rent.pdf into paid.",
     ),
 )

@@ -4,9 +4,11 @@ A small model has seen far more shell in Markdown fences than inside JSON string
 misplaces the escapes.
 """
 
+import re
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from moorage.core.model import (
     AssistantMessage,
@@ -24,6 +26,7 @@ from moorage.models.local.shell_examples import EXAMPLES, INSTRUCTIONS
 _OPEN, _CLOSE = "```bash\n", "\n```"
 _ANSWER = "Answer: "
 _CONTEXT_LIMIT = 3000
+_PLACE_LINES = re.compile(r"\AThe folder: .*\nIt holds: (.*)")
 _RULES = r"""
 command ::= "```bash\n" [^`\n] line ("\n" line)* "\n```"
 line ::= ([^`\n] | "`" [^`\n])*
@@ -37,9 +40,14 @@ class ShellForm:
         self._already_run = _commands_to_avoid(request)
         self._reply = ""
         self.opening = _opening()
-        turns = transcript(request, _spoken)
-        context = chat_message("user", shortened(request.context.strip(), _CONTEXT_LIMIT))
-        turns[0]["content"] = f"{context['content']}\n\nTask: {turns[0]['content']}".lstrip()
+        names, guidance = _split_context(request.context)
+        messages = tuple(
+            UserMessage(_task(message.text, names)) if isinstance(message, UserMessage) else message
+            for message in request.messages
+        )
+        if guidance:
+            messages = (UserMessage(shortened(guidance, _CONTEXT_LIMIT)), *messages)
+        turns = transcript(replace(request, messages=messages), _spoken)
         self.messages = [*self.opening, *turns]
         root = "answer" if must_answer else "command | answer"
         self.constraint: Json = {"grammar": f"root ::= {root}{_RULES}"}
@@ -67,10 +75,29 @@ class ShellForm:
         return self._reply[len(_OPEN) : -len(_CLOSE)].strip()
 
 
+def _split_context(context: str) -> tuple[list[str], str]:
+    """The names in the folder's listing, and the rest of the context.
+
+    Shown the listing, a small model copies names from it where a wildcard is meant, and takes
+    wrong ones along. It can still run `ls`.
+    """
+    place = _PLACE_LINES.match(context)
+    if place is None:
+        return [], context.strip()
+    return [name.rstrip("/") for name in place[1].split(", ")], context[place.end() :].strip()
+
+
+def _task(text: str, names: list[str]) -> str:
+    """Quote the names that have spaces, which a small model otherwise reads as several words."""
+    for name in sorted((name for name in names if " " in name), key=len, reverse=True):
+        text = re.sub(rf"(?<!\S){re.escape(name)}(?![\w'\"])", r'"\g<0>"', text)
+    return f"Task: {text}"
+
+
 def _opening() -> list[Json]:
     messages = [chat_message("system", INSTRUCTIONS)]
     for example in EXAMPLES:
-        messages.append(chat_message("user", f"Task: {example.task}"))
+        messages.append(chat_message("user", _task(example.task, [])))
         for command, result in example.steps:
             messages.append(chat_message("assistant", _OPEN + command + _CLOSE))
             messages.append(chat_message("user", f"Result:\n{result}"))
