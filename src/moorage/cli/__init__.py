@@ -1,1 +1,5 @@
 """The command line."""
+
+from moorage.cli.main import main
+
+__all__ = ["main"]

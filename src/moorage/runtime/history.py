@@ -64,7 +64,7 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
 
 
 async def _plan(store: WorkspaceStore, turn: TurnInfo, direction: Direction) -> Commit:
-    """The commit that reverses the turn's newest effect. Raises if it would harm the user's work."""
+    """The commit that reverses the turn's newest effect, unless that would harm later work."""
     journal = await store.journal(turn=turn.id)
     entries = journal if journal[-1].kind == "command" else journal[-1:]
     steps = [step.reversed() for step in net_steps(entries)]

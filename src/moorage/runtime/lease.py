@@ -1,4 +1,4 @@
-"""Sharing the workspace's lease among this process's turns, and holding it no longer than they run."""
+"""Sharing the workspace's lease among this process's turns, for no longer than they run."""
 
 import asyncio
 import time

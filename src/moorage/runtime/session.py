@@ -17,7 +17,7 @@ from moorage.runtime import history, turns
 from moorage.runtime.engine import Engine
 from moorage.runtime.execution import Command
 from moorage.runtime.history import Reversal
-from moorage.runtime.turn import PAGE, Run, Turn
+from moorage.runtime.turn import PAGE, Turn
 
 
 def checked_mode(mode: Mode) -> Mode:
@@ -64,26 +64,22 @@ class Session:
         self, command: str, *, timeout: float | None = None, on_output: OutputSink | None = None
     ) -> BashResult:
         """Run one command as a turn of its own. `on_output` gets its raw output as it comes."""
-        run = await self._start_exec(command, timeout, on_output)
+        turn = await self.start_bash(command, timeout=timeout, on_output=on_output)
         try:
-            await run.done.wait()
+            return await turn.result()
         except asyncio.CancelledError:
-            run.switch.throw("cancelled")
-            await run.done.wait()
+            turn.cancel()
+            await turn.wait()
             raise
-        if run.error:
-            raise run.error
-        execution = run.recorder.ledger.execution
-        assert execution is not None
-        if execution.finished is None:
-            return BashResult(
-                execution.started.execution, None, "", "", "cancelled", "discarded", []
-            )
-        return execution.result()
 
-    async def start_bash(self, command: str, *, timeout: float | None = None) -> Turn:
+    async def start_bash(
+        self, command: str, *, timeout: float | None = None, on_output: OutputSink | None = None
+    ) -> Turn:
         """`bash`, without waiting for the result."""
-        return Turn(await self._start_exec(command, timeout, None))
+        seconds = self._engine.limits.timeout if timeout is None else timeout
+        request = Command(command, seconds, on_output=on_output)
+        mode = self._mode or (await self.info()).mode
+        return Turn(await turns.start_exec(self._engine, self.id, mode, request))
 
     async def run(self, task: str) -> AsyncIterator[Event]:
         """One agent turn, as its events, until it ends or waits for approval.
@@ -107,7 +103,7 @@ class Session:
         return Turn(await turns.start_agent(self._engine, self.id, mode, model, task))
 
     async def steer(self, message: str) -> str | None:
-        """Add a message to the open agent turn and return that turn's ID; `None` if there is none."""
+        """Add a message to the open agent turn, if there is one, and return that turn's ID."""
         _check_message(message)
         return await turns.queue_message(self._engine, self.id, message)
 
@@ -144,14 +140,6 @@ class Session:
                 await store.wait_for_events(self.id, after)
             else:
                 return
-
-    async def _start_exec(
-        self, text: str, timeout: float | None, on_output: OutputSink | None
-    ) -> Run:
-        seconds = self._engine.limits.timeout if timeout is None else timeout
-        command = Command(text, seconds, on_output=on_output)
-        mode = self._mode or (await self.info()).mode
-        return await turns.start_exec(self._engine, self.id, mode, command)
 
 
 def _check_message(text: str) -> None:

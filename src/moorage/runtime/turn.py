@@ -5,9 +5,11 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from moorage.core import events
-from moorage.core.errors import StoreError
+from moorage.core.errors import StateError, StoreError
 from moorage.core.events import Event
 from moorage.core.records import TurnInfo
+from moorage.core.results import BashResult
+from moorage.runtime.ledger import read_ledger
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.stopping import StopSwitch
 
@@ -72,6 +74,19 @@ class Turn:
         if info is None or (info.state == "running" and self._run.error):
             raise self._run.failure
         return info
+
+    async def result(self) -> BashResult:
+        """Wait for a turn that is a single command, and return its result."""
+        await self._run.done.wait()
+        if self._run.error:
+            raise self._run.error
+        execution = self._run.recorder.ledger.execution
+        if execution is None or execution.started.call:
+            raise StateError(f"Turn {self.id} is an agent's turn, not a single command.")
+        if execution.finished is None:  # It was stopped while it waited for another command.
+            store, info = self._run.recorder.store, await self.wait()
+            execution = (await read_ledger(store, info)).execution or execution
+        return execution.result()
 
     def cancel(self) -> None:
         """Stop at the next safe point. A running command is ended and its changes are dropped."""

@@ -1,0 +1,80 @@
+"""Showing changes in a terminal."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from moorage.cli.terminal import Terminal
+from moorage.core.effects import Change, path_label
+from moorage.core.text import counted, inert_line
+from moorage.runtime.diffs import FileDiff
+from moorage.runtime.tool_results import is_housekeeping
+from moorage.runtime.workspace import Workspace
+
+_COLOURS = {"created": "green", "modified": "yellow", "deleted": "red", "renamed": "cyan"}
+_LINE_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_BRIEF_FILES = 25
+_BRIEF_LINES = 40
+_BRIEF_LINES_IN_ALL = 200
+_BRIEF_WIDTH = 400
+
+
+def tally(changes: list[Change]) -> str:
+    counts = Counter(change.kind for change in changes)
+    return ", ".join(f"{counts[kind]:,} {kind}" for kind in _COLOURS if counts[kind])
+
+
+def name_of(change: Change) -> str:
+    entry = change.after or change.before
+    name = inert_line(change.label) + ("/" if entry and entry.type == "directory" else "")
+    if change.old_path is None:
+        return name
+    return f"{inert_line(path_label(change.root, change.old_path))} → {name}"
+
+
+async def show_brief(
+    terminal: Terminal, workspace: Workspace, changes: list[Change], first: Collection[str] = ()
+) -> None:
+    """As much of a diff as is pleasant to read. The paths in `first` lead, whatever they are."""
+    leading = [change for change in changes if change.label in first]
+    rest = [c for c in changes if c.label not in first and not is_housekeeping(c)]
+    shown = (leading + rest)[:_BRIEF_FILES]
+    budget = _BRIEF_LINES_IN_ALL
+    for change in shown:
+        diff = await workspace.diff(change)
+        _show_heading(terminal, diff, indent="  ")
+        lines = _lines(diff)
+        count = min(len(lines), _BRIEF_LINES, budget)
+        budget -= count
+        for line in lines[:count]:
+            cut = line if len(line) <= _BRIEF_WIDTH else line[:_BRIEF_WIDTH] + "… (cut)"
+            terminal.line(f"    {cut}", fg=_LINE_COLOURS.get(line[:1]))
+        if len(lines) > count:
+            terminal.line(f"    … {counted(len(lines) - count, 'more line')}", dim=True)
+    if left_out := len(changes) - len(shown):
+        only_housekeeping = len(shown) == len(leading) + len(rest)
+        where = " to git's files or caches" if only_housekeeping else ""
+        terminal.line(f"  … {counted(left_out, 'change')}{where} not shown", dim=True)
+
+
+async def show_whole(terminal: Terminal, workspace: Workspace, changes: list[Change]) -> None:
+    """A unified diff. The heading above each file is ignored by `patch`."""
+    for change in changes:
+        diff = await workspace.diff(change)
+        _show_heading(terminal, diff, indent="")
+        if diff.hunks:
+            terminal.write(diff.header, bold=True)
+        for line in _lines(diff):
+            terminal.line(line, fg=_LINE_COLOURS.get(line[:1]))
+
+
+def _lines(diff: FileDiff) -> list[str]:
+    return [line.removesuffix("\r") for line in diff.hunks.split("\n")[:-1]]
+
+
+def _show_heading(terminal: Terminal, diff: FileDiff, indent: str) -> None:
+    change = diff.change
+    terminal.end_line()
+    terminal.write(f"{indent}{change.kind:<9}", fg=_COLOURS[change.kind])
+    terminal.write(name_of(change), bold=True)
+    terminal.write(f"  ({diff.remark})" if diff.remark else "", dim=True)
+    terminal.end_line()

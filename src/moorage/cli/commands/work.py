@@ -1,0 +1,105 @@
+"""`run` and `exec`."""
+
+import codecs
+import sys
+from collections.abc import Callable
+
+import click
+
+from moorage.cli.attending import Attendant
+from moorage.cli.options import Options, shared_options
+from moorage.cli.running import asynchronous
+from moorage.cli.status import Status
+from moorage.cli.terminal import print_json
+from moorage.core.results import BashResult
+from moorage.core.sandbox import Stream
+from moorage.runtime.output import plain_text
+
+
+@click.command("run")
+@click.argument("task", nargs=-1, required=True)
+@shared_options()
+@asynchronous
+async def run_command(options: Options, task: tuple[str, ...]) -> int:
+    """Give the agent a TASK, and show what it does. With -, read it from standard input.
+
+    Exits 0 when done, 1 on failure, 75 when a change waits for approval and there is no terminal
+    to ask on, and 130 when cancelled.
+    """
+    text = _read(task)
+    async with options.workspace() as workspace:
+        session = await options.chosen_or_new_session(workspace)
+        _, status = await Attendant(options, workspace).attend(await session.start(text))
+        return status
+
+
+@click.command("exec")
+@click.argument("command", nargs=-1, required=True)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="S",
+    help="Stop the command after this many seconds (default: 120).",
+)
+@shared_options("mode", "sandbox", "newest", "session")
+@asynchronous
+async def exec_command(options: Options, command: tuple[str, ...], timeout: float | None) -> int:
+    """Run one bash COMMAND as a transaction. With -, read it from standard input.
+
+    The command's output passes through, and its changes are shown on standard error. Exits with
+    the command's status, or 75 while its changes wait for approval, 124 after a timeout, and 125
+    if Moorage failed or the changes conflict.
+    """
+    text = _read(command)
+    async with options.workspace() as workspace:
+        session = await options.chosen_or_new_session(workspace)
+        relay = _Relay()
+        on_output = None if options.as_json else relay.write
+        first = await session.start_bash(text, timeout=timeout, on_output=on_output)
+        relay.on_closed = first.cancel
+        last, _ = await Attendant(options, workspace, effects_only=True).attend(first)
+        result = await last.result()
+    if options.as_json:
+        print_json(result)
+    was_denied = last is not first and result.outcome == "discarded"
+    return Status.FAILED if was_denied else _exit_status(result)
+
+
+def _read(words: tuple[str, ...]) -> str:
+    if words == ("-",):
+        return sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    return " ".join(words)
+
+
+def _exit_status(result: BashResult) -> int:
+    if result.status == "timed_out":
+        return Status.TIMED_OUT
+    if result.status == "cancelled":
+        return Status.CANCELLED
+    if result.outcome == "pending":
+        return Status.WAITING
+    if result.outcome == "conflict" or result.exit_code is None:
+        return Status.EXEC_FAILED
+    return result.exit_code
+
+
+class _Relay:
+    """Passes output on: byte for byte to a pipe or a file, and as plain text to a terminal."""
+
+    def __init__(self) -> None:
+        self.on_closed: Callable[[], None] = lambda: None
+        self._targets = {"stdout": sys.stdout, "stderr": sys.stderr}
+        self._decoders = {
+            name: codecs.getincrementaldecoder("utf-8")(errors="replace")
+            for name, target in self._targets.items()
+            if target.isatty()
+        }
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        if stream in self._decoders:
+            data = plain_text(self._decoders[stream].decode(data)).encode()
+        try:
+            with open(self._targets[stream].fileno(), "wb", closefd=False) as target:
+                target.write(data)
+        except OSError:
+            self.on_closed()

@@ -1,0 +1,116 @@
+"""Showing a session's events to a person as they happen."""
+
+from moorage.cli.changes import show_brief, tally
+from moorage.cli.terminal import Terminal
+from moorage.core import events
+from moorage.core.events import Event
+from moorage.core.model import Usage
+from moorage.core.text import counted, listed
+from moorage.runtime.workspace import Approval, Workspace
+
+_OUTPUT_LINES = 15
+_OUTPUT_WIDTH = 300
+_STATUS_WORDS = {
+    "timed_out": "The command ran out of time.",
+    "killed": "The command was killed.",
+    "cancelled": "The command was cancelled.",
+    "interrupted": "The command was interrupted.",
+}
+
+
+class Display:
+    """With `effects_only`, commands and their output are left to the caller."""
+
+    def __init__(
+        self, terminal: Terminal, problems: Terminal, workspace: Workspace, *, effects_only: bool
+    ) -> None:
+        self.terminal = terminal
+        self._problems = problems
+        self._workspace = workspace
+        self._effects_only = effects_only
+        self._usage = Usage()
+        self._output_lines = 0
+        self._column = 0
+        self._channel = ""
+        self._is_decided = False
+
+    async def show(self, event: Event) -> None:
+        terminal = self.terminal
+        match data := event.data:
+            case events.TextDelta():
+                if data.channel != self._channel:
+                    terminal.end_line()
+                self._channel = data.channel
+                terminal.write(data.text, **({"dim": True} if data.channel == "reasoning" else {}))
+            case events.TextCompleted():
+                terminal.end_line()
+            case events.CommandStarted() if not self._effects_only:
+                self._output_lines = self._column = 0
+                terminal.line("$ " + data.command.strip().replace("\n", "\n  "), bold=True)
+            case events.OutputDelta() if not self._effects_only:
+                self._show_output(data.text)
+            case events.CommandFinished():
+                self._show_ending(data)
+            case events.ApprovalDecided():
+                self._is_decided = True
+            case events.EffectsReported() if data.outcome != "pending":
+                await self._show_effects(data)
+            case events.CallAnswered() if data.content.startswith("Nothing was run."):
+                terminal.line(data.content, fg="yellow")
+            case events.UsageReported():
+                self._usage = data.total
+            case events.CompactionApplied():
+                terminal.line("Shortened the conversation to fit the model.", dim=True)
+            case events.ErrorReported():
+                terminal.end_line()
+                self._problems.line(data.message, fg="yellow")
+            case events.TurnFailed() if not self._effects_only:
+                terminal.end_line()
+                self._problems.write("Error: ", fg="red", bold=True)
+                self._problems.write(data.message + "\n")
+            case events.TurnCancelled() if not self._effects_only:
+                terminal.line("Cancelled.", fg="yellow")
+            case events.TurnCompleted() if self._usage != Usage():
+                tokens = (
+                    f"{self._usage.input_tokens:,} tokens in, {self._usage.output_tokens:,} out"
+                )
+                self._problems.line(tokens, dim=True)
+
+    async def show_approval(self, approval: Approval) -> None:
+        concerned = {path for concern in approval.concerns for path in concern.paths}
+        await show_brief(self.terminal, self._workspace, approval.changes, concerned)
+        for concern in approval.concerns:
+            paths = f": {listed(list(concern.paths))}" if concern.paths else "."
+            self.terminal.line(f"! {concern.description}{paths}", fg="yellow", bold=True)
+
+    def _show_output(self, text: str) -> None:
+        *whole, rest = text.replace("\r\n", "\n").split("\n")
+        for piece in (*(line + "\n" for line in whole), rest):
+            if piece and self._output_lines < _OUTPUT_LINES:
+                shown = piece.rstrip("\n")[: max(_OUTPUT_WIDTH - self._column, 0)]
+                self.terminal.write(("" if self._column else "  │ ") + shown, dim=True)
+                self._column += len(piece)
+            if piece.endswith("\n"):
+                self.terminal.end_line()
+                self._output_lines, self._column = self._output_lines + 1, 0
+
+    def _show_ending(self, finished: events.CommandFinished) -> None:
+        self._is_decided = False
+        if not self._effects_only:
+            if (hidden := self._output_lines - _OUTPUT_LINES) > 0:
+                self.terminal.line(f"  … {counted(hidden, 'more line')}", dim=True)
+            if finished.status == "exited" and finished.exit_code:
+                self.terminal.line(f"  exit code {finished.exit_code}", fg="red")
+        for note in filter(None, (_STATUS_WORDS.get(finished.status), *finished.notes)):
+            self.terminal.line(f"  {note}", fg="yellow")
+
+    async def _show_effects(self, effects: events.EffectsReported) -> None:
+        if not self._is_decided:
+            await show_brief(self.terminal, self._workspace, effects.changes)
+        if effects.outcome == "applied":
+            self.terminal.line(f"✓ Applied: {tally(effects.changes)}", fg="green")
+        elif effects.outcome == "conflict":
+            paths = listed(list(effects.conflicts))
+            self.terminal.line(f"✗ Nothing was applied: {paths} changed meanwhile.", fg="red")
+        else:
+            self.terminal.line(f"✗ Discarded: {tally(effects.changes)}", fg="yellow")

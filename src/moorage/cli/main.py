@@ -1,0 +1,73 @@
+"""The `moorage` command. It knows each subcommand's summary, so `--help` loads none of them."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from moorage.cli.status import Status
+from moorage.core.errors import MoorageError, UsageError
+from moorage.core.text import inert
+from moorage.core.version import VERSION
+
+# Each command's module in cli/commands, where it is `NAME_command`, and its summary.
+COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
+    "Work": {
+        "run": ("work", "Give the agent a task."),
+        "exec": ("work", "Run one command as a transaction, with no model."),
+        "approve": ("approvals", "Apply what is waiting for approval."),
+        "deny": ("approvals", "Drop what is waiting for approval."),
+    },
+    "History": {
+        "log": ("history", "List turns and what they changed."),
+        "diff": ("history", "Show pending changes, or those of a turn."),
+        "undo": ("history", "Take back the newest turn that changed something."),
+        "redo": ("history", "Put back what was undone last."),
+        "sessions": ("sessions", "List this folder's sessions."),
+        "events": ("sessions", "Show the events of a session."),
+    },
+}
+_MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
+
+
+class _Moorage(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"moorage.cli.commands.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for section, group in COMMANDS.items():
+            with formatter.section(section):
+                formatter.write_dl([(name.ljust(width), text) for name, (_, text) in group.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where a failure becomes a message and an exit status."""
+        try:
+            return super().invoke(ctx)
+        except MoorageError as error:
+            click.echo(
+                f"{click.style('Error:', fg='red', bold=True)} {inert(str(error))}", err=True
+            )
+            if isinstance(error, UsageError):
+                ctx.exit(Status.USAGE)
+            ctx.exit(Status.EXEC_FAILED if ctx.invoked_subcommand == "exec" else Status.FAILED)
+        except KeyboardInterrupt:
+            ctx.exit(Status.CANCELLED)
+
+
+@click.group(cls=_Moorage, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="moorage")
+def main() -> None:
+    """Run an AI agent so that every shell command is a transaction: sandboxed, seen as a diff,
+    approved by its effects, undoable and crash-safe.
+
+    \b
+    Try: moorage run -C ~/notes "Move the .log files into a folder named logs"
+    """

@@ -1,0 +1,95 @@
+"""The options that commands share, so that they read the same everywhere."""
+
+import functools
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+from msgspec import Struct
+
+from moorage.app.opening import open_workspace
+from moorage.cli.progress import ProgressDisplay
+from moorage.core.results import Mode
+from moorage.runtime.session import Session
+from moorage.runtime.workspace import Workspace
+
+_OPTIONS = {
+    "folder": click.option(
+        "-C",
+        "folder",
+        type=click.Path(path_type=Path, readable=False),
+        default=".",
+        metavar="DIR",
+        help="The folder to work in (default: the current one).",
+    ),
+    "as_json": click.option(
+        "--json", "as_json", is_flag=True, help="Write only JSON to standard output."
+    ),
+    "mode": click.option(
+        "--mode",
+        type=click.Choice(get_args(Mode), case_sensitive=False),
+        help="Which changes need approval (default: auto).",
+    ),
+    "model": click.option(
+        "--model",
+        metavar="MODEL",
+        help="openai:NAME, anthropic:NAME, ollama:NAME, local or local:REPO_OR_FILE.",
+    ),
+    "sandbox": click.option("--sandbox", metavar="NAME", help="The sandbox provider."),
+    "newest": click.option("--continue", "newest", is_flag=True, help="Use the newest session."),
+    "session": click.option("--session", metavar="ID", help="Use this session."),
+}
+_ALWAYS = ("folder", "as_json")
+
+
+class Options(Struct, frozen=True):
+    folder: Path = Path()
+    as_json: bool = False
+    mode: Mode | None = None
+    model: str | None = None
+    sandbox: str | None = None
+    newest: bool = False
+    session: str | None = None
+
+    @asynccontextmanager
+    async def workspace(self) -> AsyncIterator[Workspace]:
+        if self.newest and self.session:
+            raise click.UsageError("Give either --continue or --session, not both.")
+        with ProgressDisplay() as progress:
+            async with open_workspace(
+                self.folder,
+                mode=self.mode,
+                model=self.model,
+                sandbox=self.sandbox,
+                on_progress=progress.show,
+            ) as workspace:
+                yield workspace
+
+    async def chosen_session(self, workspace: Workspace) -> Session | None:
+        return await workspace.session(self.session) if self.newest or self.session else None
+
+    async def chosen_or_new_session(self, workspace: Workspace) -> Session:
+        return await self.chosen_session(workspace) or await workspace.new_session()
+
+
+def shared_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add `-C`, `--json` and the named options, and pass them as one first argument, `Options`.
+
+    With no names, add them all. The rest are still accepted, unlisted, so that a script can give
+    every command the same flags.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def callback(**given: Any) -> Any:
+            return function(Options(**{name: given.pop(name) for name in _OPTIONS}), **given)
+
+        for name, option in reversed(_OPTIONS.items()):
+            option(callback)
+            added: click.Option = vars(callback)["__click_params__"][-1]
+            added.hidden = bool(names) and name not in (*_ALWAYS, *names)
+        return callback
+
+    return decorate
