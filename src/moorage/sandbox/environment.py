@@ -1,11 +1,10 @@
 """The few facts about the user that a command is told."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from moorage.sandbox.toolchains import search_path
+from moorage.sandbox.toolchains import search_path, trusted_program
 
 _PASSED = ("PATH", "LANG", "LANGUAGE", "TZ")
 _LOCALE_PARTS = (
@@ -41,14 +40,18 @@ def for_commands(host: Mapping[str, str], home: str, user: str, shell: str) -> d
 
 def git_identity(host: Mapping[str, str], roots: Sequence[str]) -> bytes:
     """A global git configuration with the user's name and address, and nothing else of theirs."""
-    # This git runs on the host, so it must not be one that a command could have written.
-    git = shutil.which("git", path=os.pathsep.join(search_path(host, roots)))
+    git = trusted_program("git", host, roots)
     if git is None:
         return b""
     query = [git, "config", "--null", "--show-scope", "--get-regexp", r"^user\.(name|email)$"]
     try:
         answer = subprocess.run(
-            query, cwd=roots[0], env=host, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
+            query,
+            cwd=roots[0],  # A configuration may name one identity for each directory.
+            env={**host, "PATH": os.pathsep.join(search_path(host, roots))},
+            input=b"",
+            capture_output=True,
+            timeout=5,
         )
     except (OSError, subprocess.TimeoutExpired):
         return b""

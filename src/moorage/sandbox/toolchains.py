@@ -101,7 +101,7 @@ def discover(host: Mapping[str, str], roots: Sequence[str], hidden: Sequence[str
     paths = finder.outermost()
     credentials = {
         os.path.realpath(match)
-        for path in finder.found
+        for path in finder.found.union(map(os.path.dirname, directories))
         for name in _CREDENTIALS
         for match in _matches(path, name)
         if os.path.isfile(match)
@@ -116,6 +116,15 @@ def homes(host: Mapping[str, str]) -> list[str]:
     real = {os.path.realpath(home) for home in found if os.path.isabs(home)}
     # Service accounts are given the likes of / or /usr/sbin, which are nobody's home.
     return sorted(real.difference(["/", "/usr/bin", "/usr/sbin", *SYSTEM]))
+
+
+def trusted_program(name: str, host: Mapping[str, str], roots: Sequence[str]) -> str | None:
+    """Find a program that is safe to run on the host, because no command could have written it."""
+    for directory in search_path(host, roots):
+        path = f"{directory}/{name}"
+        if os.path.isfile(path) and os.access(path, os.X_OK) and not _touches(path, roots):
+            return path
+    return None
 
 
 def search_path(host: Mapping[str, str], roots: Sequence[str]) -> list[str]:
@@ -153,9 +162,9 @@ class _Finder:
         if directory in self._seen:
             return
         self._seen.add(directory)
-        if self._is_system(os.path.realpath(directory)):
-            if not self._is_system(directory):
-                self.add(directory)
+        # The system's own programs are many, and link nowhere else.
+        if self._is_system(os.path.realpath(directory)) and directory != "/usr/local/bin":
+            self.add(directory)
         elif self._add_installation(directory) or self.add(directory):
             with contextlib.suppress(OSError), os.scandir(directory) as entries:
                 for link in [entry.path for entry in entries if entry.is_symlink()]:

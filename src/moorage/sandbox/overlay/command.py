@@ -74,7 +74,7 @@ class OverlaySandbox:
         if self._began_ns is None:
             return SyncReport()
         collector = Collector(blobs, self._link.open, self._began_ns)
-        slots = f"{self._warm.claim.path}/layers/slots"
+        slots = f"{self._warm.claim.path}/{wire.SLOTS}"
         uppers = {
             root: f"{slots}/{wire.upper_path(self._slot, index)}"
             for index, root in enumerate(self._roots)
@@ -95,7 +95,7 @@ class OverlaySandbox:
         self._released = True
         self._warm.in_use = False
         if self._warm.slot != self._slot and not self._warm.closed:
-            self._link.send((wire.DISCARD, self._slot))
+            self._link.discard(self._slot)
 
     def _ask_to_stop(self) -> None:
         self._link.send((wire.STOP,))

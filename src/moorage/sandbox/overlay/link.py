@@ -23,7 +23,8 @@ class Link:
     def __init__(self, lock: int) -> None:
         self._channel, their_channel = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lifeline, their_lifeline = socket.socketpair()
-        self._channel.setblocking(True)
+        for end in (self._channel, their_channel, self._lifeline, their_lifeline):
+            end.setblocking(True)  # Whatever `socket.setdefaulttimeout` was told.
         here = os.path.dirname(os.path.abspath(__file__))
         with their_channel, their_lifeline:
             self._process = subprocess.Popen(
@@ -38,6 +39,7 @@ class Link:
             )
         self._news = select.poll()
         self._news.register(self._channel, select.POLLIN)
+        self._discards = bytearray()
         self._stopped = False
         self.is_awaited = False
 
@@ -70,6 +72,13 @@ class Link:
         if code:
             raise OSError(code, os.strerror(code))
         return fds[0]
+
+    def discard(self, slot: int) -> None:
+        """Have a slot removed soon. A request that finds the keeper busy goes with the next one."""
+        self._discards += slot.to_bytes(8, "little")
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            sent = self._lifeline.send(self._discards, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+            del self._discards[:sent]
 
     def stop(self) -> None:
         """Block until no process of the sandbox remains."""

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import shutil
 
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import SandboxSpec
@@ -22,7 +21,7 @@ def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
     hidden = [os.path.realpath(path) for path in (*spec.hidden, spec.scratch)]
     found = toolchains.discover(os.environ, roots, hidden)
     user = _user(roots[0])
-    shell = _shell()
+    shell = _shell(roots)
     variables = environment.for_commands(os.environ, HOME, _account_name(user[0]), shell)
     variables |= found.variables | {"PWD": roots[0]}
     shown = [*found.paths, *spec.readable]
@@ -43,11 +42,12 @@ def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
 def check_roots(spec: SandboxSpec) -> None:
     scratch = os.path.realpath(spec.scratch)
     for root in (os.path.realpath(root.path) for root in spec.roots):
-        if is_within(scratch, root):
-            raise SandboxError(
-                f"The sandbox's own files ({scratch}) would lie inside {root}.",
-                "Open a narrower folder, or set MOORAGE_HOME to a place outside it.",
-            )
+        for own in (scratch, HOME, "/run", "/dev", "/proc"):
+            if is_within(own, root):
+                raise SandboxError(
+                    f"The sandbox's own files ({own}) would lie inside {root}.",
+                    "Open a narrower folder, and keep MOORAGE_HOME outside it.",
+                )
 
 
 def _mounts(shown: list[str], hidden: list[str], roots: list[str]) -> list[_Mount]:
@@ -84,11 +84,10 @@ def _account_name(uid: int) -> str:
         return "sandbox"
 
 
-def _shell() -> str:
+def _shell(roots: list[str]) -> str:
     """The system's own bash: one from the folder could be replaced by a command."""
-    for candidate in ("/bin/bash", "/usr/bin/bash", shutil.which("bash")):
-        if candidate and os.access(candidate, os.X_OK):
-            real = os.path.realpath(candidate)
-            if within_any(real, toolchains.SYSTEM):
-                return real
+    if os.access("/bin/bash", os.X_OK):
+        return "/bin/bash"
+    if found := toolchains.trusted_program("bash", os.environ, roots):
+        return found
     raise SandboxError("There is no bash on this machine.", "Install it with the system's tools.")

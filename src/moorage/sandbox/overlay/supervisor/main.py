@@ -1,19 +1,23 @@
-"""The supervisor's start. Standard input is its socket; the arguments are its owner and lock."""
+"""The supervisor's start.
+
+Standard input is the supervisor's socket, and standard output the keeper's. The arguments are the
+owner's process id and a descriptor of the directory that it has claimed.
+"""
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow.
 import _socket
 import os
-import select
 import sys
 
-from . import confine, linux, renames, seccomp, view, wire
+from . import confine, keeper, linux, renames, seccomp, view, wire
 from .server import Server
 
 
 def main() -> None:
     channel = _socket.socket(fileno=os.dup(0))
     # The lock on our directory is held for as long as we live, but is not for commands.
-    os.set_inheritable(int(sys.argv[2]), False)
+    directory = int(sys.argv[2])
+    os.set_inheritable(directory, False)
     # Process 1 receives no signal from its own namespace unless it has a handler.
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
@@ -22,7 +26,7 @@ def main() -> None:
         if child := confine.fork_into_namespaces():
             channel.close()
             os.close(0)
-            _keep(child, owner)
+            keeper.keep(child, owner, _socket.socket(fileno=1), directory)
         else:
             os.close(owner)
             _supervise(channel)
@@ -32,16 +36,6 @@ def main() -> None:
         subject = f" ({os.fsdecode(error.filename)})" if error.filename else ""
         wire.send(channel, (wire.FAILED, error.errno, f"{error.strerror}{subject}"))
     os._exit(0)
-
-
-def _keep(child: int, owner: int) -> None:
-    """Stay outside, and end the namespaces when the owner dies or closes our standard output."""
-    poller = select.poll()
-    for fd in (owner, os.pidfd_open(child), 1):
-        poller.register(fd, select.POLLIN)
-    poller.poll()
-    os.kill(child, _signal.SIGKILL)
-    os.waitpid(child, 0)
 
 
 def _supervise(channel: _socket.socket) -> None:

@@ -1,19 +1,13 @@
-"""The supervisor's loop: serve the owner and the command first, and tidy up in between."""
-
-from __future__ import annotations
+"""The supervisor's loop: run each command, and have the next one's overlays ready."""
 
 import _socket
 import os
 import select
 import time
 
-from . import removal, renames, wire
+from . import renames, wire
 from .layers import Layers
 from .shell import Shell
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 _LONGEST_WAIT = 3600.0
 
@@ -30,7 +24,6 @@ class Server:
         self._layers = Layers(plan, directory, lowers, 0)
         self._spare: Layers | None = None
         self._shell: Shell | None = None
-        self._chores: list[Iterator[None]] = []
 
     def serve(self, child_signals: int, rename_listener: int | None) -> None:
         """Run until the owner hangs up, which raises `EOFError`."""
@@ -40,8 +33,7 @@ class Server:
                 poller.register(fd, select.POLLIN)
         wire.send(self._channel, (wire.READY, self._layers.slot))
         while True:
-            events = poller.poll(self._patience())
-            for fd, _ in events:
+            for fd, _ in poller.poll(self._patience()):
                 if fd == rename_listener:
                     renames.assist(fd, self._layers.devices)
                 elif fd == child_signals:
@@ -54,12 +46,8 @@ class Server:
                 self._finish()
             elif self._shell and not self._spare:
                 self._spare = self._next_layers()  # While bash is starting, on another core.
-            elif self._chores and not events:
-                self._do_chore()
 
     def _patience(self) -> float | None:
-        if self._chores:
-            return 0
         if self._shell is None:
             return None
         return 1000 * min(max(self._shell.deadline - time.monotonic(), 0), _LONGEST_WAIT)
@@ -70,8 +58,6 @@ class Server:
             self._start(arguments[0], *fds)
         elif verb == wire.STOP:
             self._finish()
-        elif verb == wire.DISCARD:
-            self._chores.append(removal.removing(self._directory, str(arguments[0])))
         elif verb == wire.OPEN:
             self._open(fds[0], *arguments)
         for fd in fds:
@@ -105,9 +91,3 @@ class Server:
         else:
             wire.send(self._channel, (wire.OPENED, 0), [fd])
             os.close(fd)
-
-    def _do_chore(self) -> None:
-        try:
-            next(self._chores[0])
-        except (StopIteration, OSError):
-            del self._chores[0]  # Anything left goes with the supervisor's whole directory.

@@ -28,6 +28,8 @@ def enter(plan: wire.Plan) -> tuple[int, list[int]]:
     view.add_settings(plan)
     for kind, path, source in plan.mounts:
         view.add(kind, path, source)
+    if os.access(b"/usr/local/etc", os.R_OK | os.X_OK) and not os.path.islink(b"/usr/local/etc"):
+        view.cover_secrets(b"/usr/local/etc")
     for name, content in plan.home_files.items():
         linux.write_file(view.top + plan.environment[b"HOME"] + b"/" + name, content)
     lowers = [view.add_lower(root) for root in plan.roots]
@@ -122,7 +124,7 @@ class _View:
             else:
                 self._bind(entry.path, entry.path, _SAFE | READ_ONLY)
                 if entry.is_dir():
-                    self._cover_secrets(entry.path)
+                    self.cover_secrets(entry.path)
 
     def move_in(self) -> None:
         for path in self._scaffolds:
@@ -132,14 +134,14 @@ class _View:
         linux.unmount(b".")
         os.chdir("/")
 
-    def _cover_secrets(self, directory: bytes) -> None:
+    def cover_secrets(self, directory: bytes) -> None:
         for entry in os.scandir(directory):
             if entry.is_symlink():
                 continue
             if not _is_public(entry.stat()):
                 cover(entry.path, self.top)
             elif entry.is_dir():
-                self._cover_secrets(entry.path)
+                self.cover_secrets(entry.path)
 
     def _scaffold(self, path: bytes) -> None:
         """An empty directory to hang other mounts in, read-only once they are all there."""

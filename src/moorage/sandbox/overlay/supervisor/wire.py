@@ -4,11 +4,11 @@
     Plan, as a tuple                             READY, slot
     RUN, timeout + script, stdout, stderr        ENDED, status, code, strays, next slot
     STOP                                         (the command's ENDED comes early)
-    DISCARD, slot
     OPEN, name, flags + directory                OPENED, errno + descriptor
 
 `+` marks descriptors. In place of any reply the supervisor may say FAILED, errno, cause, and exit.
-A slot is a numbered directory with the upper layers of one command.
+A slot is a numbered directory with the upper layers of one command. The owner hands it back by
+writing its number, as eight bytes, to a second socket that leads to the keeper.
 """
 
 from __future__ import annotations
@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-RUN, STOP, DISCARD, OPEN, READY, ENDED, OPENED, FAILED = range(8)
+RUN, STOP, OPEN, READY, ENDED, OPENED, FAILED = range(7)
 
 # The kinds of mount in a plan.
 SHOW, PRIVATE, COVER, LINK = range(4)
+
+SLOTS = "layers/slots"
 
 _LARGEST_PACKET = 200_000
 _DESCRIPTOR_SPACE = _socket.CMSG_SPACE(3 * 4)
