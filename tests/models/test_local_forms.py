@@ -51,7 +51,8 @@ def test_a_repeated_command_becomes_an_answer(history, allowed):
     assert bool(list(form.conclude())) is allowed
     assert (form.second_try() is None) is allowed
     if not allowed:
-        assert form.second_try().constraint["grammar"].startswith("root ::= answer\n")
+        root = "admission" if history[-1].failed else "answer"
+        assert form.second_try().constraint["grammar"].startswith(f"root ::= {root}\n")
 
 
 def test_own_instructions_replace_those_for_a_large_model():
@@ -78,12 +79,18 @@ async def test_a_bad_file_gets_one_quiet_message(home, tmp_path, ask, capfd, con
     assert capfd.readouterr() == ("", "")
 
 
-def test_the_runtimes_listing_only_serves_to_quote_names(folder):
+def test_the_runtimes_listing_only_serves_to_escape_names(folder):
     for name in ("my notes.txt", "unrelated.md"):
         (folder / name).touch()
     (folder / "AGENTS.md").write_text("Keep it tidy.")
     context = folder_context((Root(FOLDER, str(folder)),), "auto")
     request = ModelRequest("", (UserMessage("Sort my notes.txt, not 'my notes.txt'"),), (), context)
     prompt = ShellForm(request).messages[-1]["content"]
-    assert prompt.endswith("Keep it tidy.\n\nTask: Sort \"my notes.txt\", not 'my notes.txt'")
+    assert prompt.endswith("Keep it tidy.\n\nTask: Sort my\\ notes.txt, not my\\ notes.txt")
     assert "unrelated.md" not in prompt
+
+
+@pytest.mark.parametrize(("failures", "root"), [(2, "command | answer"), (3, "admission")])
+def test_a_run_of_failures_ends_in_an_answer(failures, root):
+    history = [message for n in range(failures) for message in ran(f"try {n}", failed=True)]
+    assert form_after(*history).constraint["grammar"].startswith(f"root ::= {root}\n")

@@ -41,7 +41,7 @@ def weights(tmp_path_factory):
 
 @pytest.fixture
 def load(weights, home):
-    environ = {"MOORAGE_LOCAL_CONTEXT": "2048"}
+    environ = {"MOORAGE_LOCAL_CONTEXT": "2560"}
     return lambda: aclosing(open_model(f"local:{weights}", home=home, environ=environ))
 
 
@@ -101,6 +101,12 @@ async def test_an_abandoned_reply_stops(load, ask):
         async with aclosing(model.decide(story)) as events:
             assert isinstance(await anext(events), TextPiece)
         assert "Paris" in text_of(await ask(model, QUESTION, tools=(), limit=20))
+
+
+async def test_the_context_grows_when_a_prompt_needs_it(load, ask):
+    async with load() as model:
+        *_, usage, _ = await ask(model, UserMessage("7" * 2100), tools=(), limit=1)
+    assert usage.input_tokens > 2048
 
 
 async def test_its_server_is_private(load, ask):

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from moorage.core.errors import ModelError, UsageError
+from moorage.core.errors import ContextTooLongError, ModelError, UsageError
 from moorage.core.model import Finish, ModelAdapter, ModelEvent, ModelRequest, TextPiece, Usage
 from moorage.core.progress import Progress, ProgressSink
 from moorage.models.local.forms import Form, JsonForm, PlainForm
@@ -17,6 +17,7 @@ from moorage.models.local.source import DEFAULT_REPOSITORY, Repository, parse_so
 if TYPE_CHECKING:
     from moorage.models.local.engine import Engine
 
+_FIRST_WINDOW = 2048
 _DEFAULT_WINDOW = 8192
 _DEFAULT_OUTPUT_TOKENS = 1024
 _SMALL_MODEL_NOTICE = (
@@ -48,18 +49,15 @@ class LocalModel:
         self._environ = environ
         self._on_progress = on_progress
         self._engine: Engine | None = None
-        self._starting = asyncio.Lock()
+        self._path: Path | None = None
+        self._busy = asyncio.Lock()
 
     async def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
         form: Form | None = _form_for(request)
-        async with self._starting:
-            engine = await self._start()
-            if isinstance(form, ShellForm):
-                await engine.prime(form.opening)
         limit = min(request.max_output_tokens or _DEFAULT_OUTPUT_TOKENS, self.context_window // 2)
         usage, finish = Usage(), Finish("stop")
         while form is not None:
-            async with aclosing(engine.generate(form.messages, limit, form.constraint)) as events:
+            async with self._busy, aclosing(self._generate(form, limit)) as events:
                 async for event in events:
                     if isinstance(event, TextPiece) and (shown := form.feed(event.text)):
                         yield TextPiece(shown)
@@ -81,24 +79,55 @@ class LocalModel:
         if engine is not None:
             await engine.aclose()
 
-    async def _start(self) -> "Engine":
+    async def _generate(self, form: Form, limit: int) -> AsyncGenerator[ModelEvent, None]:
+        """Start with a small context: the full one takes seconds and gigabytes to set up."""
+        estimate = sum(len(message["content"]) for message in form.messages) // 3 + limit
+        window = _FIRST_WINDOW if estimate <= _FIRST_WINDOW else self.context_window
+        while True:
+            engine = await self._engine_with(window)
+            if isinstance(form, ShellForm):
+                await engine.prime(form.opening)
+            try:
+                async with aclosing(
+                    engine.generate(form.messages, limit, form.constraint)
+                ) as reply:
+                    async for event in reply:
+                        yield event
+                return
+            except ContextTooLongError:
+                if engine.window == self.context_window:
+                    raise
+                window = self.context_window
+
+    async def _engine_with(self, window: int) -> "Engine":
+        path = await self._model_file()
+        if self._engine is not None and self._engine.window < window:
+            await self.aclose()
         if self._engine is None:
-            _require_extra()
-            from moorage.models.local.cache import fetch
             from moorage.models.local.engine import Engine
 
-            if self._source == Repository(DEFAULT_REPOSITORY):
-                self._on_progress(Progress(_SMALL_MODEL_NOTICE))
-            path = self._source
-            if isinstance(path, Repository):
-                path = await fetch(path, self._models, self._environ, self._on_progress)
-            self._engine = Engine(path, self.context_window, self._models / "prompts")
+            self._engine = Engine(path, window, self._models / "prompts")
         try:
             await self._engine.ready()
         except ModelError:
             await self.aclose()
             raise
         return self._engine
+
+    async def _model_file(self) -> Path:
+        if self._path is None:
+            _require_extra()
+            if self._source == Repository(DEFAULT_REPOSITORY):
+                self._on_progress(Progress(_SMALL_MODEL_NOTICE))
+            if isinstance(self._source, Path):
+                self._path = self._source
+            else:
+                from moorage.models.local.cache import fetch
+
+                self._path = await fetch(
+                    self._source, self._models, self._environ, self._on_progress
+                )
+        return self._path
 
 
 def _form_for(request: ModelRequest) -> Form:
@@ -119,9 +148,9 @@ def _require_extra() -> None:
 
 def _context_window(environ: Mapping[str, str]) -> int:
     setting = environ.get("MOORAGE_LOCAL_CONTEXT", "").strip() or str(_DEFAULT_WINDOW)
-    if not (setting.isdecimal() and len(setting) < 8 and int(setting) >= 2048):
+    if not (setting.isdecimal() and len(setting) < 8 and int(setting) >= _FIRST_WINDOW):
         raise UsageError(
-            "MOORAGE_LOCAL_CONTEXT is not a number of tokens from 2048 up.",
+            f"MOORAGE_LOCAL_CONTEXT is not a number of tokens from {_FIRST_WINDOW} up.",
             "Set it to, say, 16384.",
         )
     return int(setting)

@@ -13,6 +13,7 @@ import shutil
 import tempfile
 import threading
 import weakref
+import zlib
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
@@ -36,7 +37,9 @@ class Engine:
     def __init__(self, model: Path, window: int, states: Path) -> None:
         """Start loading `model`. `states` is where the states of prompts are kept."""
         _check_gguf(model)
+        self.window = window
         self._model = model
+        self._version = model.stat().st_mtime_ns
         self._states = states
         self._primed = False
         with suppress(OSError):
@@ -127,21 +130,22 @@ class Engine:
         """Have `opening` already read. That takes seconds, so its state is kept between runs."""
         if self._primed:
             return
-        status = self._model.stat()
         owner = _digest(os.fsencode(self._model).hex())
-        name = f"{owner}-{_digest([status.st_mtime_ns, xllamacpp.__version__, opening])}.state"
-        if not await self._slot("restore", name):
+        name = f"{owner}-{_digest([self._version, xllamacpp.__version__, opening])}"
+        saved = await asyncio.to_thread(_intact_state, self._states, name)
+        if not (saved and await self._slot("restore", saved.name)):
             messages = [*opening, {"role": "user", "content": "."}]
             async with aclosing(self.generate(messages, 1, {})) as events:
                 async for _ in events:
                     pass
-            draft = f"{owner}-{secrets.token_hex(8)}.draft"
+            draft = self._states / f"{owner}-{secrets.token_hex(8)}.draft"
             with suppress(OSError):  # Without the file, the next run is only slower.
                 for outdated in self._states.glob(f"{owner}-*"):
                     outdated.unlink()
-                if await self._slot("save", draft):
-                    (self._states / draft).rename(self._states / name)
-                (self._states / draft).unlink(missing_ok=True)
+                if await self._slot("save", draft.name):
+                    checksum = await asyncio.to_thread(_checksum, draft)
+                    draft.rename(self._states / f"{name}.{checksum}")
+                draft.unlink(missing_ok=True)
         self._primed = True
 
     async def _slot(self, action: str, file: str) -> bool:
@@ -150,6 +154,23 @@ class Engine:
         except httpx2.HTTPError:
             return False
         return response.is_success
+
+
+def _intact_state(states: Path, name: str) -> Path | None:
+    """llama.cpp aborts the whole process on a damaged state, so each is named by its checksum."""
+    with suppress(OSError):
+        for path in states.glob(f"{name}.*"):
+            if path.suffix == f".{_checksum(path)}":
+                return path
+    return None
+
+
+def _checksum(path: Path) -> str:
+    value = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            value = zlib.crc32(block, value)
+    return f"{value:08x}"
 
 
 def _shut_down(stop: threading.Event, stopped: Future[None]) -> None:
@@ -167,6 +188,7 @@ def _parameters(
     parameters.ui = False
     parameters.verbosity = -1
     parameters.warmup = False
+    parameters.fit_params = False  # A trial load, to size a context that is already chosen.
     parameters.n_ctx = window
     parameters.n_parallel = 1
     parameters.n_batch = parameters.n_ubatch = _BATCH_TOKENS

@@ -19,9 +19,12 @@ class Example(NamedTuple):
 
 EXAMPLES = (
     Example(
-        'How big is "road trip.m3u"?',
-        (('du -h "road trip.m3u"', "exit code 0\n12K\troad trip.m3u"),),
-        "It takes 12K.",
+        "How big is song.ogg?", (("du -h song.ogg", "exit code 0\n2M\tsong.ogg"),), "It takes 2M."
+    ),
+    Example(
+        r"Copy road\ trip.m3u to spare.m3u",
+        ((r"cp road\ trip.m3u spare.m3u", "exit code 0\nApplied: created spare.m3u"),),
+        "I copied it to spare.m3u.",
     ),
     Example(
         "Fix the typo teh in letter.tex",

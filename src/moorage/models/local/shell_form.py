@@ -6,6 +6,7 @@ misplaces the escapes.
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 import msgspec
 from msgspec.structs import replace
@@ -26,11 +27,14 @@ from moorage.models.local.shell_examples import EXAMPLES, INSTRUCTIONS
 _OPEN, _CLOSE = "```bash\n", "\n```"
 _ANSWER = "Answer: "
 _CONTEXT_LIMIT = 3000
+_FAILURE_LIMIT = 3
 _PLACE_LINES = re.compile(r"\AThe folder: .*\nIt holds: (.*)")
 _RULES = r"""
 command ::= "```bash\n" [^`\n] line ("\n" line)* "\n```"
 line ::= ([^`\n] | "`" [^`\n])*
-answer ::= "Answer: " [^`\n ] ([^`] | "`" [^`])* "`"?
+answer ::= "Answer: " [^`\n ] prose
+admission ::= "Answer: I could not" prose
+prose ::= ([^`] | "`" [^`])* "`"?
 """
 
 
@@ -49,7 +53,12 @@ class ShellForm:
             messages = (UserMessage(shortened(guidance, _CONTEXT_LIMIT)), *messages)
         turns = transcript(replace(request, messages=messages), _spoken)
         self.messages = [*self.opening, *turns]
-        root = "answer" if must_answer else "command | answer"
+        failures = _failures_in_a_row(request)
+        root = "command | answer"
+        # After a few failures, a small model's commands only grow longer and stranger. Made to
+        # stop then, it would claim success unless its first words were chosen for it.
+        if must_answer or failures >= _FAILURE_LIMIT:
+            root = "admission" if failures else "answer"
         self.constraint: Json = {"grammar": f"root ::= {root}{_RULES}"}
 
     def feed(self, text: str) -> str:
@@ -88,9 +97,11 @@ def _split_context(context: str) -> tuple[list[str], str]:
 
 
 def _task(text: str, names: list[str]) -> str:
-    """Quote the names that have spaces, which a small model otherwise reads as several words."""
+    """Escape the names that have spaces. A small model copies backslashes, but drops quotes."""
     for name in sorted((name for name in names if " " in name), key=len, reverse=True):
-        text = re.sub(rf"(?<!\S){re.escape(name)}(?![\w'\"])", r'"\g<0>"', text)
+        escaped = re.sub(r"[^\w.-]", r"\\\g<0>", name)
+        mention = rf"""(?<!\S)(['"`]?){re.escape(name)}\1(?!\w)"""
+        text = re.sub(mention, escaped.replace("\\", "\\\\"), text)
     return f"Task: {text}"
 
 
@@ -113,6 +124,11 @@ def _spoken(message: AssistantMessage) -> str:
     if message.calls:
         return _OPEN + "\n".join(_command_of(call) for call in message.calls) + _CLOSE
     return _ANSWER + message.text
+
+
+def _failures_in_a_row(request: ModelRequest) -> int:
+    heard = (m for m in reversed(request.messages) if not isinstance(m, AssistantMessage))
+    return len(list(takewhile(lambda m: isinstance(m, ToolResult) and m.failed, heard)))
 
 
 def _commands_to_avoid(request: ModelRequest) -> set[str]:
