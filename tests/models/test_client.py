@@ -9,7 +9,7 @@ import pytest
 from moorage.core.errors import ContextTooLongError, ModelError
 from moorage.core.model import Finish, Retrying, TextPiece
 from moorage.models.hosted.failures import retry_after
-from tests.support.model_server import Reply, delta, http_error, say, sse, stall
+from tests.support.model_server import ModelServer, Reply, delta, http_error, say, sse, stall
 
 PROVIDERS = ["openai", "anthropic", "ollama"]
 
@@ -131,3 +131,20 @@ async def test_text_streams_before_the_end_and_cancelling_stops_it(server, conne
         await task
     assert seen == [TextPiece("Hm")]
     assert (await ask(model))[-1] == Finish("stop")
+
+
+async def test_a_server_on_this_machine_is_not_reached_through_a_proxy(
+    server, connect, ask, monkeypatch
+):
+    server.add(say("ok"))
+    with ModelServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", "")
+        await ask(connect())
+    assert not proxy.requests
+
+
+async def test_a_placeholder_key_does_not_garble_messages(server, connect, ask):
+    server.add(http_error(400, "Unexpected text from x"))
+    with pytest.raises(ModelError, match=r"Unexpected text from \[key\]"):
+        await ask(connect(OPENAI_API_KEY="x"))

@@ -117,9 +117,16 @@ async def test_optional_members_that_a_server_refuses_are_dropped(server, connec
     server.add(
         http_error(422, "Extra inputs are not permitted: stream_options"),
         http_error(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
+        http_error(400, "To use function tools, set reasoning_effort to 'none'."),
         say("ok"),
     )
     await ask(connect(), limit=50)
-    body = server.requests[2].body
-    assert body["max_completion_tokens"] == 50
+    body = server.requests[3].body
+    assert (body["max_completion_tokens"], body["reasoning_effort"]) == (50, "none")
     assert not {"stream_options", "max_tokens"} & body.keys()
+
+
+async def test_a_call_that_is_sent_twice_is_still_one_call(server, connect, ask):
+    piece = {"index": 0, "id": "a", "function": {"name": "bash", "arguments": "{}"}}
+    server.add(Reply((delta(tool_calls=[piece]), delta("tool_calls", tool_calls=[piece]))))
+    assert len(calls_in(await ask(connect()))) == 1

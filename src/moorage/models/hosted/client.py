@@ -12,15 +12,14 @@ import msgspec
 from moorage.core.errors import ModelError
 from moorage.core.model import ModelEvent, ModelRequest, Retrying
 from moorage.core.text import byte_size, inert_line
-from moorage.core.version import VERSION
 from moorage.models.hosted.dialect import Dialect, ReportedError
 from moorage.models.hosted.endpoint import Endpoint
 from moorage.models.hosted.failures import Refusal, TransientError, retry_after
+from moorage.models.network import http_client
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120.0
 REPLY_LIMIT = 256_000_000
-_CONNECT_TIMEOUT = 10.0
 _ERROR_BODY_LIMIT = 64_000
 _MEDIA_TYPES = {
     "sse": ("text/event-stream",),
@@ -33,18 +32,9 @@ class Client:
         self._name = name
         self._endpoint = endpoint
         self._dialect = dialect
-        headers = {"content-type": "application/json", "user-agent": f"moorage/{VERSION}"}
-        try:
-            # Redirects are not followed: they would carry the key to another host.
-            self._http = httpx2.AsyncClient(
-                headers={**headers, **endpoint.headers},
-                timeout=httpx2.Timeout(endpoint.timeout, connect=_CONNECT_TIMEOUT),
-            )
-        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
-            raise ModelError(
-                f"The network settings are not usable ({type(error).__name__}).",
-                "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.",
-            ) from error
+        headers = {"content-type": "application/json", **endpoint.headers}
+        # A redirect would carry the key to another host.
+        self._http = http_client(headers, endpoint.timeout, follow_redirects=False)
 
     async def aclose(self) -> None:
         await self._http.aclose()

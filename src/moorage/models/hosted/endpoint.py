@@ -1,5 +1,6 @@
 """Where a hosted model is, read from the environment."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -31,7 +32,9 @@ class Endpoint:
     def redact(self, text: str) -> str:
         for secret in (self.key, urlsplit(self.url).password):
             if secret:
-                text = text.replace(secret, "[key]")
+                # A placeholder such as "x" must not be struck out of every word that has it.
+                edge = r"\b" if secret.isalnum() and len(secret) < 8 else ""
+                text = re.sub(edge + re.escape(secret) + edge, "[key]", text)
         return text
 
 

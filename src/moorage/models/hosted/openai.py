@@ -69,6 +69,7 @@ class ChatCompletions:
         self._provider = f"openai:{model}"
         self._limit_field = "max_completion_tokens" if official else "max_tokens"
         self._optional = {"stream_options", "reasoning_content"}
+        self._demanded: Json = {}
 
     def body(self, request: ModelRequest) -> Json:
         messages = [self._message(message) for message in portable_messages(request)]
@@ -81,7 +82,7 @@ class ChatCompletions:
             body["tools"] = [function_tool(tool) for tool in request.tools]
         if request.max_output_tokens:
             body[self._limit_field] = request.max_output_tokens
-        return body
+        return body | self._demanded
 
     def reader(self) -> "ChunkReader":
         return ChunkReader(self._provider)
@@ -89,6 +90,10 @@ class ChatCompletions:
     def concede(self, complaint: str) -> bool:
         if self._limit_field == "max_tokens" and "use 'max_completion_tokens'" in complaint.lower():
             self._limit_field = "max_completion_tokens"
+            return True
+        # Some models take tools on this API only with their reasoning turned off.
+        if "reasoning_effort to 'none'" in complaint and not self._demanded:
+            self._demanded = {"reasoning_effort": "none"}
             return True
         refused = {name for name in self._optional if name in complaint}
         self._optional -= refused
@@ -242,8 +247,8 @@ class ChunkReader:
                 continue
             if piece.id and call.id not in (None, piece.id):
                 continue
-            if function.name and call.name and _is_json(call) and function.arguments:
-                break  # Servers that send no ids, or one id, send each call whole.
+            if not piece.id and function.name and function.arguments and _is_json(call):
+                break  # Servers that send no ids send each call whole.
             call.id = call.id or piece.id
             return call
         self._calls.append(_OpenCall(piece.id or None, piece.index))

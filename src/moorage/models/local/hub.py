@@ -13,8 +13,8 @@ from msgspec import Struct, field
 
 from moorage.core.errors import ModelError
 from moorage.core.text import inert_line
-from moorage.core.version import VERSION
 from moorage.models.hosted.endpoint import join_url, read_key
+from moorage.models.network import http_client
 
 RETRY_DELAY = 1.0
 _RETRIES = 3
@@ -44,13 +44,13 @@ class Hub:
         self._repository = repository
         endpoint = environ.get("HF_ENDPOINT", "").strip() or "https://huggingface.co"
         self._endpoint = join_url(endpoint, "", "HF_ENDPOINT")
-        headers = {"user-agent": f"moorage/{VERSION}", "accept-encoding": "identity"}
+        headers = {"accept-encoding": "identity"}
         if token := read_key(environ, "HF_TOKEN", required=False):
             # httpx2 drops this header when a redirect leaves the hub for its storage.
             headers["authorization"] = f"Bearer {token}"
         patience = environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "").strip()
-        timeout = httpx2.Timeout(int(patience) if patience.isdecimal() else 60, connect=15)
-        self._http = httpx2.AsyncClient(headers=headers, timeout=timeout, follow_redirects=True)
+        timeout = int(patience) if patience.isdecimal() else 60
+        self._http = http_client(headers, timeout, follow_redirects=True)
 
     async def aclose(self) -> None:
         await self._http.aclose()
