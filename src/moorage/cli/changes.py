@@ -4,13 +4,18 @@ from collections import Counter
 from collections.abc import Collection
 
 from moorage.cli.terminal import Terminal
-from moorage.core.effects import Change, path_label
+from moorage.core.effects import Change, ChangeKind, path_label
 from moorage.core.text import counted, inert_line
 from moorage.runtime.diffs import FileDiff
 from moorage.runtime.tool_results import is_housekeeping
 from moorage.runtime.workspace import Workspace
 
-_COLOURS = {"created": "green", "modified": "yellow", "deleted": "red", "renamed": "cyan"}
+_COLOURS: dict[ChangeKind, str] = {
+    "created": "green",
+    "modified": "yellow",
+    "deleted": "red",
+    "renamed": "cyan",
+}
 _LINE_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _BRIEF_FILES = 25
 _BRIEF_LINES = 40

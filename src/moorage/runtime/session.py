@@ -93,6 +93,7 @@ class Session:
                 yield event
         except (asyncio.CancelledError, GeneratorExit):
             turn.cancel()
+            await turn.wait()
             raise
 
     async def start(self, task: str) -> Turn:

@@ -50,7 +50,9 @@ class Turn:
 
     async def events(self) -> AsyncIterator[Event]:
         """The session's events from where this stretch began to where it comes to rest."""
-        store, after = self._run.recorder.store, self._run.recorder.first_seq - 1
+        store, first = self._run.recorder.store, self._run.recorder.first_seq
+        # A session's first turn brings `session.started` with it, so a reader can count from 1.
+        after = 0 if first == 2 else first - 1
         while True:
             was_done = self._run.done.is_set()
             page = await store.read_events(self.session, after, limit=PAGE)

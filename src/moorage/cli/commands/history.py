@@ -45,7 +45,7 @@ async def log_command(options: Options, limit: int | None) -> None:
 
 
 def _show_turn(terminal: Terminal, turn: TurnInfo, changes: list[Change]) -> None:
-    marks = [] if turn.state == "completed" else [turn.state]
+    marks: list[str] = [] if turn.state == "completed" else [turn.state]
     marks += ["undone"] if turn.undone else []
     terminal.write(turn.id, fg="yellow")
     terminal.write(f"  {local_time(turn.started_at)}  ", dim=True)

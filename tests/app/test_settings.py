@@ -1,0 +1,35 @@
+import pytest
+
+from moorage.app.settings import load_settings
+from moorage.core.errors import UsageError
+
+CLEAN = 'mode = "read-only"\n[limits]\nmax_timeout = 5\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        b'Mode = " Read_Only "\n[Limits]\nMax-Timeout = "5"',
+    ],
+)
+def test_settings_as_people_save_them(home, content):
+    (home / "settings.toml").write_bytes(content)
+    settings = load_settings(home, {"MOORAGE_MODEL": "local"})
+    assert (settings.mode, settings.limits.max_timeout, settings.model) == ("read-only", 5, "local")
+
+
+@pytest.mark.parametrize(
+    ("content", "place"),
+    [
+        ("mode = ", "end of document"),
+        ("moed = 'ask'", "moed"),
+        ("[limits]\nsteps = 0", "limits.steps"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_place(home, content, place):
+    (home / "settings.toml").write_text(content)
+    with pytest.raises(UsageError, match=f"settings.toml.*{place}"):
+        load_settings(home, {})
