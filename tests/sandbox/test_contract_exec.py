@@ -30,6 +30,10 @@ def nap():
         "cat; read -r line; echo $?",
         "yes | head -1; echo ${PIPESTATUS[0]}",
         "ls /proc/self/fd",
+        "cat <<END\nno end\n\n",
+        'echo "$? $LINENO ${OLDPWD-unset} ${BASH_ENV-unset} $BASH_EXECUTION_STRING"',
+        "set -x; : 'a b'",
+        "return; echo ${#BASH_SOURCE[@]}; alias; trap; set +o; shopt",
         "",
     ],
 )
@@ -43,10 +47,10 @@ async def test_behaves_as_bash_does(box, folder, script):
     assert ran.output == {"stdout": plain.stdout, "stderr": plain.stderr}
 
 
-@pytest.mark.parametrize("size", [131_071, 131_072, 2_000_000])
+@pytest.mark.parametrize("size", [32_768, 32_769, 200_000, 2_000_000])
 async def test_a_script_may_be_of_any_size(box, size):
     head, tail = "cat > big <<'END'\n", "\nEND\nls /proc/self/fd; cat; exit 7"
-    body = ("$x `y` \\\n" * size)[: size - len(head + tail) - 1] + "."
+    body = ("$x '`y` \\\n" * size)[: size - len(head + tail) - 1] + "."
     ran = await box.run(head + body + tail)
     assert (ran.exit.code, ran.output["stdout"].split()) == (7, [b"0", b"1", b"2", b"3"])
     assert ran.blobs[ran.step("big").after.digest] == body.encode() + b"\n"
@@ -62,8 +66,9 @@ async def test_large_output_arrives_whole(box):
     assert (await box.run("seq 300000")).text.split() == [str(n + 1) for n in range(300000)]
 
 
-async def test_a_signal_is_reported(box):
-    ran = await box.run("kill -KILL $$")
+@pytest.mark.parametrize("script", ["kill -KILL $$", "sh -c 'kill -KILL $$'"])
+async def test_a_signal_is_reported(box, script):
+    ran = await box.run(script)
     assert (ran.exit.status, ran.exit.code) == ("killed", 137)
 
 
@@ -128,7 +133,8 @@ async def test_home_and_tmp_last_and_are_no_effect(box):
     assert (await box.run("cat ~/a /tmp/b")).text == "1\n2\n"
 
 
-async def test_each_command_sees_the_host_as_it_is_now(box, folder):
+async def test_each_command_sees_the_host_as_it_is_now(box, folder, monkeypatch):
+    monkeypatch.setenv("PATH", f"{folder}/n5:{os.environ['PATH']}")
     for number in range(30):
         (folder / "new").write_text(str(number))
         (folder / "new").replace(folder / "same")

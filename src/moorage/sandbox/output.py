@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Sequence
 
 from moorage.core.sandbox import OutputSink, Stream
 
@@ -11,36 +10,27 @@ _CHUNK = 1 << 16
 
 
 class OutputPipes:
-    """Two pipes, drained on leaving the block, when nothing may be writing to them any more.
+    """Two pipes, drained and closed on leaving the block, when nothing may write to them any more.
 
     The end of a command is never inferred from the end of its output. If the sink raises,
     `on_failure` is called, and the exception is raised on leaving the block.
     """
 
-    def __init__(self, sink: OutputSink, on_failure: Callable[[], None]) -> None:
+    def __init__(
+        self, pipes: Sequence[int], sink: OutputSink, on_failure: Callable[[], None]
+    ) -> None:
         self._sink = sink
         self._on_failure = on_failure
         self._failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
-        self._streams: dict[int, Stream] = {}
-        self.write_ends: list[int] = []
+        self._streams: dict[int, Stream] = {pipes[0]: "stdout", pipes[1]: "stderr"}
 
-    def __enter__(self) -> Self:
-        streams: tuple[Stream, ...] = ("stdout", "stderr")
-        for stream in streams:
-            read_end, write_end = os.pipe()
-            os.set_blocking(read_end, False)
-            self._streams[read_end] = stream
-            self.write_ends.append(write_end)
-        return self
-
-    def listen(self) -> None:
+    def __enter__(self) -> None:
         for fd in self._streams:
+            os.set_blocking(fd, False)
             self._loop.add_reader(fd, self._pass_on, fd)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for fd in self.write_ends:
-            os.close(fd)
         for fd in self._streams:
             self._loop.remove_reader(fd)
             while self._pass_on(fd):

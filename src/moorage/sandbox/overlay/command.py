@@ -29,8 +29,14 @@ class Warm:
         self.link = link
         self.claim = claim
         self.slot = 0
+        self.pipes: list[int] = []
         self.in_use = False
         self.closed = False
+
+    async def next_offer(self) -> list[Any]:
+        """Wait until the supervisor can take a command. Return what it says of the last one."""
+        (*ending, self.slot), self.pipes = await self.link.receive()
+        return ending
 
     async def close(self) -> None:
         self.link.stop()
@@ -39,6 +45,8 @@ class Warm:
         while self.link.is_awaited:
             await asyncio.sleep(0)
         self.link.close()
+        while self.pipes:
+            os.close(self.pipes.pop())
         await run_paced(self.claim.removing())
 
 
@@ -61,13 +69,12 @@ class OverlaySandbox:
         if b"\0" in request.script:
             raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
         self._began_ns = time.time_ns()
-        with OutputPipes(on_output, on_failure=self._ask_to_stop) as pipes:
-            with open(os.memfd_create("script"), "wb") as script:
-                script.write(request.script)
-                script.flush()
-                self._link.send((wire.RUN, request.timeout), [script.fileno(), *pipes.write_ends])
-            pipes.listen()
-            status, code, strays, self._warm.slot = await self._ending()
+        with open(os.memfd_create("script"), "wb", buffering=0) as script:
+            script.write(request.script)
+            self._link.send((wire.RUN, request.timeout), [script.fileno()])
+        pipes, self._warm.pipes = self._warm.pipes, []
+        with OutputPipes(pipes, on_output, on_failure=self._ask_to_stop):
+            status, code, strays = await self._ending()
         return Exit(status, code, _stray_notes(strays))
 
     async def collect(self, blobs: BlobWriter) -> SyncReport:
@@ -100,9 +107,9 @@ class OverlaySandbox:
     def _ask_to_stop(self) -> None:
         self._link.send((wire.STOP,))
 
-    async def _ending(self) -> tuple[Any, ...]:
+    async def _ending(self) -> list[Any]:
         try:
-            return await self._link.receive()
+            return await self._warm.next_offer()
         except asyncio.CancelledError:
             await self._stop()
             raise
@@ -115,7 +122,7 @@ class OverlaySandbox:
         try:
             with contextlib.suppress(TimeoutError, SandboxError):
                 async with asyncio.timeout(_PATIENCE_TO_STOP):
-                    self._warm.slot = (await self._link.receive())[-1]
+                    await self._warm.next_offer()
         finally:
             if self._warm.slot == self._slot and not self._warm.closed:
                 self._link.stop()

@@ -40,20 +40,19 @@ class Link:
         self._news = select.poll()
         self._news.register(self._channel, select.POLLIN)
         self._discards = bytearray()
-        self._stopped = False
         self.is_awaited = False
 
     @property
     def is_idle(self) -> bool:
         """Between commands, a supervisor has something to say only if it has failed."""
-        return not self._stopped and not self._news.poll(0)
+        return self._process.poll() is None and not self._news.poll(0)
 
     def send(self, message: tuple[object, ...], fds: Sequence[int] = ()) -> None:
         # If it has died, the next `receive` says why.
         with contextlib.suppress(ConnectionError):
             wire.send(self._channel, message, fds)
 
-    async def receive(self) -> tuple[Any, ...]:
+    async def receive(self) -> tuple[tuple[Any, ...], list[int]]:
         loop = asyncio.get_running_loop()
         readable = asyncio.Event()
         loop.add_reader(self._channel.fileno(), readable.set)
@@ -63,7 +62,7 @@ class Link:
         finally:
             self.is_awaited = False
             loop.remove_reader(self._channel.fileno())
-        return self._read()[0]
+        return self._read()
 
     def open(self, directory: int, name: bytes, flags: int) -> int:
         """Open one of the user's own files whatever its mode. This blocks."""
@@ -82,7 +81,6 @@ class Link:
 
     def stop(self) -> None:
         """Block until no process of the sandbox remains."""
-        self._stopped = True
         self._lifeline.shutdown(socket.SHUT_WR)
         self._process.wait()
 

@@ -68,7 +68,7 @@ class OverlayProvider:
             warm.link.send(make_plan(spec, claim.path).as_message())
             if abandoned := scratch.claim_abandoned(area):
                 self._sweep = asyncio.get_running_loop().run_in_executor(None, _remove, abandoned)
-            (warm.slot,) = await warm.link.receive()
+            await warm.next_offer()
         except BaseException:
             await warm.close()
             raise

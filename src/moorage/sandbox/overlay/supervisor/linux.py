@@ -16,6 +16,7 @@ _NUMBERS = {
     "ioctl": (16, 29),
     "seccomp": (317, 277),
     "signalfd4": (289, 74),
+    "process_vm_writev": (311, 271),
     "socket": (41, 198),
     "prlimit64": (302, 261),
     "add_key": (248, 217),
@@ -85,6 +86,12 @@ def unmount(target: bytes) -> None:
 
 def stop_mount_propagation() -> None:
     call("mount", None, b"/", None, _RECURSIVE | _PRIVATE)
+
+
+def write_memory(pid: int, address: int, data: bytes) -> None:
+    source = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
+    here, there = (pack((8, start), (8, len(data))) for start in (source, address))
+    call("process_vm_writev", pid, here, 1, there, 1)
 
 
 def write_file(path: bytes, data: bytes, mode: int = 0o644) -> None:

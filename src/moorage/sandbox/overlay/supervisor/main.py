@@ -50,7 +50,8 @@ def _supervise(channel: _socket.socket) -> None:
     confine.withhold_privileges()
     if (listener := seccomp.install()) is not None:
         renames.hasten(listener)
-    Server(channel, plan, directory, lowers).serve(_child_signals(), listener)
+    child_signals = _child_signals()
+    Server(channel, plan, directory, lowers).serve(child_signals, listener)
 
 
 def _child_signals() -> int:

@@ -1,6 +1,7 @@
-"""The supervisor's loop: run each command, and have the next one's overlays ready."""
+"""The supervisor's loop: run each command, and have the next one's shell and overlays ready."""
 
 import _socket
+import errno
 import os
 import select
 import time
@@ -22,8 +23,7 @@ class Server:
         self._lowers = lowers
         self._private = [path for kind, path, _ in plan.mounts if kind == wire.PRIVATE]
         self._layers = Layers(plan, directory, lowers, 0)
-        self._spare: Layers | None = None
-        self._shell: Shell | None = None
+        self._shell = self._offer_shell((wire.READY, self._layers.slot))
 
     def serve(self, child_signals: int, rename_listener: int | None) -> None:
         """Run until the owner hangs up, which raises `EOFError`."""
@@ -31,56 +31,63 @@ class Server:
         for fd in (self._channel.fileno(), child_signals, rename_listener):
             if fd is not None:
                 poller.register(fd, select.POLLIN)
-        wire.send(self._channel, (wire.READY, self._layers.slot))
         while True:
             for fd, _ in poller.poll(self._patience()):
                 if fd == rename_listener:
                     renames.assist(fd, self._layers.devices)
                 elif fd == child_signals:
                     os.read(fd, 4096)
-                    if self._shell and self._shell.reap():
-                        self._finish()
+                    self._reap()
                 else:
                     self._obey()
-            if self._shell and time.monotonic() >= self._shell.deadline:
+            if self._patience() == 0:
                 self._finish()
-            elif self._shell and not self._spare:
-                self._spare = self._next_layers()  # While bash is starting, on another core.
 
     def _patience(self) -> float | None:
-        if self._shell is None:
+        """Milliseconds until the running command is due to be ended."""
+        if self._shell.deadline is None:
             return None
         return 1000 * min(max(self._shell.deadline - time.monotonic(), 0), _LONGEST_WAIT)
 
     def _obey(self) -> None:
         (verb, *arguments), fds = wire.receive(self._channel)
         if verb == wire.RUN:
-            self._start(arguments[0], *fds)
+            self._layers.attach()
+            self._shell.run(os.pread(fds[0], os.fstat(fds[0]).st_size, 0), *arguments)
         elif verb == wire.STOP:
-            self._finish()
+            # A request to stop may have crossed the news that the command had ended.
+            if self._shell.deadline is not None:
+                self._finish()
         elif verb == wire.OPEN:
             self._open(fds[0], *arguments)
         for fd in fds:
             os.close(fd)
 
-    def _start(self, timeout: float, script: int, out: int, err: int) -> None:
-        for path in self._private:
-            os.chmod(path, 0o700)  # Whatever the last command did to it.
-        self._layers.attach()
-        self._shell = Shell(self._plan, timeout, script, out, err)
+    def _reap(self) -> None:
+        was_running = self._shell.deadline is not None
+        if self._shell.reap():
+            if not was_running:
+                raise ChildProcessError(errno.ECHILD, "bash ended before it was given a command")
+            self._finish()
 
     def _finish(self) -> None:
-        if self._shell is None:
-            return  # A request to stop crossed the news that it had ended.
-        ending, self._shell = self._shell.finish(), None
-        used = self._layers
-        wire.send(self._channel, (wire.ENDED, *ending, used.slot + 1))
-        used.detach()
-        used.close()
-        self._layers, self._spare = self._spare or self._next_layers(), None
+        shell, layers = self._shell, self._layers
+        self._shell = self._offer_shell((wire.ENDED, *shell.finish(), layers.slot + 1))
+        # The owner is busy with the result, so none of this is waited for.
+        shell.close()
+        layers.detach()
+        layers.close()
+        self._layers = Layers(self._plan, self._directory, self._lowers, layers.slot + 1)
+        for path in self._private:
+            os.chmod(path, 0o700)  # Whatever the last command did to it.
 
-    def _next_layers(self) -> Layers:
-        return Layers(self._plan, self._directory, self._lowers, self._layers.slot + 1)
+    def _offer_shell(self, message: tuple[object, ...]) -> Shell:
+        """Send a message with the next command's output pipes, and then start its shell."""
+        read_ends, write_ends = zip(os.pipe(), os.pipe(), strict=True)
+        wire.send(self._channel, message, read_ends)
+        for fd in read_ends:
+            os.close(fd)
+        return Shell(self._plan, list(write_ends))
 
     def _open(self, directory: int, name: bytes, flags: int) -> None:
         """Open for the owner what the user's own modes forbid, without changing those modes."""

@@ -1,4 +1,10 @@
-"""Starting one command's shell, and ending everything that descends from it."""
+"""One command's shell: started ahead of time, given its script, and ended with its descendants.
+
+Starting bash is most of what a small command costs, so it is done before the command is known.
+Bash waits on a pipe, which it takes for its start-up file. Meanwhile its `-c` argument is only room
+for a script. We write the real one over that, as `setproctitle` does, and bash then runs it exactly
+as if it had been started with it. Where that cannot be done, the room holds an `eval` of the same.
+"""
 
 import os
 import time
@@ -7,38 +13,66 @@ from . import linux, wire
 
 _SIGKILL = 9
 _RESETTABLE_SIGNALS = [number for number in range(1, 32) if number not in (9, 19)]
-_LONGEST_ARGUMENT = 128 * 1024 - 1
-_FROM_DESCRIPTOR = b'eval "$(</dev/fd/3)" 3<&-'
+_ROOM = b'eval -- "$BASH_EXECUTION_STRING"'.ljust(32 * 1024)
+_NAME = b"bash"
+_PRELUDE = (
+    b"exec 3<&-; cd -- %s || exit; unset BASH_ENV OLDPWD; export OLDPWD; SECONDS=0; "
+    b"BASH_EXECUTION_STRING=%s; : bash"
+)
+_END_OF_ARGUMENTS = 46  # In /proc/PID/stat, counting from the field after the name.
 # Time for the likes of `> >(tee log)`, which end by themselves just after the shell.
 _GRACE = 0.1
 
 
 class Shell:
-    """`deadline` is when `finish` is due, at the latest."""
+    """`deadline` is set while a command runs, and is when `finish` is due at the latest."""
 
-    def __init__(self, plan: wire.Plan, timeout: float, script: int, out: int, err: int) -> None:
-        actions = [(os.POSIX_SPAWN_DUP2, out, 1), (os.POSIX_SPAWN_DUP2, err, 2)]
-        for pipe in (out, err):
-            os.chown(pipe, *plan.user)  # Or else /dev/stdout cannot be opened.
-        if (size := os.fstat(script).st_size) <= _LONGEST_ARGUMENT:
-            text = os.pread(script, size, 0)
-        else:
-            text = _FROM_DESCRIPTOR
-            actions.append((os.POSIX_SPAWN_DUP2, script, 3))
-        os.chdir(plan.roots[0])
+    def __init__(self, plan: wire.Plan, outputs: list[int]) -> None:
+        self.deadline: float | None = None
+        self._folder = plan.roots[0]
+        self._outputs = outputs
+        self._code: int | None = None
+        waiting, self._prelude = os.pipe()
         # This shares our memory until it executes, which costs far less than a fork.
         self._pid = os.posix_spawn(
             plan.shell,
-            [b"bash", b"-c", b"--", text],
-            plan.environment,
-            file_actions=actions,
+            [plan.shell, b"-c", b"--", _ROOM, _NAME],
+            {**plan.environment, b"BASH_ENV": b"/dev/fd/3"},
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, fd, number)
+                for number, fd in enumerate([*outputs, waiting], start=1)
+            ],
             setsid=True,
             setsigmask=(),
             setsigdef=_RESETTABLE_SIGNALS,
         )
-        os.chdir("/")
+        os.close(waiting)
+
+    def run(self, script: bytes, timeout: float) -> None:
+        if len(script) <= len(_ROOM):
+            self._fill_room(script)
+        with open(self._prelude, "wb", buffering=0) as prelude:
+            prelude.write(_PRELUDE % (_quoted(self._folder), _quoted(script)))
         self.deadline = time.monotonic() + timeout
-        self._code: int | None = None
+
+    def close(self) -> None:
+        for fd in self._outputs:
+            os.close(fd)
+
+    def _fill_room(self, script: bytes) -> None:
+        # The arguments have no address until the kernel has finished loading bash.
+        for _ in range(1000):
+            try:
+                fields = linux.read_file(b"/proc/%d/stat" % self._pid).rpartition(b")")[2].split()
+                if end := int(fields[_END_OF_ARGUMENTS]):
+                    room = end - len(_NAME + b"\0") - len(_ROOM + b"\0")
+                    linux.write_memory(self._pid, room, script.ljust(len(_ROOM), b"\0"))
+                    return
+            except FileNotFoundError:
+                pass
+            except OSError:
+                return
+            time.sleep(0.0001)
 
     def reap(self) -> bool:
         """Collect the processes that have ended, and say whether that was all of them."""
@@ -62,6 +96,10 @@ class Shell:
         if self._code < 0:
             return "killed", 128 - self._code, strays
         return "exited", self._code, strays
+
+
+def _quoted(text: bytes) -> bytes:
+    return b"'" + text.replace(b"'", b"'\\''") + b"'"
 
 
 def _end_all() -> None:

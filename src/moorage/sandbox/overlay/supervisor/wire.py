@@ -1,12 +1,14 @@
 """What the owner and the supervisor say to each other: marshalled tuples, one to a packet.
 
     owner                                        supervisor
-    Plan, as a tuple                             READY, slot
-    RUN, timeout + script, stdout, stderr        ENDED, status, code, strays, next slot
+    Plan, as a tuple                             READY, slot + stdout, stderr
+    RUN, timeout + script                        ENDED, status, code, strays, slot + stdout, stderr
     STOP                                         (the command's ENDED comes early)
     OPEN, name, flags + directory                OPENED, errno + descriptor
 
 `+` marks descriptors. In place of any reply the supervisor may say FAILED, errno, cause, and exit.
+The slot and the pipes in a reply are those of the next command.
+
 A slot is a numbered directory with the upper layers of one command. The owner hands it back by
 writing its number, as eight bytes, to a second socket that leads to the keeper.
 """
