@@ -53,12 +53,14 @@ async def small_commands(large: moorage.Session, small: moorage.Session, folder:
         report(f"{name}, 100,000 files / 1,000 files", times["large"], times["small"], 1.3)
 
 
-async def many_files(session: moorage.Session, folder: Path) -> None:
+async def many_files(session: moorage.Session, folder: Path, *, is_new: bool) -> None:
     numbers = itertools.count()
 
     def command() -> str:
-        name = f"new{next(numbers)}"
-        return f"mkdir {name}; for i in {{1..10000}}; do echo {name} $i > {name}/$i; done"
+        name = f"{is_new}{next(numbers)}"
+        if not is_new:
+            (folder / name).mkdir()
+        return f"mkdir -p {name}; for i in {{1..10000}}; do echo {name} $i > {name}/$i; done"
 
     ours, theirs = [], []
     for _ in range(5):
@@ -70,7 +72,8 @@ async def many_files(session: moorage.Session, folder: Path) -> None:
             os.sync()
             time.sleep(0.2)
             times.append((await medians(1, {"once": work}))["once"])
-    report("create 10,000 files / bash", sorted(ours)[2], sorted(theirs)[2], 3)
+    place = "a new" if is_new else "an old"
+    report(f"10,000 files in {place} folder / bash", sorted(ours)[2], sorted(theirs)[2], 3)
 
 
 async def main() -> None:
@@ -84,7 +87,8 @@ async def main() -> None:
         ):
             session = await first.new_session()
             await small_commands(session, await second.new_session(), large)
-            await many_files(session, large)
+            for is_new in (True, False):
+                await many_files(session, large, is_new=is_new)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ _STATUS_WORDS = {
     "timed_out": "The command ran out of time.",
     "killed": "The command was killed.",
     "cancelled": "The command was cancelled.",
-    "interrupted": "The command was interrupted.",
 }
 
 

@@ -174,7 +174,8 @@ class SyncReport(Struct, frozen=True):
     longer on the host. `notes` tell the model about anything that could not be carried.
 
     `staged` offers a shortcut: for a root's name, a host directory that holds the new files at
-    their relative paths, finished and no longer written to. The store may move them from there.
+    their relative paths, finished and no longer written to. A new directory there holds just what
+    its steps say. The store may move both from there.
     """
 
     steps: list[Step] = []

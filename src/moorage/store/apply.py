@@ -37,6 +37,7 @@ class Applier:
         self._temporary = b".moorage-%d.tmp" % number
         self._copy_suffix = b".moorage-%d" % number
         self._written: list[bytes] = []
+        self._moved_whole: set[bytes] = set()
         self._troubles: list[str] = []
 
     def apply(self, steps: Sequence[Step]) -> list[str]:
@@ -86,8 +87,15 @@ class Applier:
     def _place(self, step: Step) -> None:
         after, path = step.after, step.path
         assert after is not None
+        came_with_parent = parent_of(path) in self._moved_whole
         if after.type == "directory":
+            is_new = step.before is None and not came_with_parent and self._is_untouched(step)
+            if came_with_parent or (is_new and self._move_staged(path, path)):
+                self._moved_whole.add(path)
             self._make_directory(path, after)
+            return
+        if came_with_parent:
+            self._written.append(path)
             return
         if not self._is_untouched(step):
             current = self._tree.entry(path)

@@ -42,6 +42,10 @@ def find_obstacles(
     """`steps` are those of one root, in path order."""
     made = {step.path for step in steps if is_directory(step.after)}
     usable_parents = {b"", *made}
+    if since_ns is not None:
+        # Below a directory that is still to be made there is nothing, once it is found absent.
+        new = {step.path for step in steps if step.before is None} & made
+        steps = [step for step in steps if parent_of(step.path) not in new]
     removed: set[bytes] = set()
     # Children come first, so that a directory is judged knowing what will have left it.
     for step in reversed(steps):

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -26,6 +28,16 @@ def sync_filesystem(path: str) -> None:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def flushing(path: str) -> Iterator[None]:
+    """Flush the filesystem while other work goes on, leaving little for the flush after it."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(sync_filesystem, path)
+        yield
 
 
 def write_atomically(path: Path, data: bytes) -> None:

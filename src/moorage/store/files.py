@@ -11,7 +11,10 @@ from moorage.store import repository
 from moorage.store.apply import Applier
 from moorage.store.blobs import Blobs
 from moorage.store.check import find_obstacles
+from moorage.store.durable import flushing
 from moorage.store.tree import Tree
+
+_FLUSH_AHEAD_STEPS = 1000
 
 
 class Files:
@@ -38,6 +41,8 @@ class Files:
                 troubles.append(f"The {root} root is gone, so its changes were not applied.")
                 continue
             with ExitStack() as stack:
+                if root in staged and len(group) > _FLUSH_AHEAD_STEPS:
+                    stack.enter_context(flushing(staged[root]))
                 tree = stack.enter_context(Tree(self._paths[root], writable=True))
                 source = None
                 if root in staged:

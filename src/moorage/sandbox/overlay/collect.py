@@ -90,7 +90,10 @@ class _Walk:
                 new = self._upper.status(name) if in_upper else None
                 old = self._lower.status(name) if level.in_lower else None
                 yield (new.st_size if new else 0) + (old.st_size if old else 0)
-                self._compare(level, name, old, None if new and is_whiteout(new) else new)
+                if new and is_whiteout(new):
+                    self.can_stage &= level.in_lower
+                    new = None
+                self._compare(level, name, old, new)
             elif len(self._levels) == 1:
                 return
             else:
@@ -138,6 +141,8 @@ class _Walk:
         below.opaque = level.opaque or _OPAQUE in marks
         if is_new and _COPIED_UP in marks:
             self._orphans.append((self.path, entry))
+        if marks and not in_lower:
+            self._unmark(self._upper.fd, marks)
         if in_lower:
             self._lower.enter(name)
             if below.opaque:
