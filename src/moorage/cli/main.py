@@ -26,6 +26,9 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "sessions": ("sessions", "List this folder's sessions."),
         "events": ("sessions", "Show the events of a session."),
     },
+    "Protocols": {
+        "conform": ("conform", "Judge an implementation of a protocol or spec."),
+    },
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
 

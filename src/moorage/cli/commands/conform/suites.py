@@ -1,0 +1,36 @@
+"""The table of suites. A suite's module is loaded only when it is used."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+import click
+
+from moorage.conformance import Facts, Suite, Trial
+from moorage.core.errors import UsageError
+
+# Each suite's module, which has the members of `SuiteModule`, and its summary.
+SUITES: dict[str, tuple[str, str]] = {}
+
+
+class SuiteModule(Protocol):
+    """A contract with a package in `contracts/` may also have `facts(version) -> Facts`."""
+
+    command: click.Command
+
+    def suites(self) -> Sequence[Suite[Any]]: ...
+
+    def trials(self) -> Sequence[Trial[Any]]: ...
+
+
+def load(name: str) -> SuiteModule:
+    if name not in SUITES:
+        raise UsageError(f"There is no suite {name}.", f"Choose from: {', '.join(SUITES)}.")
+    return cast(SuiteModule, import_module(SUITES[name][0]))
+
+
+def facts_of(name: str, version: str) -> Facts:
+    if name not in SUITES:
+        return Facts()
+    module = load(name)
+    return module.facts(version) if hasattr(module, "facts") else Facts(suites=module.suites())

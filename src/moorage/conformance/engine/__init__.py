@@ -1,0 +1,1 @@
+"""Cases, their run against a subject, and the proof that they catch faults."""
