@@ -48,7 +48,7 @@ class Faults(Generic[W]):
 
 @dataclass(frozen=True)
 class Trial(Generic[W]):
-    """Faults for one role. `subject(wrapper)` gives a faulty subject, `subject(None)` a sound one."""
+    """Faults for one role. `subject(wrapper)` is a faulty subject, `subject(None)` a sound one."""
 
     subject: Callable[[W | None], AbstractAsyncContextManager[Subject[Any]]]
     faults: Sequence[Fault[W]]

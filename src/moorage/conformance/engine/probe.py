@@ -16,6 +16,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+import msgspec
+
 from moorage.conformance.engine.failures import Failure
 from moorage.conformance.engine.process import OUTPUT_LIMIT, Process, supervise
 from moorage.conformance.engine.trace import Secrets, Trace, shown
@@ -57,6 +59,13 @@ class Probe:
         if value is None:
             self.fail(expected, "nothing")
         return value
+
+    def decode(self, data: str | bytes, shape: type[T], expected: str) -> T:
+        """The subject's JSON as `shape`, so that a garbled reply is its failure, not the kit's."""
+        try:
+            return msgspec.json.decode(data, type=shape)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            self.fail(expected, f"{shown(data)} ({error})")
 
     def fail(self, expected: str, seen: object) -> NoReturn:
         raise Failure(expected, shown(seen) or "nothing")

@@ -143,7 +143,8 @@ async def run(
     selection.check_claims(subjects)
     secrets = secrets_of(*subjects)
     examinations = [Examination(subject, selection, secrets) for subject in subjects]
-    all_ids = {case.id for examination in examinations for case in examination.all_cases}
+    all_ids = {case.id.lower() for examination in examinations for case in examination.all_cases}
+    known = {case_id.lower(): reason for case_id, reason in selection.known_failures.items()}
     total, done = sum(len(each.cases) for each in examinations), itertools.count(1)
     started_at, began = datetime.now(UTC), time.monotonic()
 
@@ -154,8 +155,7 @@ async def run(
     def conclude(result: CaseResult) -> CaseResult:
         if rerun and (result.failure or result.warnings):
             result = replace(result, rerun=secrets.without_values(rerun(result.id)))
-        if result.verdict == "fail" and result.id in selection.known_failures:
-            reason = selection.known_failures[result.id]
+        if result.verdict == "fail" and (reason := known.get(result.id.lower())) is not None:
             result = replace(result, blocks=False, is_known=True, reason=reason)
         return without_secrets(result, secrets)
 
@@ -214,11 +214,12 @@ def _problems(
     for pattern in selection.patterns:
         if not any(matches(case_id, [pattern]) for case_id in all_ids):
             yield f"No case matches {pattern}. `moorage conform list` shows the IDs."
-    verdicts = {result.id: result.verdict for result in results}
+    verdicts = {result.id.lower(): result.verdict for result in results}
     for case_id in selection.known_failures:
-        if case_id not in all_ids:
+        verdict = verdicts.get(case_id.lower())
+        if case_id.lower() not in all_ids:
             yield f"The known failure {case_id} is stale: there is no such case. Remove it."
-        elif verdicts.get(case_id) in ("pass", "warning"):
+        elif verdict in ("pass", "warning"):
             yield f"The known failure {case_id} is stale: it passes now. Remove it."
-        elif verdicts.get(case_id) == "not_claimed":
+        elif verdict == "not_claimed":
             yield f"The known failure {case_id} is stale: it is not claimed. Remove it."

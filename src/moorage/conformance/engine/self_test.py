@@ -100,7 +100,12 @@ async def _try_faults(
 
     async def try_one(fault: Fault[Any]) -> FaultResult:
         async with slots:
-            result = await _try_fault(trial, fault, sound)
+            try:
+                result = await _try_fault(trial, fault, sound)
+            except Exception as error:
+                reason = f"the faulty subject did not open or close: {error!r}"
+                role = baseline.subjects[0].role
+                result = FaultResult(fault.name, role, fault.breaks, None, None, reason)
         on_result(result)
         return result
 
