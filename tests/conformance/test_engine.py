@@ -88,7 +88,7 @@ async def test_a_run_that_judges_nothing_fails(cases):
 
 async def test_a_version_is_never_guessed():
     two = subject(case("old", versions=("1",)), case("new", versions=("2",)), versions=("1", "2"))
-    report = await run(two, selection=Selection(claims=Claims("t", "2", ())))
+    report = await run(two, selection=Selection(claims=Claims(" T", "2", ())))
     assert [each.id for each in report.cases] == ["new"]
     for selection, message in [
         (Selection(), "several versions"),

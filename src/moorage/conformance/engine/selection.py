@@ -65,7 +65,7 @@ class Selection:
 
     def check_claims(self, subjects: Sequence[Subject[Any]]) -> None:
         contract = subjects[0].suite.contract
-        if self.claims and self.claims.contract != contract:
+        if self.claims and self.claims.contract.strip().lower() != contract:
             raise UsageError(f"The manifest is for {self.claims.contract}, not for {contract}.")
         known = {name for subject in subjects for name in subject.suite.capabilities}
         own = [name for subject in subjects for name in subject.capabilities]
