@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 from moorage.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from moorage.app.opening import import_workspace
     from moorage.app.opening import open_workspace as open
     from moorage.core.effects import Change
     from moorage.core.errors import ConflictError, MoorageError
     from moorage.core.events import Event
     from moorage.core.results import BashResult
-    from moorage.core.settings import Limits, Settings
+    from moorage.core.scope import Scope
+    from moorage.core.settings import Limits, Network, Rule, Settings
     from moorage.runtime.session import Session
     from moorage.runtime.turn import Turn
     from moorage.runtime.workspace import Approval, Workspace
@@ -30,23 +32,31 @@ __all__ = [
     "Event",
     "Limits",
     "MoorageError",
+    "Network",
+    "Rule",
+    "Scope",
     "Session",
     "Settings",
     "Turn",
     "Workspace",
     "__version__",
+    "import_workspace",
     "open",
 ]
 
 # Loaded on first use, so that `moorage --help` and the protocol libraries do not pay for them.
 _HOMES = {
     "open": "app.opening",
+    "import_workspace": "app.opening",
     "Change": "core.effects",
     "ConflictError": "core.errors",
     "MoorageError": "core.errors",
     "Event": "core.events",
     "BashResult": "core.results",
     "Limits": "core.settings",
+    "Network": "core.settings",
+    "Rule": "core.settings",
+    "Scope": "core.scope",
     "Settings": "core.settings",
     "Session": "runtime.session",
     "Turn": "runtime.turn",

@@ -9,13 +9,13 @@ import pytest
 from moorage.core import events
 from moorage.core.errors import LeaseError, NotFoundError, StateError, StoreError
 from moorage.core.store import Commit
-from moorage.store.layout import open_attached
+from moorage.store.catalog import SqliteCatalog
 from tests.support.trees import git, repository
 
 
 @pytest.fixture
 async def store(folder, home):
-    store = open_attached(folder, home)
+    store = await SqliteCatalog(home).attach(folder)
     assert await store.try_lease()
     await store.commit(Commit("s", None, [events.SessionStarted("auto")]))
     yield store
@@ -42,7 +42,7 @@ async def test_an_illegal_commit_fails_whole_and_spares_its_neighbours(store):
 
 
 async def test_the_lease_keeps_two_writers_apart(folder, home, store):
-    other = open_attached(folder, home)
+    other = await SqliteCatalog(home).attach(folder)
     assert not await other.try_lease()
     with pytest.raises(LeaseError):
         await other.commit(started("a"))
@@ -82,7 +82,7 @@ async def test_a_newer_major_version_is_refused(folder, home, store):
         json.dumps({"format": "moorage-workspace", "version": {"major": 2, "minor": 0}})
     )
     with pytest.raises(StoreError, match="Upgrade"):
-        open_attached(folder, home)
+        await SqliteCatalog(home).attach(folder)
 
 
 async def test_a_git_file_is_followed_only_if_its_target_points_back(folder, home, tmp_path):
@@ -92,6 +92,6 @@ async def test_a_git_file_is_followed_only_if_its_target_points_back(folder, hom
     for target in (other / ".git", other / ".git/worktrees/linked"):
         (folder / ".git").write_text(f"gitdir: {target}\n")
         for opened, expected in ((folder, []), (tmp_path / "linked", [str(other / ".git")])):
-            store = open_attached(opened, home)
+            store = await SqliteCatalog(home).attach(opened)
             assert [root.path for root in store.roots[1:]] == expected
             await store.close()

@@ -14,6 +14,7 @@ from moorage.core.version import VERSION
 COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     "Work": {
         "run": ("work", "Give the agent a task."),
+        "chat": ("chat", "Talk with the agent."),
         "exec": ("work", "Run one command as a transaction, with no model."),
         "approve": ("approvals", "Apply what is waiting for approval."),
         "deny": ("approvals", "Drop what is waiting for approval."),
@@ -25,6 +26,16 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "redo": ("history", "Put back what was undone last."),
         "sessions": ("sessions", "List this folder's sessions."),
         "events": ("sessions", "Show the events of a session."),
+    },
+    "Workspaces": {
+        "serve": ("serve", "Serve the HTTP API."),
+        "workspaces": ("workspaces", "List the folders that have a history."),
+        "reattach": ("workspaces", "Give a moved folder its history again."),
+        "export": ("workspaces", "Write files and history to one file."),
+        "import": ("workspaces", "Make a workspace from an export."),
+        "fork": ("workspaces", "Copy the workspace as it was at any turn."),
+        "fsck": ("workspaces", "Check that the stored history is sound."),
+        "gc": ("workspaces", "Drop old content from the history."),
     },
     "Protocols": {
         "conform": ("conform", "Judge an implementation of a protocol or spec."),

@@ -109,9 +109,9 @@ def changes_of(steps: Iterable[Step]) -> list[Change]:
     for step in ordered:
         if moved and (step.root, step.path) in moved:
             continue
-        path, encoded = _portable(step.path)
+        path, encoded = portable_path(step.path)
         if sources and (source := sources.get((step.root, step.path))):
-            old = _portable(source.path)
+            old = portable_path(source.path)
             change = Change(path, "renamed", step.root, source.before, step.after, encoded, *old)
         else:
             change = Change(path, _kind(step), step.root, step.before, step.after, encoded)
@@ -155,7 +155,12 @@ def _rename_key(step: Step, entry: Entry, by_name: bool) -> tuple[object, ...]:
     return (step.root, entry.type, entry.digest, name, time)
 
 
-def _portable(path: bytes) -> tuple[str, str | None]:
+def is_plain_path(path: bytes) -> bool:
+    """Whether `path` can only name something below its root."""
+    return b"\0" not in path and not {b"", b".", b".."}.intersection(path.split(b"/"))
+
+
+def portable_path(path: bytes) -> tuple[str, str | None]:
     try:
         return path.decode(), None
     except UnicodeDecodeError:

@@ -10,10 +10,12 @@ from moorage.core.effects import Change
 from moorage.core.model import Reasoning, ToolCall, Usage
 from moorage.core.results import Mode, Outcome, Spill, Status
 from moorage.core.sandbox import Stream
+from moorage.core.scope import Scope
 
 PROTOCOL_VERSION = 1
 
-TurnKind = Literal["agent", "exec"]
+ApprovalKind = Literal["files", "connector", "host"]
+TurnKind = Literal["agent", "exec", "upload"]
 
 
 class Payload(Struct, frozen=True):
@@ -40,7 +42,7 @@ class SessionUpdated(Payload, frozen=True):
 
 
 class TurnStarted(Payload, frozen=True):
-    """`input` is the user's message, or the command of an `exec` turn."""
+    """`input` is the user's message, the command of an `exec`, or the path of an `upload`."""
 
     type = "turn.started"
     kind: TurnKind
@@ -117,12 +119,17 @@ class CallAnswered(Payload, frozen=True):
 
 
 class CommandStarted(Payload, frozen=True):
-    """`call` is the tool call that asked for the command; an `exec` has none."""
+    """`call` is the tool call that asked for the command; an `exec` has none.
+
+    With `background`, it only starts a job. The job's end is a second execution, which has `job`.
+    """
 
     type = "command.started"
     execution: str
     command: str
     call: str | None = None
+    background: bool = False
+    job: int | None = None
 
 
 class OutputDelta(Payload, frozen=True):
@@ -146,6 +153,25 @@ class CommandFinished(Payload, frozen=True):
     notes: tuple[str, ...] = ()
     stdout_spill: Spill | None = None
     stderr_spill: Spill | None = None
+
+
+class ShellChanged(Payload, frozen=True):
+    """Where the session's next command starts, and how its variables differ from a new shell's.
+
+    A null is unset. `withheld` names variables that look secret, whose values are not in the log.
+    """
+
+    type = "shell.changed"
+    directory: str
+    variables: dict[str, str | None]
+    withheld: tuple[str, ...] = ()
+
+
+class ScopeSet(Payload, frozen=True):
+    """What the session's commands may reach from now on."""
+
+    type = "scope.set"
+    scope: Scope
 
 
 class EffectsReported(Payload, frozen=True):
@@ -183,12 +209,15 @@ class Concern(Struct, frozen=True):
 
 
 class ApprovalRequested(Payload, frozen=True):
+    """`subject` is what a request is about if that is not files: a host's name, with any odd port."""
+
     type = "approval.requested"
     id: str
-    kind: Literal["files", "connector", "host"]
+    kind: ApprovalKind
     execution: str
     command: str
     concerns: tuple[Concern, ...]
+    subject: str = ""
 
 
 class ApprovalDecided(Payload, frozen=True):
@@ -245,6 +274,8 @@ EventData = (
     | CommandStarted
     | OutputDelta
     | CommandFinished
+    | ShellChanged
+    | ScopeSet
     | EffectsReported
     | EffectsUndone
     | EffectsRedone

@@ -19,3 +19,26 @@ ProgressSink = Callable[[Progress], None]
 
 def ignore_progress(progress: Progress) -> None:
     """The sink for callers who are not watching."""
+
+
+class Meter:
+    """Counts bytes toward a total. It reports each megabyte, so small work shows no progress."""
+
+    _STEP = 1 << 20
+
+    def __init__(self, label: str, total: int, sink: ProgressSink) -> None:
+        self._label = label
+        self._total = total
+        self._sink = sink
+        self._done = self._reported = 0
+
+    def add(self, size: int) -> None:
+        self._done += size
+        if self._done - self._reported >= self._STEP:
+            self._reported = self._done
+            # The total is an estimate, and only `finish` may say that it was reached.
+            self._sink(Progress(self._label, min(self._done, self._total - 1), self._total))
+
+    def finish(self) -> None:
+        if self._reported:
+            self._sink(Progress(self._label, self._total, self._total))

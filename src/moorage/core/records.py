@@ -69,9 +69,9 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{os.urandom(6).hex()}"
 
 
-def timestamp() -> str:
-    """Now, in RFC 3339 form with milliseconds, which sorts as text."""
-    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+def timestamp(seconds_ago: float = 0) -> str:
+    """A time in RFC 3339 form with milliseconds, which sorts as text."""
+    seconds, nanoseconds = divmod(time.time_ns() - int(seconds_ago * 10**9), 10**9)
     day_and_time = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
     return f"{day_and_time}.{nanoseconds // 10**6:03}Z"
 

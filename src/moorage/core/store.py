@@ -1,13 +1,16 @@
 """The interface between the runtime and whatever keeps a workspace."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from moorage.core.blobs import BlobWriter
-from moorage.core.effects import Change, Root, Step
+from moorage.core.effects import Change, Entry, EntryType, Root, Step
 from moorage.core.events import Event, EventData
+from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
+from moorage.core.progress import ProgressSink
 from moorage.core.records import SessionInfo, TurnInfo, TurnState
 
 JournalKind = Literal["command", "undo", "redo"]
@@ -66,11 +69,22 @@ class Obstacle(Struct, frozen=True):
     """Why a step cannot be taken as written.
 
     `changed`: the path is not as the step expects. `done`: it is already as the step would leave
-    it. `occupied`: a directory to be removed holds something that no step removes.
+    it. `occupied`: a directory to be removed holds something that no step removes. `expired`: the
+    content to be written is no longer stored.
     """
 
     step: Step
-    kind: Literal["changed", "done", "occupied"]
+    kind: Literal["changed", "done", "occupied", "expired"]
+
+
+class FileInfo(Struct, frozen=True, omit_defaults=True):
+    """As in a `Change`, `path_base64` is there only for a path that is not UTF-8."""
+
+    path: str
+    type: EntryType
+    size: int
+    mtime_ns: int
+    path_base64: str | None = None
 
 
 class WorkspaceStore(Protocol):
@@ -163,5 +177,24 @@ class WorkspaceStore(Protocol):
 
     async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
         """Raises `NotFoundError` for a blob that is not stored."""
+
+    async def list_directory(self, path: bytes) -> list[FileInfo]:
+        """What a directory of the folder holds, by name. No link is followed, here or below."""
+
+    async def read_file(self, path: bytes, offset: int, size: int) -> bytes: ...
+
+    async def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
+        """What is at a path of the folder now. Its content goes to `blobs`."""
+
+    async def imported_through(self, session: str) -> int:
+        """How many of the session's events came from an archive, and so are not to be trusted."""
+
+    async def export(self, archive: Path, on_progress: ProgressSink) -> ExportReport:
+        """Write the workspace to one file. This and the next two need the lease and no command."""
+
+    async def verify(self, on_progress: ProgressSink) -> CheckReport: ...
+
+    async def collect_garbage(self, before: str) -> GarbageReport:
+        """Drop the blobs that no event from `before` on, and no open turn, refers to."""
 
     async def close(self) -> None: ...

@@ -1,13 +1,28 @@
 """Running blocking work beside the event loop."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from typing import TypeVar
+
+from moorage.core.progress import Progress, ProgressSink
 
 T = TypeVar("T")
 
 
-async def run_to_end(work: Callable[[], T]) -> T:
+async def run_stoppable(work: Callable[[ProgressSink], T], on_progress: ProgressSink) -> T:
+    """`run_to_end` for long work. After a cancellation, its next report of progress raises."""
+    stopping = threading.Event()
+
+    def report(progress: Progress) -> None:
+        if stopping.is_set():
+            raise asyncio.CancelledError
+        on_progress(progress)
+
+    return await run_to_end(lambda: work(report), on_cancel=stopping.set)
+
+
+async def run_to_end(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Run `work` in a thread. A cancellation waits for it, so nothing is still going on after."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     cancelled = None
@@ -16,6 +31,7 @@ async def run_to_end(work: Callable[[], T]) -> T:
             await asyncio.wait([future])
         except asyncio.CancelledError as error:
             cancelled = error
+            on_cancel()
     if cancelled:
         future.exception()
         raise cancelled

@@ -66,6 +66,8 @@ class Conversation:
             case events.TurnStarted(kind="agent"):
                 self._deliver(event.seq, len(self._queued))
                 self.lines.append(Line(event.seq, UserMessage(data.input)))
+            case events.TurnStarted(kind="upload"):
+                self._note(event.seq, f"The user added the file {data.input}")
             case events.TurnStarted():
                 self._note(event.seq, f"The user ran this command: {data.input}")
             case events.EffectsUndone():

@@ -70,6 +70,11 @@ async def _plan(store: WorkspaceStore, turn: TurnInfo, direction: Direction) -> 
     steps = [step.reversed() for step in net_steps(entries)]
     checked_ns = time.time_ns()
     obstacles = await store.check(steps)
+    if any(obstacle.kind == "expired" for obstacle in obstacles):
+        raise StateError(
+            f"Cannot {direction}: the old content of this turn's files is no longer stored.",
+            "Nothing was changed. gc drops it after retention_days; fsck finds other damage.",
+        )
     blocked = [obstacle.step for obstacle in obstacles if not _can_leave(obstacle)]
     blocked += _edited_in_between(entries)
     if paths := sorted({path_label(step.root, step.path) for step in blocked}):

@@ -13,7 +13,6 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO
 
 from moorage.core.blobs import digest_of
 from moorage.core.errors import NotFoundError
@@ -24,6 +23,16 @@ INLINE_LIMIT = 64 * 1024
 _HELD_LIMIT = 16 * 1024 * 1024
 _CHUNK = 1024 * 1024
 _DIGEST = re.compile("[0-9a-f]{64}")
+_REFERENCE = re.compile(rb'"digest": ?"([0-9a-f]{64})"')
+
+
+def is_digest(text: str) -> bool:
+    return _DIGEST.fullmatch(text) is not None
+
+
+def digests_in(document: bytes) -> set[str]:
+    """The blobs that an event's JSON names. Inside a string, the quotes would be escaped."""
+    return {digest.decode() for digest in _REFERENCE.findall(document)}
 
 
 def insert_blobs(connection: sqlite3.Connection, blobs: Mapping[str, bytes]) -> None:
@@ -58,13 +67,21 @@ class Blobs:
     def path(self, digest: str) -> Path:
         return self.directory / "blobs" / digest[:2] / digest
 
-    def open(self, digest: str) -> BinaryIO:
-        if _DIGEST.fullmatch(digest):
+    def open(self, digest: str) -> io.BytesIO | io.BufferedReader:
+        if is_digest(digest):
             if (data := self._inline(digest)) is not None:
                 return io.BytesIO(data)
             if self.path(digest).exists():
                 return self.path(digest).open("rb")
         raise NotFoundError(f"The content {digest[:12]} is not in this workspace's history.")
+
+    def is_sound(self, digest: str) -> bool:
+        """Whether the blob is there and still has its digest. This reads all of it."""
+        try:
+            with self.open(digest) as blob:
+                return hashlib.file_digest(blob, "sha256").hexdigest() == digest
+        except NotFoundError:
+            return False
 
     def read(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
         with self.open(digest) as blob:

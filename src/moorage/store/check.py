@@ -73,6 +73,8 @@ def _judge(
     elif not holds_before(tree, blobs, step, current := tree.entry(step.path)):
         is_made = step.before is None and is_directory(step.after) and is_directory(current)
         return Obstacle(step, "done" if is_made or same_entry(current, step.after) else "changed")
+    elif step.after and step.after.digest and not blobs.is_sound(step.after.digest):
+        return Obstacle(step, "expired")
     if step.before is None and (parent := parent_of(step.path)) not in usable_parents:
         status = tree.lstat(parent)
         if status is None or not stat.S_ISDIR(status.st_mode):

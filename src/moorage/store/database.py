@@ -14,8 +14,8 @@ MIGRATIONS: dict[str, tuple[str, ...]] = {
         "CREATE TABLE lease (epoch INTEGER NOT NULL)",
         "INSERT INTO lease VALUES (0)",
         """CREATE TABLE events (
-            session TEXT NOT NULL, seq INTEGER NOT NULL, turn TEXT, type TEXT NOT NULL,
-            at TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (session, seq))""",
+            number INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER NOT NULL, turn TEXT,
+            type TEXT NOT NULL, at TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (session, seq))""",
         """CREATE TABLE sessions (
             number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record BLOB NOT NULL)""",
         """CREATE TABLE turns (
@@ -53,6 +53,7 @@ def missing_migrations(connection: sqlite3.Connection) -> list[str]:
 
 
 def migrate(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # Lets gc give space back.
     connection.execute("PRAGMA journal_mode = WAL")
     with transaction(connection):
         connection.execute("CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)")

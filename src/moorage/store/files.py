@@ -1,18 +1,25 @@
 """The workspace's files across all of its roots. Everything here blocks."""
 
+import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 
-from moorage.core.effects import Root, Step
+from msgspec.structs import replace
+
+from moorage.core.blobs import BlobWriter
+from moorage.core.effects import FOLDER, Entry, Root, Step, is_plain_path, path_label, portable_path
+from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.git_paths import git_path
-from moorage.core.store import Obstacle
+from moorage.core.store import FileInfo, Obstacle
+from moorage.core.text import inert_line
 from moorage.store import repository
 from moorage.store.apply import Applier
 from moorage.store.blobs import Blobs
 from moorage.store.check import find_obstacles
 from moorage.store.durable import flushing
-from moorage.store.tree import Tree
+from moorage.store.tree import ENTRY_TYPES, Tree
 
 _FLUSH_AHEAD_STEPS = 1000
 
@@ -49,6 +56,46 @@ class Files:
                     source = stack.enter_context(Tree(staged[root], writable=True))
                 troubles += Applier(tree, self._blobs, number, checked_ns, source).apply(group)
         return troubles
+
+    def list_directory(self, path: bytes) -> list[FileInfo]:
+        with self._folder(path) as tree:
+            statuses = ((child, tree.lstat(child)) for child in tree.children(path))
+            return [
+                FileInfo(text, kind, status.st_size, status.st_mtime_ns, encoded)
+                for child, status in statuses
+                if status and (kind := ENTRY_TYPES.get(stat.S_IFMT(status.st_mode)))
+                for text, encoded in [portable_path(child)]
+            ]
+
+    def read(self, path: bytes, offset: int, size: int) -> bytes:
+        with self._folder(path) as tree:
+            status = tree.lstat(path)
+            if status is None or not stat.S_ISREG(status.st_mode):
+                raise NotFoundError(f"{inert_line(path_label(FOLDER, path))} is not a file.")
+            with tree.open_file(path) as descriptor:
+                return os.pread(descriptor, size, offset)
+
+    def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
+        with self._folder(path) as tree:
+            entry = tree.entry(path)
+            if entry is None or entry.type != "file":
+                return entry
+            with tree.open_file(path) as descriptor:
+                digest, size = blobs.put_file(descriptor)
+            return replace(entry, digest=digest, size=size)
+
+    @contextmanager
+    def _folder(self, path: bytes) -> Iterator[Tree]:
+        name = inert_line(path_label(FOLDER, path))
+        if path and not is_plain_path(path):
+            raise UsageError(f"{name} is not a plain path inside the folder.")
+        try:
+            with Tree(self._paths[FOLDER]) as tree:
+                yield tree
+        except OSError as error:
+            raise NotFoundError(
+                f"Could not read {name or 'the folder'}: {error.strerror}."
+            ) from error
 
     def fingerprint(self, root: str, directory: bytes) -> str:
         try:

@@ -8,67 +8,71 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from moorage.core.blobs import digest_of
+from moorage.core.catalog import WorkspaceInfo
 from moorage.core.errors import UsageError
-from moorage.core.records import new_id, timestamp
-from moorage.store.database import explained
-from moorage.store.manifest import (
-    FORMAT,
-    MAJOR,
-    MINOR,
-    Manifest,
-    Version,
-    read_manifest,
-    write_manifest,
-)
-from moorage.store.sqlite import SqliteStore
+from moorage.core.text import valid_text
+from moorage.store.manifest import Manifest
+
+INCOMING = ".incoming-"
 
 
-def open_attached(folder: Path, home: Path) -> SqliteStore:
-    """Open the workspace of `folder`, making it on first use. The folder itself is not read."""
-    folder = checked_folder(folder, home)
-    directory = directory_for(folder, home)
-    with explained(directory):
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        directory.parent.mkdir(mode=0o700, exist_ok=True)
-        directory.mkdir(mode=0o700, exist_ok=True)
-        with _locked(directory):
-            return SqliteStore(directory, read_manifest(directory) or _create(directory, folder))
-
-
-def checked_folder(folder: Path, home: Path) -> Path:
-    """The real path of a folder that may be attached."""
-    real, real_home = Path(os.path.realpath(folder)), Path(os.path.realpath(home))
-    if not os.path.exists(real):
+def checked_folder(folder: Path) -> Path:
+    """The real path of a folder that is there to be attached."""
+    if "\0" in str(folder) or not os.path.exists(folder):
         raise UsageError(f"The folder {folder} does not exist.", "Create it, or name another.")
-    if not real.is_dir():
+    if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Name the folder that holds it.")
-    if not os.access(real, os.R_OK | os.X_OK):
+    if not os.access(folder, os.R_OK | os.X_OK):
         raise UsageError(f"This user may not read the folder {folder}.", "Check its permissions.")
-    if real_home.is_relative_to(real) or real.is_relative_to(real_home / "workspaces"):
+    return Path(os.path.realpath(folder))
+
+
+def check_apart(folder: Path, home: Path) -> None:
+    if home.is_relative_to(folder) or folder.is_relative_to(home / "workspaces"):
         raise UsageError(
-            f"The folder {real} overlaps Moorage's own state in {real_home}, so a command could "
+            f"The folder {folder} overlaps Moorage's own state in {home}, so a command could "
             "rewrite its own history and approvals.",
             "Work in a folder of its own, or set MOORAGE_HOME to a place outside this one.",
         )
-    return real
 
 
 def directory_for(folder: Path, home: Path) -> Path:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", folder.name)[:40].strip("-") or "folder"
-    digest = digest_of(os.fsencode(folder))[:16]
-    return Path(os.path.realpath(home)) / "workspaces" / f"{name}-{digest}"
+    return home / "workspaces" / f"{_slug(folder.name)}-{digest_of(os.fsencode(folder))[:16]}"
 
 
-def _create(directory: Path, folder: Path) -> Manifest:
-    for name in ("blobs", "scratch"):
-        (directory / name).mkdir(exist_ok=True)
-    manifest = Manifest(FORMAT, Version(MAJOR, MINOR), new_id("w"), timestamp(), str(folder))
-    write_manifest(directory, manifest)
-    return manifest
+def directory_of(manifest: Manifest, home: Path) -> Path:
+    if manifest.folder is None:
+        return home / "workspaces" / f"{_slug(manifest.name)}-{manifest.id}"
+    return directory_for(Path(manifest.folder), home)
+
+
+def describe(directory: Path, manifest: Manifest) -> WorkspaceInfo:
+    folder = manifest.folder
+    is_in_place = directory == directory_of(manifest, directory.parent.parent)
+    return WorkspaceInfo(
+        id=manifest.id,
+        name=valid_text(manifest.name or os.path.basename(folder or "")),
+        folder=folder and valid_text(folder),
+        created_at=manifest.created_at,
+        detached=folder is not None and not (is_in_place and os.path.isdir(folder)),
+    )
+
+
+def make_directory(directory: Path) -> None:
+    """Each level is private, since the history holds the content of the user's files."""
+    directory.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in (directory.parent, directory, directory / "blobs", directory / "scratch"):
+        path.mkdir(mode=0o700, exist_ok=True)
+
+
+def set_aside(directory: Path) -> None:
+    """Keep the history of an earlier folder of the same name, as a detached workspace."""
+    if directory.exists():
+        directory.rename(directory.with_name(f"{directory.name}-{os.urandom(4).hex()}"))
 
 
 @contextmanager
-def _locked(directory: Path) -> Iterator[None]:
+def locked(directory: Path) -> Iterator[None]:
     """Keep two processes from creating or migrating one workspace at the same time."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
@@ -76,3 +80,7 @@ def _locked(directory: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:40].strip("-") or "folder"

@@ -1,13 +1,14 @@
 """`manifest.json`: what a workspace directory is, and where its files are."""
 
 import json
-import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from moorage.core.errors import StoreError
+from moorage.core.records import new_id, timestamp
 from moorage.store.durable import write_atomically
 
 FORMAT = "moorage-workspace"
@@ -29,11 +30,19 @@ class _Identity(Struct, frozen=True):
 
 
 class Manifest(_Identity, frozen=True):
-    """`folder` is the attached folder. Without one, the workspace owns its `files/`."""
+    """`folder` is the attached folder. Without one, the workspace owns its `files/`.
+
+    `imported` gives, for each session that came from an archive, its last imported `seq`. With
+    `folder_only` there is no git root: the history speaks of one that stayed on another machine.
+    """
 
     id: str
     created_at: str
     folder: str | None
+    name: str = ""
+    expired_before: str = ""
+    imported: dict[str, int] = {}
+    folder_only: bool = False
 
 
 def read_manifest(directory: Path) -> Manifest | None:
@@ -60,9 +69,23 @@ def read_manifest(directory: Path) -> Manifest | None:
         ) from error
 
 
-def write_manifest(directory: Path, manifest: Manifest) -> None:
-    """Members that a later minor version added are kept."""
+def new_manifest(folder: Path | None, name: str) -> Manifest:
+    version = Version(MAJOR, MINOR)
+    return Manifest(
+        FORMAT, version, new_id("w"), timestamp(), str(folder) if folder else None, name
+    )
+
+
+def unknown_members(directory: Path) -> dict[str, object]:
+    """What a later minor version has added to the manifest."""
     path = directory / _FILE_NAME
-    existing = json.loads(path.read_bytes()) if os.path.exists(path) else {}
-    document = existing | msgspec.to_builtins(manifest)
-    write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
+    document = json.loads(path.read_bytes()) if path.exists() else {}
+    return {key: value for key, value in document.items() if key not in Manifest.__struct_fields__}
+
+
+def write_manifest(
+    directory: Path, manifest: Manifest, unknown: Mapping[str, object] | None = None
+) -> None:
+    kept = unknown_members(directory) if unknown is None else unknown
+    document = {**kept, **msgspec.to_builtins(manifest)}
+    write_atomically(directory / _FILE_NAME, json.dumps(document, indent=2).encode() + b"\n")

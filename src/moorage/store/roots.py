@@ -5,10 +5,14 @@ import re
 from pathlib import Path
 
 from moorage.core.effects import FOLDER, GIT, Root
+from moorage.store.manifest import Manifest
 
 
-def find_roots(folder: Path) -> tuple[Root, ...]:
-    git = _outside_git_directory(folder)
+def roots_of(directory: Path, manifest: Manifest) -> tuple[Root, ...]:
+    if manifest.folder is None:
+        return (Root(FOLDER, str(directory / "files")),)
+    folder = Path(manifest.folder)
+    git = None if manifest.folder_only else _outside_git_directory(folder)
     extra = () if git is None or git.is_relative_to(folder) else (Root(GIT, str(git)),)
     return (Root(FOLDER, str(folder)), *extra)
 

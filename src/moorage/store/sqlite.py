@@ -11,19 +11,22 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from moorage.core.effects import FOLDER, Root, Step, steps_of
+from moorage.core.blobs import BlobWriter
+from moorage.core.effects import Entry, Step, steps_of
 from moorage.core.events import ErrorReported, Event
+from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
+from moorage.core.progress import ProgressSink
 from moorage.core.records import SessionInfo, TurnInfo, TurnState
-from moorage.core.store import Commit, JournalEntry, Obstacle, Repository
+from moorage.core.store import Commit, FileInfo, JournalEntry, Obstacle, Repository
 from moorage.core.text import listed
-from moorage.core.threads import run_to_end
+from moorage.core.threads import run_stoppable, run_to_end
 from moorage.store import database
 from moorage.store.blobs import Batch, Blobs
 from moorage.store.files import Files, repositories_touched
 from moorage.store.lease import Lease
 from moorage.store.manifest import Manifest
 from moorage.store.queries import Queries
-from moorage.store.roots import find_roots
+from moorage.store.roots import roots_of
 from moorage.store.writer import Writer
 
 T = TypeVar("T")
@@ -34,7 +37,7 @@ _INLINE_BYTES = 256 * 1024
 
 
 class SqliteStore:
-    """See `WorkspaceStore`. `moorage.store.layout` finds or makes the directory."""
+    """See `WorkspaceStore`. `SqliteCatalog` finds or makes the directory."""
 
     name = "sqlite"
 
@@ -42,11 +45,8 @@ class SqliteStore:
         self.directory = directory
         self.id = manifest.id
         self.scratch = str(directory / "scratch")
-        self.roots = (
-            find_roots(Path(manifest.folder))
-            if manifest.folder
-            else (Root(FOLDER, str(directory / "files")),)
-        )
+        self.roots = roots_of(directory, manifest)
+        self._imported = manifest.imported
         with database.explained(directory):
             self._connection = database.connect(directory / "state.db")
             try:
@@ -169,6 +169,34 @@ class SqliteStore:
 
     async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
         return self._explained(partial(self._blobs.read, digest, offset, size))
+
+    async def list_directory(self, path: bytes) -> list[FileInfo]:
+        return await run_to_end(partial(self._files.list_directory, path))
+
+    async def read_file(self, path: bytes, offset: int, size: int) -> bytes:
+        return await run_to_end(partial(self._files.read, path, offset, size))
+
+    async def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
+        return await run_to_end(partial(self._files.capture, path, blobs))
+
+    async def imported_through(self, session: str) -> int:
+        return self._imported.get(session, 0)
+
+    async def export(self, archive: Path, on_progress: ProgressSink) -> ExportReport:
+        from moorage.store.transfer.export import export
+
+        return await run_stoppable(partial(export, self.directory, archive), on_progress)
+
+    async def verify(self, on_progress: ProgressSink) -> CheckReport:
+        from moorage.store.fsck import verify
+
+        return await run_stoppable(partial(verify, self.directory), on_progress)
+
+    async def collect_garbage(self, before: str) -> GarbageReport:
+        from moorage.store.gc import collect_garbage
+
+        self._explained(self._lease.verify)
+        return await run_to_end(partial(collect_garbage, self.directory, before))
 
     async def close(self) -> None:
         self._writer.flush()

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Self
 
 from moorage.core.blobs import digest_of
@@ -14,7 +15,7 @@ from moorage.store.blobs import digest_of_file
 _DIRECTORY_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _OPEN_DIRECTORIES = 64
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-_TYPES: dict[int, EntryType] = {
+ENTRY_TYPES: dict[int, EntryType] = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
     stat.S_IFLNK: "symlink",
@@ -80,7 +81,7 @@ class Tree:
         status = self.lstat(path)
         if status is None:
             return None
-        kind = _TYPES.get(stat.S_IFMT(status.st_mode))
+        kind = ENTRY_TYPES.get(stat.S_IFMT(status.st_mode))
         mode = stat.S_IMODE(status.st_mode)
         if kind is None:
             raise OSError(errno.ENOTSUP, "a device file", path)
@@ -168,3 +169,22 @@ class Tree:
     def _close_directories(self) -> None:
         while self._open:
             os.close(self._open.popitem()[1])
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a directory that Moorage made, if it is there, whatever its depth and its modes."""
+    if not os.path.lexists(path):
+        return
+    with Tree(str(path), writable=True) as tree:
+        pending, directories = tree.children(b""), []
+        while pending:
+            status = tree.lstat(child := pending.pop())
+            if status and stat.S_ISDIR(status.st_mode):
+                directories.append(child)
+                pending += tree.children(child)
+            else:
+                parent, name = tree.locate(child)
+                os.unlink(name, dir_fd=parent)
+        for child in reversed(directories):
+            tree.remove_directory(child)
+    path.rmdir()

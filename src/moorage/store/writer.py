@@ -138,9 +138,13 @@ class Writer:
         rows += new_rows
         self._sessions[commit.session] = session, seq
         if session is not first:
-            self._save_session(session)
+            save_session(self._connection, session)
         for turn in turns.values():
-            self._save_turn(turn)
+            save_turn(self._connection, turn)
+            if turn.state in OPEN_STATES:
+                self._open_turns[turn.id] = turn
+            else:
+                self._open_turns.pop(turn.id, None)
         return numbered
 
     def _write_extras(self, waiting: _Waiting, numbered: list[Event]) -> int | None:
@@ -180,21 +184,19 @@ class Writer:
     def _turn(self, turn: str) -> TurnInfo | None:
         return self._open_turns.get(turn) or self._queries.turn(turn)
 
-    def _save_session(self, session: SessionInfo) -> None:
-        self._connection.execute(
-            """INSERT INTO sessions (id, record) VALUES (?, ?)
-               ON CONFLICT (id) DO UPDATE SET record = excluded.record""",
-            (session.id, _encode(session)),
-        )
 
-    def _save_turn(self, turn: TurnInfo) -> None:
-        self._connection.execute(
-            """INSERT INTO turns (id, session, state, undone, record) VALUES (?, ?, ?, ?, ?)
-               ON CONFLICT (id) DO UPDATE
-               SET state = excluded.state, undone = excluded.undone, record = excluded.record""",
-            (turn.id, turn.session, turn.state, turn.undone, _encode(turn)),
-        )
-        if turn.state in OPEN_STATES:
-            self._open_turns[turn.id] = turn
-        else:
-            self._open_turns.pop(turn.id, None)
+def save_session(connection: sqlite3.Connection, session: SessionInfo) -> None:
+    connection.execute(
+        """INSERT INTO sessions (id, record) VALUES (?, ?)
+           ON CONFLICT (id) DO UPDATE SET record = excluded.record""",
+        (session.id, _encode(session)),
+    )
+
+
+def save_turn(connection: sqlite3.Connection, turn: TurnInfo) -> None:
+    connection.execute(
+        """INSERT INTO turns (id, session, state, undone, record) VALUES (?, ?, ?, ?, ?)
+           ON CONFLICT (id) DO UPDATE
+           SET state = excluded.state, undone = excluded.undone, record = excluded.record""",
+        (turn.id, turn.session, turn.state, turn.undone, _encode(turn)),
+    )

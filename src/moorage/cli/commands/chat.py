@@ -1,0 +1,19 @@
+"""`chat`."""
+
+import click
+
+from moorage.cli.chat import Chat
+from moorage.cli.options import Options, shared_options
+from moorage.cli.running import asynchronous
+
+
+@click.command("chat")
+@shared_options()
+@asynchronous
+async def chat_command(options: Options) -> int:
+    """Talk with the agent. Type /help for the commands.
+
+    Without a terminal, each line of standard input is one message.
+    """
+    async with options.workspace() as workspace:
+        return await Chat(options, workspace).converse()

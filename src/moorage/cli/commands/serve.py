@@ -1,0 +1,100 @@
+"""`serve`."""
+
+import asyncio
+import logging
+import os
+import sys
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from moorage.app.home import find_home
+from moorage.app.opening import Assembly
+from moorage.app.serving import Endpoints, ServeOptions, serving
+from moorage.app.settings import load_settings
+from moorage.cli.options import Options, shared_options
+from moorage.cli.progress import ProgressDisplay
+from moorage.cli.running import asynchronous, on_interrupt
+from moorage.cli.terminal import Terminal, print_json
+from moorage.core.errors import UsageError
+from moorage.core.settings import Settings
+from moorage.gateways.listener import Address, Tls
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("serve")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8470,
+    metavar="N",
+    help="The API's port (default: 8470). 0 picks a free one.",
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    help="Where the API listens. Beyond loopback it needs TLS.",
+)
+@click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Another name by which clients reach the API.",
+)
+@click.option("--tls-cert", type=_FILE, help="Serve the API over TLS, with this PEM certificate.")
+@click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
+@click.option("--no-tls", is_flag=True, help="Allow plain HTTP beyond loopback, as behind a proxy.")
+@shared_options("mode", "model", "sandbox")
+@asynchronous
+async def serve_command(
+    options: Options,
+    port: int,
+    host: str,
+    hosts: tuple[str, ...],
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    no_tls: bool,
+) -> None:
+    """Serve the HTTP API for this folder and every other workspace, until interrupted.
+
+    --mode and --model are the defaults of new sessions.
+    """
+    if tls_key and not tls_cert:
+        raise UsageError("--tls-key needs --tls-cert.")
+    address = Address(host, port, Tls(tls_cert, tls_key or tls_cert) if tls_cert else None)
+    if not (address.is_loopback or address.tls or no_tls):
+        raise UsageError(
+            f"On {host}, plain HTTP would show the token and your files to the network.",
+            "Give --tls-cert and --tls-key, or --no-tls if something else protects it.",
+        )
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    home, stopped = find_home(), asyncio.Event()
+    with ProgressDisplay() as progress, on_interrupt(stopped.set):
+        assembly = Assembly(home, _settings(options, home), progress.show)
+        async with serving(assembly, ServeOptions(options.folder, address, hosts)) as endpoints:
+            _announce(options, endpoints)
+            await stopped.wait()
+
+
+def _settings(options: Options, home: Path) -> Settings:
+    settings = load_settings(home, os.environ)
+    return replace(
+        settings,
+        mode=options.mode or settings.mode,
+        model=options.model or settings.model,
+        sandbox=options.sandbox or settings.sandbox,
+    )
+
+
+def _announce(options: Options, endpoints: Endpoints) -> None:
+    if options.as_json:
+        print_json(endpoints)
+        return
+    terminal = Terminal(sys.stdout)
+    terminal.line(f"API    {endpoints.api}  (described at /openapi.json)")
+    terminal.line(f"Token  {endpoints.token}")
+    terminal.line("Ctrl-C stops the server. Running turns go on at its next start.", dim=True)

@@ -1,0 +1,96 @@
+"""The API as an ASGI application."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from functools import cached_property
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import compile_path
+from starlette.types import Receive, Scope, Send
+
+from moorage.core.errors import MoorageError
+from moorage.gateways.api import approvals, files, history, sessions, stream, workspaces
+from moorage.gateways.api.gate import Gate
+from moorage.gateways.api.openapi import document
+from moorage.gateways.api.operations import Call, Operation, Operations
+from moorage.gateways.api.problems import Problem, response_for
+from moorage.runtime.pool import WorkspacePool
+
+OPERATIONS = [
+    operation
+    for module in (workspaces, sessions, stream, approvals, history, files)
+    for operation in module.operations
+]
+# No reply of the API is a page, whatever a file in it holds.
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+}
+
+_log = logging.getLogger(__name__)
+
+
+class Api:
+    """`hosts` are names that it answers to besides loopback's. `more` adds operations."""
+
+    def __init__(
+        self,
+        pool: WorkspacePool,
+        token: str,
+        hosts: Iterable[str] = (),
+        more: Iterable[Operation] = (),
+    ) -> None:
+        self._pool = pool
+        self._gate = Gate(token, hosts)
+        self._closing = asyncio.Event()
+        own = Operations()
+        own.add("GET", "/openapi.json")(self.get_api_document)
+        self.operations = [*OPERATIONS, *more, *own]
+        self._routes = [(compile_path(each.path)[0], each) for each in self.operations]
+
+    def end_streams(self) -> None:
+        """Call before shutting down, since an event stream would never end by itself."""
+        self._closing.set()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            response = await self._respond(request)
+        except (Problem, MoorageError) as error:
+            response = response_for(error)
+        except ClientDisconnect:
+            return
+        except Exception:
+            _log.exception("A request failed")
+            response = response_for(Problem(500, "internal", "Moorage failed; its log says why."))
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        await response(scope, receive, send)
+
+    async def get_api_document(self, call: Call) -> Response:
+        """This document."""
+        return Response(self._document, media_type="application/json")
+
+    @cached_property
+    def _document(self) -> bytes:
+        return msgspec.json.encode(document(self.operations))
+
+    async def _respond(self, request: Request) -> Response:
+        self._gate.check_site(request)
+        self._gate.check_token(request)
+        methods = []
+        for pattern, operation in self._routes:
+            if match := pattern.match(request.scope["path"]):
+                if request.method == operation.method:
+                    request.scope["path_params"] = match.groupdict()
+                    return await operation.respond(Call(request, self._pool, self._closing))
+                methods.append(operation.method)
+        if allowed := ", ".join(methods):
+            raise Problem(405, "wrong_method", f"Use {allowed} here.", {"Allow": allowed})
+        raise Problem(404, "not_found", "There is no such route. See /openapi.json.")

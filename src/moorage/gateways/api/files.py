@@ -1,0 +1,89 @@
+"""Operations on the folder's files and on stored content."""
+
+import base64
+from collections.abc import AsyncIterator
+
+from msgspec import Struct
+from starlette.responses import Response, StreamingResponse
+
+from moorage.core.effects import Change
+from moorage.core.errors import UsageError
+from moorage.core.store import FileInfo
+from moorage.gateways.api.operations import SESSION, WORKSPACE, Call, Operations
+from moorage.runtime.workspace import Workspace
+
+UPLOAD_LIMIT = 1 << 30
+_BYTES = "application/octet-stream"
+_CHUNK = 1 << 20
+
+operations = Operations()
+
+
+class Location(Struct, forbid_unknown_fields=True):
+    """A path relative to the folder. `path_base64` gives one that is not UTF-8."""
+
+    path: str = ""
+    path_base64: str | None = None
+
+    def exact(self) -> bytes:
+        if self.path_base64 is None:
+            return self.path.encode()
+        try:
+            return base64.b64decode(self.path_base64, validate=True)
+        except ValueError as error:
+            raise UsageError("path_base64 is not base64.") from error
+
+
+class UploadLocation(Location):
+    replace: bool = False
+
+
+@operations.add("GET", WORKSPACE + "/files")
+async def list_files(call: Call, query: Location) -> list[FileInfo]:
+    """List a directory. No link is followed."""
+    return await (await call.workspace()).files.directory(query.exact())
+
+
+@operations.add("GET", WORKSPACE + "/file", gives=_BYTES)
+async def read_file(call: Call, query: Location) -> Response:
+    """Download a file. No link is followed."""
+    return await _download((await call.workspace()).files.read(query.exact()))
+
+
+@operations.add("PUT", SESSION + "/file", takes=_BYTES)
+async def upload_file(call: Call, query: UploadLocation) -> list[Change]:
+    """Write a file of up to 1 GiB, as a turn that can be undone.
+
+    A file that exists is a conflict unless `replace` is true.
+    """
+    workspace, session = await call.workspace(), await call.session()
+    async with call.body_file(UPLOAD_LIMIT) as content:
+        return await workspace.files.upload(
+            session.id, query.exact(), content, replace=query.replace
+        )
+
+
+@operations.add("GET", WORKSPACE + "/blobs/{digest}", gives=_BYTES)
+async def read_blob(call: Call) -> Response:
+    """Download content that an event names: a version of a file, or a command's raw output."""
+    return await _download(_blob(await call.workspace(), call.part("digest")))
+
+
+async def _blob(workspace: Workspace, digest: str) -> AsyncIterator[bytes]:
+    offset = 0
+    while chunk := await workspace.read_blob(digest, offset, _CHUNK):
+        offset += len(chunk)
+        yield chunk
+
+
+async def _download(chunks: AsyncIterator[bytes]) -> Response:
+    first = await anext(chunks, b"")  # What cannot be read fails now, while a status can say so.
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield first
+        async for chunk in chunks:
+            yield chunk
+
+    return StreamingResponse(
+        whole(), media_type=_BYTES, headers={"Content-Disposition": "attachment"}
+    )

@@ -1,0 +1,103 @@
+"""Declaring an operation once, for routing, for checking its input and for the API document."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar, get_type_hints
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from moorage.core.errors import UsageError
+from moorage.gateways.api.problems import Problem
+from moorage.runtime.pool import WorkspacePool
+from moorage.runtime.session import Session
+from moorage.runtime.workspace import Workspace
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
+
+WORKSPACE = "/v1/workspaces/{workspace}"
+SESSION = WORKSPACE + "/sessions/{session}"
+JSON_LIMIT = 4 << 20
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request, and the server that it came to."""
+
+    request: Request
+    pool: WorkspacePool
+    closing: asyncio.Event
+
+    def part(self, name: str) -> str:
+        return str(self.request.path_params[name])
+
+    async def workspace(self) -> Workspace:
+        return await self.pool.get(self.part("workspace"))
+
+    async def session(self) -> Session:
+        return await (await self.workspace()).session(self.part("session"))
+
+    async def chunks(self, limit: int) -> AsyncIterator[bytes]:
+        too_large = Problem(413, "too_large", f"The body is larger than {limit:,} bytes.")
+        if int(self.request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        size = 0
+        async for chunk in self.request.stream():
+            if (size := size + len(chunk)) > limit:
+                raise too_large
+            yield chunk
+
+    @asynccontextmanager
+    async def body_file(self, limit: int) -> AsyncIterator[IO[bytes]]:
+        with tempfile.NamedTemporaryFile(prefix="moorage-upload-") as file:
+            async for chunk in self.chunks(limit):
+                file.write(chunk)
+            file.flush()
+            yield file
+
+
+@dataclass(frozen=True)
+class Operation:
+    """The handler's docstring and the types of its `body`, `query` and result say the rest.
+
+    `takes` and `gives` are media types other than JSON. `headers` describes request headers.
+    """
+
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[object]]
+    types: dict[str, Any]
+    status: int = 200
+    takes: str | None = None
+    gives: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+
+    async def respond(self, call: Call) -> Response:
+        arguments = {}
+        try:
+            if "query" in self.types:
+                given = dict(call.request.query_params)
+                arguments["query"] = msgspec.convert(given, self.types["query"], strict=False)
+            if "body" in self.types:
+                data = b"".join([chunk async for chunk in call.chunks(JSON_LIMIT)])
+                text = data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
+                arguments["body"] = msgspec.json.decode(text, type=self.types["body"])
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"The request is not valid: {error}.", "See /openapi.json.") from error
+        result = await self.handler(call, **arguments)
+        if isinstance(result, Response):
+            return result
+        return Response(msgspec.json.encode(result), self.status, media_type="application/json")
+
+
+class Operations(list[Operation]):
+    def add(self, method: str, path: str, **details: Any) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.append(Operation(method, path, handler, get_type_hints(handler), **details))
+            return handler
+
+        return register

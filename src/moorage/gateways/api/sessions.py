@@ -1,0 +1,142 @@
+"""Operations on sessions, and the ways to start or stop a turn."""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from moorage.core.blobs import digest_of
+from moorage.core.errors import NotFoundError, StateError
+from moorage.core.events import TurnStarted
+from moorage.core.records import SessionInfo, TurnInfo
+from moorage.core.results import Mode
+from moorage.core.settings import Seconds
+from moorage.gateways.api.operations import SESSION, WORKSPACE, Call, Operations
+from moorage.gateways.api.problems import Problem
+from moorage.runtime.session import Session
+from moorage.runtime.workspace import Workspace
+
+Short = Annotated[str, Meta(max_length=1000)]
+
+operations = Operations()
+
+
+class NewSession(Struct, forbid_unknown_fields=True):
+    mode: Mode | None = None
+    model: Short | None = None
+    title: Short = ""
+
+
+class SessionChange(Struct, forbid_unknown_fields=True):
+    mode: Mode | None = None
+    model: Short | None = None
+    title: Short | None = None
+    archived: bool | None = None
+
+
+class NewTurn(Struct, forbid_unknown_fields=True):
+    """`input` is a message for the agent, or the command of an `exec`."""
+
+    input: str
+    kind: Literal["agent", "exec"] = "agent"
+    timeout: Seconds | None = None
+
+
+class NewMessage(Struct, forbid_unknown_fields=True):
+    text: str
+
+
+@operations.add("GET", WORKSPACE + "/sessions")
+async def list_sessions(call: Call) -> list[SessionInfo]:
+    """List the sessions, newest first."""
+    return await (await call.workspace()).sessions()
+
+
+@operations.add("POST", WORKSPACE + "/sessions", status=201)
+async def create_session(call: Call, body: NewSession) -> SessionInfo:
+    """Start a session."""
+    workspace = await call.workspace()
+    session = await workspace.new_session(mode=body.mode, model=body.model, title=body.title)
+    return await session.info()
+
+
+@operations.add("GET", SESSION)
+async def get_session(call: Call) -> SessionInfo:
+    """Describe a session."""
+    return await (await call.session()).info()
+
+
+@operations.add("PATCH", SESSION)
+async def change_session(call: Call, body: SessionChange) -> SessionInfo:
+    """Change a session. A turn that has begun keeps its mode and model."""
+    session = await call.session()
+    await session.configure(
+        mode=body.mode, model=body.model, title=body.title, archived=body.archived
+    )
+    return await session.info()
+
+
+@operations.add(
+    "POST",
+    SESSION + "/turns",
+    status=202,
+    headers=(("Idempotency-Key", "A repeat with the same key gets the same turn, for ever."),),
+)
+async def start_turn(call: Call, body: NewTurn) -> TurnInfo:
+    """Start a turn. Follow it in the session's events.
+
+    A session has one open agent turn at a time; while it has, this answers 409.
+    """
+    workspace, session = await call.workspace(), await call.session()
+    key = call.request.headers.get("idempotency-key")
+    # The key names the turn, so the log itself remembers it, across restarts and machines.
+    turn_id = f"t_{digest_of(f'{session.id} {key}'.encode())[:24]}" if key else None
+    if earlier := await _repeated(workspace, session, turn_id, body):
+        return earlier
+    try:
+        if body.kind == "exec":
+            turn = await session.start_bash(body.input, timeout=body.timeout, turn_id=turn_id)
+        else:
+            turn = await session.start(body.input, turn_id=turn_id)
+    except StateError:
+        if earlier := await _repeated(workspace, session, turn_id, body):
+            return earlier
+        raise
+    return await workspace.turn(turn.id)
+
+
+@operations.add("POST", SESSION + "/messages", status=202)
+async def send_message(call: Call, body: NewMessage) -> TurnInfo:
+    """Add a message to the open agent turn, or start a turn with it if there is none."""
+    workspace, session = await call.workspace(), await call.session()
+    turn_id = await session.steer(body.text) or (await session.start(body.text)).id
+    return await workspace.turn(turn_id)
+
+
+@operations.add("POST", SESSION + "/cancel")
+async def cancel_turns(call: Call) -> SessionInfo:
+    """Cancel every open turn of the session, and wait until they have ended."""
+    session = await call.session()
+    await session.cancel()
+    return await session.info()
+
+
+@operations.add("POST", SESSION + "/resume", status=202)
+async def resume_turn(call: Call) -> TurnInfo:
+    """Go on with the session's interrupted turn."""
+    turn = await (await call.session()).resume()
+    return await (await call.workspace()).turn(turn.id)
+
+
+async def _repeated(
+    workspace: Workspace, session: Session, turn_id: str | None, body: NewTurn
+) -> TurnInfo | None:
+    with suppress(NotFoundError):
+        if turn_id is not None:
+            turn = await workspace.turn(turn_id)
+            [first] = await session.read_events(turn.first_seq - 1, limit=1)
+            assert isinstance(first.data, TurnStarted)
+            if (first.data.kind, first.data.input) != (body.kind, body.input):
+                raise Problem(422, "key_reused", "This Idempotency-Key was used for another turn.")
+            return turn
+    return None

@@ -1,0 +1,103 @@
+"""Operations on whole workspaces."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Annotated
+from urllib.parse import quote
+
+from msgspec import Meta, Struct
+from starlette.responses import Response, StreamingResponse
+
+from moorage.core.catalog import Arrival, WorkspaceInfo
+from moorage.core.errors import UsageError
+from moorage.gateways.api.operations import WORKSPACE, Call, Operations
+
+ARCHIVE_LIMIT = 16 << 30
+_TAR = "application/x-tar"
+
+operations = Operations()
+
+
+class NewWorkspace(Struct, forbid_unknown_fields=True):
+    """With `folder`, an absolute path on the server, attach it. Otherwise own the files."""
+
+    folder: str | None = None
+    name: Annotated[str, Meta(max_length=200)] = "workspace"
+
+
+class Destination(Struct, forbid_unknown_fields=True):
+    """A missing or empty folder on the server. Without one, the new workspace owns its files."""
+
+    folder: str | None = None
+
+
+class Fork(Destination):
+    turn: str | None = None
+
+
+@operations.add("GET", "/v1/workspaces")
+async def list_workspaces(call: Call) -> list[WorkspaceInfo]:
+    """List the workspaces, newest first."""
+    return await call.pool.infos()
+
+
+@operations.add("POST", "/v1/workspaces", status=201)
+async def create_workspace(call: Call, body: NewWorkspace) -> WorkspaceInfo:
+    """Make a workspace, or get the one that a folder already has."""
+    folder = _absolute(body.folder)
+    workspace = await (call.pool.attach(folder) if folder else call.pool.create(body.name))
+    return await call.pool.info(workspace.id)
+
+
+@operations.add("GET", WORKSPACE)
+async def get_workspace(call: Call) -> WorkspaceInfo:
+    """Describe a workspace."""
+    return await call.pool.info(call.part("workspace"))
+
+
+@operations.add("POST", WORKSPACE + "/fork", status=201)
+async def fork_workspace(call: Call, body: Fork) -> Arrival:
+    """Copy the workspace as it was at the end of `turn`, or as it is."""
+    workspace = await call.workspace()
+    turn = body.turn and (await workspace.turn(body.turn)).id
+    return await workspace.maintenance.fork(_absolute(body.folder), turn or None)
+
+
+@operations.add("GET", WORKSPACE + "/export", gives=_TAR)
+async def export_workspace(call: Call) -> Response:
+    """Download the files and the whole history.
+
+    The header `Moorage-Not-Carried` holds, percent-encoded, a line for each kind of thing left out.
+    """
+    workspace = await call.workspace()
+    with tempfile.TemporaryDirectory(prefix="moorage-export-") as directory:
+        report = await workspace.maintenance.export(path := Path(directory) / "export.tar")
+        archive = path.open("rb")  # It outlives its name.
+    headers = {
+        "Content-Length": str(report.size),
+        "Content-Disposition": f'attachment; filename="{workspace.id}.tar"',
+        "Moorage-Not-Carried": quote("\n".join(report.not_carried)[:2000]),
+    }
+    return StreamingResponse(_chunks(archive), headers=headers, media_type=_TAR)
+
+
+@operations.add("POST", "/v1/imports", status=201, takes=_TAR)
+async def import_workspace(call: Call, query: Destination) -> Arrival:
+    """Make a workspace from an export of up to 16 GiB."""
+    folder = _absolute(query.folder)
+    async with call.body_file(ARCHIVE_LIMIT) as archive:
+        return await call.pool.import_archive(Path(archive.name), folder)
+
+
+def _absolute(folder: str | None) -> Path | None:
+    if folder is not None and (not os.path.isabs(folder) or "\0" in folder or len(folder) > 4000):
+        raise UsageError("`folder` must be an absolute path on the server.")
+    return None if folder is None else Path(folder)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(1 << 20):
+            yield chunk

@@ -1,0 +1,59 @@
+"""Work on a whole workspace, done while its files hold still."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from moorage.core.catalog import Arrival, Catalog
+from moorage.core.errors import UsageError
+from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
+from moorage.core.records import timestamp
+from moorage.runtime.engine import Engine
+
+_DAY = 24 * 3600
+_LONGEST_RETENTION = 18_000
+
+
+class Maintenance:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._store = engine.store
+        self._on_progress = engine.parts.on_progress
+
+    async def export(self, archive: str | os.PathLike[str]) -> ExportReport:
+        """Write the files and the whole history to one file, which `import` makes the same of."""
+        async with self._still():
+            return await self._store.export(Path(archive), self._on_progress)
+
+    async def fork(self, folder: str | os.PathLike[str] | None, turn: str | None = None) -> Arrival:
+        """Make a new workspace as this one was at the end of `turn`, or as it is now.
+
+        `folder` must be missing or empty. With `None`, the new workspace owns its files.
+        """
+        catalog: Catalog | None = self._engine.parts.catalog
+        if catalog is None:
+            raise UsageError("This workspace was opened with no catalog to keep a fork in.")
+        target = None if folder is None else Path(folder)
+        async with self._still():
+            return await catalog.fork(self._store.id, turn, target, self._on_progress)
+
+    async def fsck(self) -> CheckReport:
+        async with self._still():
+            return await self._store.verify(self._on_progress)
+
+    async def gc(self, retention_days: float | None = None) -> GarbageReport:
+        """Drop old file content and raw output. The log, and what is pending, always stay."""
+        days = (
+            self._engine.parts.settings.retention_days if retention_days is None else retention_days
+        )
+        if not days >= 0:
+            raise UsageError("The retention must be a number of days, zero or more.")
+        async with self._still():
+            before = timestamp(min(days, _LONGEST_RETENTION) * _DAY)
+            return await self._store.collect_garbage(before)
+
+    @asynccontextmanager
+    async def _still(self) -> AsyncIterator[None]:
+        async with self._engine.lease.held(), self._engine.transactions.exclusive():
+            yield

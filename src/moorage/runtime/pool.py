@@ -1,0 +1,99 @@
+"""The workspaces that one server has open, each opened once."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from moorage.core.catalog import Arrival, Catalog, WorkspaceInfo
+from moorage.core.errors import MoorageError, NotFoundError, StateError
+from moorage.core.progress import ignore_progress
+from moorage.core.records import timestamp
+from moorage.core.store import WorkspaceStore
+from moorage.runtime.provenance import is_imported
+from moorage.runtime.workspace import Workspace
+
+_RESUME_WITHIN = 24 * 3600  # Nobody expects an older turn to start changing files again.
+
+_log = logging.getLogger(__name__)
+
+
+class WorkspacePool:
+    def __init__(self, catalog: Catalog, assemble: Callable[[WorkspaceStore], Workspace]) -> None:
+        self._catalog = catalog
+        self._assemble = assemble
+        self._open: dict[str, Workspace] = {}
+        self._opening = asyncio.Lock()
+        self._is_closed = False
+
+    async def infos(self) -> list[WorkspaceInfo]:
+        return await self._catalog.workspaces()
+
+    async def info(self, id: str) -> WorkspaceInfo:
+        for info in await self.infos():
+            if info.id == id:
+                return info
+        raise NotFoundError("There is no such workspace.")
+
+    async def get(self, id: str) -> Workspace:
+        return self._open.get(id) or await self._adopt(lambda: self._catalog.open(id))
+
+    async def attach(self, folder: Path) -> Workspace:
+        return await self._adopt(lambda: self._catalog.attach(folder))
+
+    async def create(self, name: str) -> Workspace:
+        return await self._adopt(lambda: self._catalog.create(name))
+
+    async def import_archive(self, archive: Path, folder: Path | None) -> Arrival:
+        return await self._catalog.import_archive(archive, folder, ignore_progress)
+
+    async def resume_interrupted(self) -> None:
+        """Go on with each recent turn that a crash or a shutdown stopped."""
+        for info in await self.infos():
+            try:
+                for session in () if info.detached else await self._interrupted_in(info.id):
+                    await self._resume(await self.get(info.id), session)
+            except MoorageError as error:
+                _log.warning("Could not look for interrupted turns in %r: %s", info.name, error)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        async with self._opening:
+            await asyncio.gather(*(workspace.close() for workspace in self._open.values()))
+
+    async def _adopt(self, opener: Callable[[], Awaitable[WorkspaceStore]]) -> Workspace:
+        async with self._opening:
+            if self._is_closed:
+                raise StateError("The server is shutting down.")
+            store = await opener()
+            if store.id in self._open:
+                await store.close()
+                return self._open[store.id]
+            try:
+                workspace = self._assemble(store)
+                await workspace.recover()
+            except BaseException:
+                await store.close()
+                raise
+            self._open[store.id] = workspace
+            return workspace
+
+    async def _interrupted_in(self, id: str) -> list[str]:
+        store, oldest = await self._catalog.open(id), timestamp(_RESUME_WITHIN)
+        try:
+            return [
+                turn.session
+                for turn in await store.turns(states=["running", "interrupted"])
+                if turn.kind == "agent" and turn.started_at >= oldest
+                if not await is_imported(store, turn)
+            ]
+        finally:
+            await store.close()
+
+    async def _resume(self, workspace: Workspace, session: str) -> None:
+        try:
+            await (await workspace.session(session)).resume()
+        except StateError:
+            pass  # It is running in a live process, or someone else got there first.
+        except MoorageError as error:
+            _log.warning("Could not resume session %s: %s", session, error)
