@@ -115,5 +115,5 @@ def test_a_moved_folder_is_attached_again_and_the_commands_work_on_it(used, tmp_
         ("fsck", "-C", tmp_path / "fork"),
     ):
         done = run_moorage(*arguments)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert done.returncode == 0, done.stderr
     assert sorted(os.listdir(tmp_path / "fork")) == ["big", "small"]

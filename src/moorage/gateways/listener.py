@@ -61,7 +61,7 @@ async def listening(app: ASGIApp, address: Address, **options: Any) -> AsyncIter
         access_log=False,  # Paths and queries can hold secrets.
         proxy_headers=False,
         server_header=False,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_graceful_shutdown=_GRACE_SECONDS * 2,
         ssl_certfile=tls.certificate if tls else None,
         ssl_keyfile=tls.key if tls else None,
         **{"ws": "none", **options},
@@ -82,6 +82,9 @@ async def listening(app: ASGIApp, address: Address, **options: Any) -> AsyncIter
             yield f"{'https' if tls else 'http'}://{host}:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
+            await asyncio.wait([serving], timeout=_GRACE_SECONDS)
+            for stalled in list(server.server_state.connections):
+                stalled.transport.abort()
             await serving
 
 
