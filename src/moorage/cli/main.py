@@ -38,6 +38,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "gc": ("workspaces", "Drop old content from the history."),
     },
     "Protocols": {
+        "nnrp": ("nnrp", "Serve a model over NNRP, or call such a server."),
         "conform": ("conform", "Judge an implementation of a protocol or spec."),
     },
 }

@@ -16,6 +16,7 @@ ENTRY_POINT_GROUP = "moorage.models"
 _BUILT_IN = {
     "anthropic": "moorage.models.hosted.anthropic",
     "local": "moorage.models.local.adapter",
+    "nnrp": "moorage.models.nnrp",
     "ollama": "moorage.models.hosted.ollama",
     "openai": "moorage.models.hosted.openai",
 }

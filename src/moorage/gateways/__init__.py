@@ -1,0 +1,1 @@
+"""Views of the event log, and of models and engines, for the outside world."""

@@ -1,0 +1,1 @@
+"""Outside protocols: their messages, state machines and clients."""

@@ -1,0 +1,1 @@
+"""The transports that move packets: TCP, TLS, Unix sockets, WebSocket and QUIC."""

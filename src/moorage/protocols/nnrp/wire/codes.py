@@ -1,0 +1,319 @@
+"""The numbers that NNRP/1 gives names to. A decoded field is a plain `int` equal to one."""
+
+from enum import IntEnum, IntFlag
+
+
+class MessageType(IntEnum):
+    CLIENT_HELLO = 0x01
+    SERVER_HELLO_ACK = 0x02
+    SESSION_PATCH = 0x03
+    SESSION_PATCH_ACK = 0x04
+    CLOSE = 0x05
+    ERROR = 0x06
+    SESSION_OPEN = 0x07
+    SESSION_OPEN_ACK = 0x08
+    SESSION_CLOSE = 0x09
+    SESSION_CLOSE_ACK = 0x0A
+    FRAME_SUBMIT = 0x10
+    FRAME_CANCEL = 0x11
+    RESULT_PUSH = 0x12
+    RESULT_DROP = 0x13
+    CACHE_PUT = 0x14
+    CACHE_ACK = 0x15
+    CACHE_INVALIDATE = 0x16
+    FLOW_UPDATE = 0x17
+    RESULT_HINT = 0x18
+    TRANSPORT_PROBE = 0x19
+    TRANSPORT_PROBE_ACK = 0x1A
+    SESSION_MIGRATE = 0x1B
+    SESSION_MIGRATE_ACK = 0x1C
+    PING = 0x20
+    PONG = 0x21
+    CANCEL = 0x30
+    ABORT = 0x31
+    PRIORITY_UPDATE = 0x32
+    DEADLINE = 0x33
+    EXPIRE_AT = 0x34
+    SUPERSEDE = 0x35
+    BUDGET_UPDATE = 0x36
+    PROGRESS = 0x37
+    PARTIAL_RESULT = 0x38
+    BACKPRESSURE = 0x39
+    CREDIT_UPDATE = 0x3A
+    CAPABILITY_NEGOTIATION = 0x3B
+    DEGRADE_PROFILE = 0x3C
+    ROUTE_HINT = 0x3D
+    EXECUTION_HINT = 0x3E
+    TRACE_CONTEXT = 0x3F
+    RESULT_DROP_REASON = 0x40
+    OBJECT_DECLARE = 0x41
+    OBJECT_REF = 0x42
+    OBJECT_RELEASE = 0x43
+    OBJECT_PATCH = 0x44
+    OBJECT_DELTA = 0x45
+    CACHE_REFERENCE = 0x46
+    CACHE_MISS = 0x47
+    ERROR_RECOVERABLE = 0x48
+    RETRY_AFTER = 0x49
+
+
+class HeaderFlag(IntFlag):
+    ACK_REQUIRED = 0x01
+    CAN_DROP = 0x02
+    STALE = 0x04
+    EOS = 0x08
+    RETRANSMIT = 0x10
+    KEYFRAME = 0x20
+
+
+class ErrorCode(IntEnum):
+    UNSUPPORTED_VERSION = 0x01
+    AUTH_FAILED = 0x02
+    INVALID_STATE = 0x03
+    MALFORMED_HEADER = 0x04
+    MALFORMED_BODY = 0x05
+    UNSUPPORTED_CAPABILITY = 0x06
+    LIMIT_EXCEEDED = 0x07
+    FRAME_EXPIRED = 0x08
+    FRAME_CANCELLED = 0x09
+    OBJECT_MISSING = 0x0A
+    SERVER_BUSY = 0x0B
+    INTERNAL_ERROR = 0x0C
+    SESSION_AUTH_FAILED = 0x10001
+    PROFILE_UNSUPPORTED = 0x10002
+    SCHEMA_UNSUPPORTED = 0x10003
+    PRIORITY_REJECTED = 0x10004
+    LEASE_POLICY_REJECTED = 0x10005
+    RESUME_REJECTED = 0x10006
+    SESSION_LIMIT_REACHED = 0x10007
+    CACHE_MISS = 0x30001
+    LEASE_EXPIRED = 0x30002
+    VERSION_MISMATCH = 0x30003
+    DEPENDENCY_INVALID = 0x30004
+    SCHEMA_MISMATCH = 0x30005
+    SCHEMA_UNKNOWN = 0x40001
+    SCHEMA_VERSION_UNKNOWN = 0x40002
+    SCHEMA_HASH_CONFLICT = 0x40003
+    SCHEMA_INCOMPATIBLE = 0x40004
+    SCHEMA_DEPENDENCY_MISSING = 0x40005
+    SCHEMA_UPDATE_REJECTED = 0x40006
+
+
+class ErrorScope(IntEnum):
+    CONNECTION = 0
+    SESSION = 1
+    FRAME = 2
+
+
+class Transport(IntEnum):
+    QUIC = 1
+    TCP = 2
+    IPC = 3
+    WEBSOCKET = 4
+
+
+class Profile(IntEnum):
+    UNSPECIFIED = 0
+    TENSOR = 1
+    TOKEN = 2
+
+
+class Role(IntEnum):
+    UNSPECIFIED = 0
+    CLIENT = 1
+    SERVER = 2
+    RUNTIME = 3
+    SUBAGENT = 4
+    TOOL = 5
+    SCHEDULER = 6
+    CONFORMANCE_RUNNER = 7
+
+
+class Priority(IntEnum):
+    INTERACTIVE = 0
+    BALANCED = 1
+    BACKGROUND = 2
+
+
+class SessionStatus(IntEnum):
+    OPENED = 0
+    REJECTED = 1
+    RETRY_LATER = 2
+    RESUMED = 3
+
+
+class CloseReason(IntEnum):
+    NORMAL = 0
+    CLIENT_SHUTDOWN = 1
+    SERVER_SHUTDOWN = 2
+    IDLE_TIMEOUT = 3
+    PROTOCOL_ERROR = 4
+    AUTH_REVOKED = 5
+
+
+class InFlightPolicy(IntEnum):
+    DRAIN = 0
+    ABORT = 1
+
+
+class CloseStatus(IntEnum):
+    ACKNOWLEDGED = 0
+    DRAINING = 1
+    CLOSED = 2
+    REJECTED = 3
+
+
+class PatchField(IntFlag):
+    TARGET_CADENCE = 0x01
+    QUALITY_TIER = 0x02
+    DEGRADE_POLICY = 0x04
+    ACTIVE_LANE_MASK = 0x08
+    PREFERRED_CODEC = 0x10
+    PREFERRED_COMPRESSION = 0x20
+    PROFILE_PATCH = 0x40
+
+
+class PatchStatus(IntEnum):
+    ACCEPTED = 0
+    PARTIALLY_APPLIED = 1
+    REJECTED = 2
+
+
+class PatchRejection(IntEnum):
+    NONE = 0
+    UNSUPPORTED_FIELD = 1
+    INVALID_RANGE = 2
+    UNSUPPORTED_STRATEGY = 3
+    INVALID_LANE_MASK = 4
+    RATE_LIMITED = 5
+
+
+class OperationState(IntEnum):
+    ACCEPTED = 0
+    RUNNING = 1
+    PARTIAL = 2
+    WAITING_TOOL = 3
+    SUPERSEDED = 4
+    CANCELLED = 5
+    FAILED = 6
+    COMPLETED = 7
+
+
+class DropReason(IntEnum):
+    NONE = 0
+    DEADLINE_EXPIRED = 1
+    SUPERSEDED = 2
+    PEER_CANCELLED = 3
+    BACKPRESSURE = 4
+    CAPABILITY_MISMATCH = 5
+    BUDGET_EXCEEDED = 6
+    OBJECT_INVALIDATED = 7
+    TRANSPORT_CLOSED = 8
+    CONFORMANCE_INJECTION = 9
+
+
+class Stage(IntEnum):
+    UNSPECIFIED = 0
+    QUEUED = 1
+    ADMITTED = 2
+    INPUT_RECEIVED = 3
+    PREPROCESSING = 4
+    EXECUTING = 5
+    WAITING_DEPENDENCY = 6
+    PRODUCING_PARTIAL = 7
+    FINALIZING = 8
+    COMPLETED = 9
+    DROPPED = 10
+    FAILED = 11
+
+
+class FlowScope(IntEnum):
+    CONNECTION = 0
+    SESSION = 1
+    OPERATION = 2
+
+
+class FlowReason(IntEnum):
+    GRANT = 0
+    REDUCE = 1
+    PAUSE = 2
+    RESUME = 3
+    CONGESTION = 4
+
+
+class FlowFlag(IntFlag):
+    CREDIT_VALID = 0x01
+    RETRY_AFTER_VALID = 0x02
+    BACKGROUND_ONLY = 0x04
+    DRAIN_IN_FLIGHT_ONLY = 0x08
+
+
+class PressureLevel(IntEnum):
+    NONE = 0
+    SOFT = 1
+    HARD = 2
+    PAUSED = 3
+
+
+class PressureScope(IntFlag):
+    """With neither flag, the scope is the session."""
+
+    CONNECTION = 0x01
+    OPERATION = 0x02
+
+
+class PayloadKind(IntFlag):
+    TENSOR = 0x01
+    TOKEN_CHUNK = 0x02
+    AUDIO_CHUNK = 0x04
+    VIDEO_CHUNK = 0x08
+    STRUCTURED_EVENT = 0x10
+    TOOL_DELTA = 0x20
+    OPAQUE_BYTES = 0x40
+
+
+class DType(IntEnum):
+    FP16 = 0
+    FP32 = 1
+    FP8_E4M3 = 2
+    FP8_E5M2 = 3
+    INT8 = 4
+    UINT8 = 5
+    INT16 = 6
+    UINT16 = 7
+
+
+class CacheKind(IntEnum):
+    CAMERA_BLOCK = 1
+    TILE_INDEX_BLOCK = 2
+    TENSOR_SECTION_TABLE = 3
+    CODEC_TABLE = 4
+    REUSABLE_RESULT_OBJECT = 5
+    PAYLOAD_LAYOUT_TEMPLATE = 6
+    PROMPT_SEGMENT = 7
+    TOOL_SCHEMA = 8
+    STRUCTURED_EVENT_SCHEMA = 9
+
+
+class CacheStatus(IntEnum):
+    ACCEPTED = 0
+    REJECTED = 1
+    REPLACED = 2
+
+
+class InvalidateScope(IntEnum):
+    WHOLE_SESSION = 0
+    NAMESPACE = 1
+    OBJECT_KIND = 2
+    OBJECT_KEY = 3
+
+
+class MissReason(IntEnum):
+    UNKNOWN = 0
+    NOT_FOUND = 1
+    EXPIRED = 2
+    INVALIDATED = 3
+    SCHEMA_MISMATCH = 4
+    PRODUCER_UNAVAILABLE = 5
+    LEASE_REQUIRED = 6
+    PERMISSION_DENIED = 7
