@@ -24,6 +24,7 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("MOORAGE_HOME", str(path))
+    monkeypatch.setenv("MOORAGE_VAULT", "file")
     return path
 
 

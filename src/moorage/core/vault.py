@@ -1,0 +1,132 @@
+"""Secret storage: the system's keyring where there is one, else a file that only its owner reads."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from moorage.core.errors import StoreError
+from moorage.core.text import inert_line
+
+if TYPE_CHECKING:
+    from keyring.backend import KeyringBackend
+
+_VERSION = 1
+
+
+class _Index(Struct):
+    """A keyring cannot list its entries, so the file names them too, with null for the value."""
+
+    version: int
+    secrets: dict[str, str | None]
+
+
+class Vault:
+    """The secrets of one home. Give names a prefix, such as `connector/`. Calls may block.
+
+    `MOORAGE_VAULT=file` keeps new secrets out of the keyring, as `use_keyring=False` does.
+    """
+
+    def __init__(self, home: Path, *, use_keyring: bool = True) -> None:
+        self._path = home / "vault.json"
+        self._service = f"moorage:{home}"
+        self._use_keyring = use_keyring and os.environ.get("MOORAGE_VAULT") != "file"
+
+    def names(self, prefix: str = "") -> list[str]:
+        return sorted(name for name in self._read() if name.startswith(prefix))
+
+    def get(self, name: str) -> str | None:
+        secrets = self._read()
+        if name not in secrets or secrets[name] is not None:
+            return secrets.get(name)
+        with suppress(Exception):  # Each keyring fails in ways of its own.
+            if (value := self._keyring.get_password(self._service, name)) is not None:
+                return value
+        raise StoreError(
+            f"The system's keyring did not give the secret {inert_line(name)}.",
+            "Unlock the keyring, or set the secret again.",
+        )
+
+    def set(self, name: str, value: str) -> None:
+        with self._changing() as secrets:
+            if self._put_in_keyring(name, value):
+                secrets[name] = None
+            else:
+                self._drop(secrets, name)
+                secrets[name] = value
+
+    def remove(self, name: str) -> bool:
+        """Whether there was such a secret."""
+        with self._changing() as secrets:
+            was_there = name in secrets
+            self._drop(secrets, name)
+            return was_there
+
+    @cached_property
+    def _keyring(self) -> "KeyringBackend":
+        import keyring
+
+        return keyring.get_keyring()
+
+    def _put_in_keyring(self, name: str, value: str) -> bool:
+        with suppress(Exception):
+            # Below 1 are the stand-ins that fail, forget or write plain files.
+            if self._use_keyring and self._keyring.priority >= 1:
+                self._keyring.set_password(self._service, name, value)
+                return True
+        return False
+
+    def _drop(self, secrets: dict[str, str | None], name: str) -> None:
+        if secrets.pop(name, "") is None:
+            with suppress(Exception):
+                self._keyring.delete_password(self._service, name)
+
+    def _read(self) -> dict[str, str | None]:
+        try:
+            index = msgspec.json.decode(self._path.read_bytes(), type=_Index)
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is damaged"
+            raise StoreError(
+                f"Cannot read {self._path}: {cause}.", "Restore it, or move it away."
+            ) from None
+        if index.version > _VERSION:
+            raise StoreError(f"{self._path} is from a newer Moorage.", "Upgrade this one.")
+        return index.secrets
+
+    @contextmanager
+    def _changing(self) -> Iterator[dict[str, str | None]]:
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._path.with_suffix(".lock"), "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                secrets = self._read()
+                yield secrets
+                write_private(self._path, msgspec.json.encode(_Index(_VERSION, secrets)))
+        except OSError as error:
+            raise StoreError(f"Cannot write {self._path}: {error.strerror}.") from None
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file, all at once and durably, with one that only its owner can read."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
