@@ -33,7 +33,7 @@ def nap():
         "cat <<END\nno end\n\n",
         'echo "$? $LINENO ${OLDPWD-unset} ${BASH_ENV-unset} $BASH_EXECUTION_STRING"',
         "set -x; : 'a b'",
-        "return; echo ${#BASH_SOURCE[@]}; alias; trap; set +o; shopt",
+        "return; echo ${#BASH_SOURCE[@]}; alias; set +o; shopt",
         "",
     ],
 )
@@ -66,7 +66,7 @@ async def test_large_output_arrives_whole(box):
     assert (await box.run("seq 300000")).text.split() == [str(n + 1) for n in range(300000)]
 
 
-@pytest.mark.parametrize("script", ["kill -KILL $$", "sh -c 'kill -KILL $$'"])
+@pytest.mark.parametrize("script", ["kill -KILL $$", "exec sh -c 'kill -KILL $$'"])
 async def test_a_signal_is_reported(box, script):
     ran = await box.run(script)
     assert (ran.exit.status, ran.exit.code) == ("killed", 137)

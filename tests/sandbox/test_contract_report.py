@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from moorage.core.blobs import digest_of
 from moorage.core.effects import FOLDER, GIT, Root
-from tests.support.sandbox import write
+from tests.support.sandbox import leftovers, write
 
 ODD = os.fsdecode(b"-a,b:c \\d\n\xff")
 
@@ -114,7 +114,7 @@ async def test_a_very_deep_tree(box, scratch):
     ran = await box.run(perl('for (1..2500) { mkdir "d" and chdir "d" or die }'))
     assert len(ran.changes) == 2500
     await box.provider.destroy()
-    assert os.listdir(scratch) == []
+    assert leftovers(scratch) == []
 
 
 async def test_odd_names_in_a_root_with_an_odd_name(box, tmp_path, home):
@@ -182,14 +182,6 @@ async def test_a_linked_worktree(box, folder, tmp_path):
     assert (await box.run("touch -d yesterday src/a; git status -s")).changes == {}
     ran = await box.run("echo more >> src/a; git commit -qam More")
     assert ran.changes["<git>/refs/heads/folder"] == ran.changes["src/a"] == "modified"
-
-
-async def test_a_subfolder_with_the_rest_of_its_work_tree_readable(box, folder):
-    repository(folder)
-    roots = (Root(FOLDER, f"{folder}/src/deep"), Root(GIT, f"{folder}/.git"))
-    box.spec = replace(box.spec, roots=roots, readable=(str(folder),))
-    ran = await box.run("git status -s; ! touch ../a 2>/dev/null")
-    assert (ran.text, ran.changes) == ("", {})
 
 
 @pytest.mark.parametrize("removed", [["d/a"], ["d/a", "d"]])

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from moorage.core.errors import SandboxError
 from moorage.sandbox.overlay import OverlayProvider
-from tests.support.sandbox import Driver, processes_with, until
+from tests.support.sandbox import Driver, leftovers, processes_with, until
 
 OWNER = """
 import asyncio, signal, sys
@@ -63,7 +63,7 @@ async def test_a_dead_supervisor_is_replaced(box, scratch):
     os.kill(supervisors(os.getpid())[0], signal.SIGKILL)
     await until(lambda: not supervisors(os.getpid()))
     assert (await box.run("echo again")).text == "again\n"
-    assert len(os.listdir(scratch)) == 1
+    assert len(leftovers(scratch)) == 1
 
 
 async def test_its_death_during_a_command_is_explained(box):
@@ -82,7 +82,7 @@ async def test_destroying_it_during_a_command(box, scratch):
     await box.provider.destroy()
     with pytest.raises(SandboxError):
         await task
-    assert (supervisors(os.getpid()), os.listdir(scratch)) == ([], [])
+    assert (supervisors(os.getpid()), leftovers(scratch)) == ([], [])
 
 
 async def test_it_dies_with_its_owner_whose_scratch_alone_is_swept(box, folder, scratch):
@@ -92,11 +92,11 @@ async def test_it_dies_with_its_owner_whose_scratch_alone_is_swept(box, folder, 
         assert supervisors(owner.pid)
         owner.kill()
     await until(lambda: not supervisors(owner.pid))
-    assert len(os.listdir(scratch)) == 2
+    assert len(leftovers(scratch)) == 2
     other = Driver(OverlayProvider(), folder, scratch)
     await other.run("true")
     await other.provider.destroy()
-    assert len(os.listdir(scratch)) == 1
+    assert len(leftovers(scratch)) == 1
     assert (await box.run("ls /tmp/warm")).exit.code == 0
 
 
@@ -126,7 +126,7 @@ def test_without_namespaces_it_refuses_with_the_remedy(folder, scratch):
     result = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
     assert "SandboxError" in result.stderr
     assert "user.max_user_namespaces" in result.stderr
-    assert os.listdir(folder) == os.listdir(scratch) == []
+    assert os.listdir(folder) == leftovers(scratch) == []
 
 
 async def test_bad_specs_are_explained(box, folder):

@@ -92,3 +92,8 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.01)
+
+
+def leftovers(scratch):
+    """What providers have left in a scratch area, apart from what is meant to last."""
+    return [name for name in os.listdir(scratch) if not name.startswith(("cache-", "mirror-"))]

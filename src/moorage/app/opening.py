@@ -3,21 +3,25 @@
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from moorage.app.home import find_home
-from moorage.app.settings import load_settings
+from moorage.app.settings import FOLDER_FILE, load_settings, save_rules, tightened
+from moorage.core.catalog import Arrival
 from moorage.core.errors import UsageError
 from moorage.core.model import ModelAdapter
-from moorage.core.progress import ProgressSink, ignore_progress
+from moorage.core.progress import Progress, ProgressSink, ignore_progress
 from moorage.core.results import Mode
 from moorage.core.sandbox import SandboxProvider
 from moorage.core.settings import Settings
+from moorage.core.store import WorkspaceStore
+from moorage.core.text import listed
 from moorage.runtime.engine import Parts
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
 from moorage.sandbox.overlay import OverlayProvider
-from moorage.store.layout import open_attached
+from moorage.store.catalog import SqliteCatalog
 
 
 @asynccontextmanager
@@ -36,23 +40,66 @@ async def open_workspace(
     Turns that still run when the block ends are stopped as `interrupted`.
     """
     state = find_home() if home is None else Path(os.path.realpath(home))
-    settings = settings or load_settings(state, os.environ)
-    mode = mode and checked_mode(mode)
-    provider = _provider(sandbox or settings.sandbox)
-    parts = Parts(
-        store=open_attached(Path(os.path.expanduser(folder)), state),
-        provider=provider,
-        open_model=_model_opener(model, settings, state, on_progress),
-        settings=settings,
-        hidden=(str(state),),
-        on_progress=on_progress,
-    )
-    workspace = Workspace(parts, mode, model if isinstance(model, str | None) else model.name)
+    assembly = Assembly(state, settings or load_settings(state, os.environ), on_progress)
+    store = await assembly.catalog.attach(Path(os.path.expanduser(folder)))
+    try:
+        workspace = assembly.workspace(store, mode=mode, model=model, sandbox=sandbox)
+    except BaseException:
+        await store.close()
+        raise
     try:
         await workspace.recover()
         yield workspace
     finally:
         await workspace.close()
+
+
+async def import_workspace(
+    archive: str | os.PathLike[str],
+    folder: str | os.PathLike[str] | None,
+    *,
+    home: str | os.PathLike[str] | None = None,
+    on_progress: ProgressSink = ignore_progress,
+) -> Arrival:
+    """Make a workspace from an export, in a folder that is missing or empty. All or nothing."""
+    catalog = SqliteCatalog(find_home() if home is None else Path(home))
+    target = None if folder is None else Path(folder)
+    return await catalog.import_archive(Path(archive), target, on_progress)
+
+
+class Assembly:
+    """What the workspaces of one home have in common."""
+
+    def __init__(self, home: Path, settings: Settings, on_progress: ProgressSink) -> None:
+        self.home = home
+        self.settings = settings
+        self.catalog = SqliteCatalog(home)
+        self._on_progress = on_progress
+
+    def workspace(
+        self,
+        store: WorkspaceStore,
+        *,
+        mode: Mode | None = None,
+        model: str | ModelAdapter | None = None,
+        sandbox: str | SandboxProvider | None = None,
+    ) -> Workspace:
+        settings, ignored = tightened(self.settings, Path(store.roots[0].path))
+        if ignored:
+            notice = f"{FOLDER_FILE} can only tighten your settings, so this is ignored"
+            self._on_progress(Progress(f"{notice}: {listed(ignored)}."))
+        parts = Parts(
+            store=store,
+            provider=_provider(sandbox or settings.sandbox),
+            open_model=_model_opener(model, settings, self.home, self._on_progress),
+            settings=settings,
+            hidden=(str(self.home),),
+            on_progress=self._on_progress,
+            save_rules=partial(save_rules, self.home),
+            catalog=self.catalog,
+        )
+        model_name = model if isinstance(model, str | None) else model.name
+        return Workspace(parts, mode and checked_mode(mode), model_name)
 
 
 def _model_opener(

@@ -1,18 +1,26 @@
-"""Reading the user's settings: `settings.toml` in Moorage's home, under the environment's."""
+"""The user's settings, in Moorage's home, and a folder's own, which can only tighten them."""
 
-import codecs
-from collections.abc import Mapping
+import fcntl
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
+from moorage.app.settings_file import parse, read_text, replace_text
 from moorage.core.errors import UsageError
-from moorage.core.settings import Settings
+from moorage.core.results import Mode
+from moorage.core.settings import Rule, Settings
+
+FOLDER_FILE = ".moorage.toml"
+_USER_FILE = "settings.toml"
+_TIGHTENING = ("mode", "limits", "network", "scope", "protect")
 
 
 def load_settings(home: Path, environ: Mapping[str, str]) -> Settings:
-    settings = _read(home / "settings.toml")
+    settings, _ = parse(home / _USER_FILE, read_text(home / _USER_FILE), Settings)
     return replace(
         settings,
         model=environ.get("MOORAGE_MODEL") or settings.model,
@@ -20,33 +28,58 @@ def load_settings(home: Path, environ: Mapping[str, str]) -> Settings:
     )
 
 
-def _read(path: Path) -> Settings:
+def tightened(settings: Settings, folder: Path) -> tuple[Settings, list[str]]:
+    """The settings that hold in a folder, and the keys of its file that tried to loosen them."""
+    own, given = parse(folder / FOLDER_FILE, read_text(folder / FOLDER_FILE), Settings)
+    if not given:
+        return settings, []
+    ignored = [key for key in given if key not in _TIGHTENING]
+    ignored += [f"network.{key}" for key in ("allow", "private") if getattr(own.network, key)]
+    mode, limits = settings.mode, {}
+    if get_args(Mode).index(own.mode) <= get_args(Mode).index(mode) and "mode" in given:
+        mode = own.mode
+    elif "mode" in given:
+        ignored.append("mode")
+    for key in given.get("limits", ()):
+        if getattr(own.limits, key) <= getattr(settings.limits, key):
+            limits[key] = getattr(own.limits, key)
+        else:
+            ignored.append(f"limits.{key}")
+    network = replace(
+        settings.network,
+        enabled=settings.network.enabled and own.network.enabled,
+        deny=(*settings.network.deny, *own.network.deny),
+    )
+    return replace(
+        settings,
+        mode=mode,
+        limits=replace(settings.limits, **limits),
+        network=network,
+        scope=settings.scope & own.scope,
+        protect=(*settings.protect, *own.protect),
+    ), ignored
+
+
+def save_rules(home: Path, rules: Sequence[Rule]) -> None:
+    """Append to the user's file, so that their comments and layout stay."""
+    path = home / _USER_FILE
     try:
-        data = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return Settings()
-    except OSError as error:
-        raise UsageError(f"Could not read {path}: {error.strerror}.") from error
-    import tomllib
-
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        document = _normalised(tomllib.loads("\n".join(text.splitlines())))
-        if isinstance(mode := document.get("mode"), str):
-            document["mode"] = mode.strip().lower().replace("_", "-")
-        return msgspec.convert(document, Settings, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not valid: {error}.", "docs/settings.md lists every setting."
-        ) from error
+        lock = os.open(home, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            old = read_text(path)
+            added = "".join(map(_as_toml, rules)).replace("\n", "\r\n" if "\r\n" in old else "\n")
+            text = (old + added).lstrip()
+            parse(path, text, Settings)
+            replace_text(path, text)
+        finally:
+            os.close(lock)
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"Could not add the rule to {path}: {error}.", "Approve once.") from error
 
 
-def _normalised(table: dict[str, object]) -> dict[str, object]:
-    """Let `Max-Timeout` mean `max_timeout`."""
-    return {
-        key.strip().lower().replace("-", "_"): _normalised(value)
-        if isinstance(value, dict)
-        else value
-        for key, value in table.items()
-    }
+def _as_toml(rule: Rule) -> str:
+    # JSON's strings and lists are also TOML's, but for the one character that TOML wants escaped.
+    given = [(key, value) for key, value in msgspec.structs.asdict(rule).items() if value]
+    lines = [f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in given]
+    return "\n[[rules]]\n" + "".join(lines).replace("\x7f", "\\u007f")

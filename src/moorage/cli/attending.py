@@ -1,8 +1,11 @@
 """Seeing a turn through from the terminal: showing it, and asking whenever it waits."""
 
+import asyncio
 import shlex
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 from moorage.cli.changes import show_whole
 from moorage.cli.display import Display
@@ -12,6 +15,7 @@ from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, has_terminal, print_json
 from moorage.core import events
 from moorage.core.errors import NotFoundError
+from moorage.runtime.rules import describe_rule
 from moorage.runtime.turn import Turn
 from moorage.runtime.workspace import Approval, Workspace
 
@@ -20,6 +24,12 @@ _STATUSES = {
     events.TurnWaiting.type: Status.WAITING,
     events.TurnCancelled.type: Status.CANCELLED,
 }
+
+
+class _Answer(NamedTuple):
+    approved: bool
+    always: bool = False
+    reason: str = ""
 
 
 class Attendant:
@@ -31,6 +41,7 @@ class Attendant:
         self._options = options
         self._workspace = workspace
         self._effects_only = effects_only
+        self._can_ask = not options.as_json and has_terminal()
         self._problems = Terminal(sys.stderr)
         shown = self._problems if effects_only else Terminal(sys.stdout)
         self._display = Display(shown, self._problems, workspace, effects_only=effects_only)
@@ -39,18 +50,19 @@ class Attendant:
 
     async def attend(self, turn: Turn) -> tuple[Turn, Status]:
         """Return the turn's last stretch, and how it came to rest."""
-        while isinstance(resting := await self._watch(turn), events.TurnWaiting):
-            try:
-                approval = await self._workspace.approval(resting.approval)
-            except NotFoundError:
-                self._problems.line(
-                    "The approval was decided elsewhere, and the turn goes on there."
-                )
-                return turn, Status.DONE
-            if (resumed := await self._ask(approval)) is None:
-                self._explain_waiting(approval)
-                break
-            turn = resumed
+        with self._workspace.attended(turn.session) if self._can_ask else nullcontext():
+            while isinstance(resting := await self._watch(turn), events.TurnWaiting):
+                try:
+                    approval = await self._workspace.approval(resting.approval)
+                except NotFoundError:
+                    self._problems.line(
+                        "The approval was decided elsewhere, and the turn goes on there."
+                    )
+                    return turn, Status.DONE
+                if (resumed := await self._ask(approval)) is None:
+                    self._explain_waiting(approval)
+                    break
+                turn = resumed
         return turn, _STATUSES.get(resting.type, Status.FAILED)
 
     async def _watch(self, turn: Turn) -> events.EventData:
@@ -62,35 +74,80 @@ class Attendant:
                     print_json(event)
                     if isinstance(event.data, events.TurnFailed):
                         self._problems.line(f"Error: {event.data.message}")
+                if isinstance(event.data, events.ApprovalRequested):
+                    if event.turn != turn.id:
+                        self._problems.line(f"A job's changes wait for approval {event.data.id}.")
+                    elif event.data.kind != "files" and self._can_ask:
+                        await self._ask_while_it_runs(turn, event.data.id)
         assert isinstance(event.data, events.EventData)
         return event.data
 
+    async def _ask_while_it_runs(self, turn: Turn, approval_id: str) -> None:
+        """If the command ends first, the question is dropped, and put again once the turn waits."""
+        try:
+            approval = await self._workspace.approval(approval_id)
+        except NotFoundError:
+            return
+        asking = asyncio.create_task(self._answer(approval))
+        resting = asyncio.create_task(turn.wait())
+        try:
+            await asyncio.wait([asking, resting], return_when=asyncio.FIRST_COMPLETED)
+            if not resting.done():
+                await self._decide(approval, asking.result() or _Answer(approved=False))
+        finally:
+            asking.cancel()
+            resting.cancel()
+            await asyncio.gather(asking, resting, return_exceptions=True)
+
     async def _ask(self, approval: Approval) -> Turn | None:
-        if self._options.as_json:
-            return None
-        if not has_terminal():
+        if self._can_ask:
+            answer = await self._answer(approval, may_wait=True)
+            return answer and await self._decide(approval, answer)
+        if not self._options.as_json:
             await self._display.show_approval(approval)
-            return None
+        return None
+
+    async def _answer(self, approval: Approval, *, may_wait: bool = False) -> _Answer | None:
         self._display.terminal.end_line()
         await self._asking.show_approval(approval)
-        question = "Apply? [y]es, [n]o, show the whole [d]iff, or decide [l]ater: "
+        rules = self._workspace.rules_for(approval)
+        choices = ["[y]es", "[n]o", *(["[a]lways"] if rules else [])]
+        choices += ["show the whole [d]iff"] if approval.changes else []
+        choices += ["decide [l]ater"] if may_wait else []
+        if rules:
+            allowed = "; ".join(map(describe_rule, rules))
+            self._problems.line(f"  Always would allow {allowed}.", dim=True)
+        verb = "Apply" if approval.kind == "files" else "Allow"
+        question = f"{verb}? {', '.join(choices[:-1])}, or {choices[-1]}: "
         while (answer := await self._problems.ask(question)) is not None:
             match answer.lower():
                 case "y" | "yes":
-                    return await self._workspace.decide(approval.id, approved=True)
+                    return _Answer(approved=True)
+                case "a" | "always" if rules:
+                    return _Answer(approved=True, always=True)
                 case "n" | "no":
                     asking = "A reason for the agent (optional): "
                     reason = "" if self._effects_only else await self._problems.ask(asking) or ""
-                    return await self._workspace.decide(approval.id, approved=False, reason=reason)
+                    return _Answer(approved=False, reason=reason)
                 case "d" | "diff":
                     await show_whole(self._problems, self._workspace, approval.changes)
-                case "l" | "later":
+                case "l" | "later" if may_wait:
                     break
         return None
 
+    async def _decide(self, approval: Approval, answer: _Answer) -> Turn:
+        return await self._workspace.decide(
+            approval.id, approved=answer.approved, reason=answer.reason, always=answer.always
+        )
+
     def _explain_waiting(self, approval: Approval) -> None:
         where = folder_flag(self._options)
-        self._problems.line(f"Waiting for approval {approval.id}. Nothing of it is applied yet.")
+        if approval.kind == "host":
+            self._problems.line(f"Waiting for approval {approval.id}, of {approval.subject}.")
+        else:
+            self._problems.line(
+                f"Waiting for approval {approval.id}. Nothing of it is applied yet."
+            )
         self._problems.line(f"Decide with `moorage approve{where}` or `moorage deny{where}`.")
 
 

@@ -76,6 +76,11 @@ class Display:
                 self._problems.line(tokens, dim=True)
 
     async def show_approval(self, approval: Approval) -> None:
+        if approval.kind == "host":
+            self.terminal.line(
+                f"! Connects to a new host: {approval.subject}", fg="yellow", bold=True
+            )
+            return
         concerned = {path for concern in approval.concerns for path in concern.paths}
         await show_brief(self.terminal, self._workspace, approval.changes, concerned)
         for concern in approval.concerns:

@@ -209,7 +209,7 @@ class Concern(Struct, frozen=True):
 
 
 class ApprovalRequested(Payload, frozen=True):
-    """`subject` is what a request is about if that is not files: a host's name, with any odd port."""
+    """`subject` is what a request is about if that is not files, such as a host's name."""
 
     type = "approval.requested"
     id: str

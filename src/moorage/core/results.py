@@ -26,7 +26,8 @@ class BashResult(Struct, frozen=True):
     """`exit_code` is `None` when the command was cancelled or interrupted.
 
     While `outcome` is `pending`, `id` is also the ID of the approval. `conflicts` names the paths
-    behind the outcome `conflict`.
+    behind the outcome `conflict`. `approvals` has the ID of everything that its turn waits for,
+    such as a new host.
     """
 
     id: str
@@ -41,3 +42,4 @@ class BashResult(Struct, frozen=True):
     seconds: float = 0.0
     stdout_spill: Spill | None = None
     stderr_spill: Spill | None = None
+    approvals: tuple[str, ...] = ()

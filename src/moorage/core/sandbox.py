@@ -1,15 +1,25 @@
 """The interface between the runtime and whatever confines a command."""
 
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Mapping
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Root, SyncReport
+from moorage.core.errors import SandboxError
+from moorage.core.scope import WHOLE, Scope
+from moorage.core.settings import Limits
 
 Stream = Literal["stdout", "stderr"]
 OutputSink = Callable[[Stream, bytes], None]
+
+BACKGROUND_JOBS = "background-jobs"
+
+
+class ChangeLimitError(SandboxError):
+    """A command changed more than its limits allow, so none of it was collected."""
 
 
 class SandboxSpec(Struct, frozen=True):
@@ -17,41 +27,75 @@ class SandboxSpec(Struct, frozen=True):
 
     The first root is the folder. `scratch` is a host directory for the provider's own files,
     shared with other processes on the same workspace. Nothing under `hidden` may be visible.
-    `readable` names other host directories to show read-only, such as the rest of a work tree.
+
+    `programs` are bash scripts to put at the end of PATH, by name. `on_connection` is handed each
+    connection that a command makes to the gateway, which is its one way out. A `background`
+    sandbox runs beside others and shares their loopback; it needs `BACKGROUND_JOBS`.
     """
 
     roots: tuple[Root, ...]
     scratch: str
     hidden: tuple[str, ...] = ()
-    readable: tuple[str, ...] = ()
+    scope: Scope = WHOLE
+    limits: Limits = Limits()
+    programs: Mapping[str, bytes] = {}
+    on_connection: Callable[[socket.socket], None] = socket.socket.close
+    background: bool = False
+
+
+class ShellState(Struct, frozen=True):
+    """How a shell differs from a new one. A relative `directory` is in the folder.
+
+    A variable that is `None` has been unset.
+    """
+
+    directory: str = "."
+    variables: Mapping[str, str | None] = {}
 
 
 class ExecRequest(Struct, frozen=True):
-    """A bash script, which may be of any length and hold any byte but NUL."""
+    """A bash script, which may be of any length and hold any byte but NUL.
+
+    `variables` are set for this command alone, and are no part of the state that it leaves.
+    """
 
     script: bytes
     timeout: float
+    shell: ShellState = ShellState()
+    variables: Mapping[str, str] = {}
 
 
 class Exit(Struct, frozen=True):
     """How a command ended. `code` follows the shell: 128 + N after signal N.
 
     `notes` tell the model what the sandbox did, such as ending a stray background process.
+    `shell` is the state that the command left, if it got as far as telling.
     """
 
     status: Literal["exited", "timed_out", "killed"]
     code: int
     notes: tuple[str, ...] = ()
+    shell: ShellState | None = None
 
 
 class Sandbox(Protocol):
     """One command's use of a sandbox: `hydrate`, `exec`, `collect`, and always `release`."""
 
+    @property
+    def gateway_port(self) -> int:
+        """Where on 127.0.0.1 the command finds the gateway."""
+
     async def hydrate(self) -> None:
-        """Give the command a private view of the roots as they are now."""
+        """Give the command a private view of the roots as they are now, within the scope.
+
+        In a background sandbox this may be called again, to bring the view up to date.
+        """
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
         """Run the command. Once this returns or is cancelled, none of its processes remain."""
+
+    def terminate(self) -> None:
+        """Ask the command's processes to end. After a few seconds it counts as a timeout."""
 
     async def collect(self, blobs: BlobWriter) -> SyncReport:
         """Report how the view differs from the roots. Old and new content goes to `blobs`."""

@@ -1,10 +1,12 @@
 """What a user may tune, with the defaults."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from moorage.core.hosts import parse_pattern
 from moorage.core.results import Mode
+from moorage.core.scope import WHOLE, Scope
 
 Count = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(gt=0, le=7 * 24 * 3600)]
@@ -19,6 +21,18 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """How much of each stream a result shows, half from its start and half from its end."""
     spill_bytes: Count = 16_000_000
     """How much of each stream is kept raw."""
+    memory_bytes: Count = 8_000_000_000
+    """Held by all of a command's processes together."""
+    processes: Count = 1024
+    """Of one command, at one time."""
+    changed_files: Count = 250_000
+    """Paths that one command may touch."""
+    changed_bytes: Count = 8_000_000_000
+    """The old and new content of those paths together, and the size of any one file."""
+    jobs: Count = 8
+    """Background jobs at one time."""
+    idle: Seconds = 900
+    """How long an unused sandbox is kept warm."""
     steps: Count = 100
     """Model decisions in one turn."""
     tokens: Count = 5_000_000
@@ -27,8 +41,46 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """How long to wait for another process that is using the workspace."""
 
 
+Effect = Literal["changes", "deletes", "empties", "runs-outside", "unstages-outside"]
+
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    """Allows `effects` on `paths`, and connections to `hosts`, in `folder` or else everywhere."""
+
+    effects: tuple[Effect, ...] = ()
+    paths: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    folder: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.effects) != bool(self.paths):
+            raise ValueError("`effects` and `paths` go together")
+        for host in self.hosts:
+            parse_pattern(host)
+
+
+class Network(Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = True
+    """If not, no host is reached and none is asked about."""
+    allow: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()
+    """Allowed too, and even at a private address."""
+    deny: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for host in (*self.allow, *self.private, *self.deny):
+            parse_pattern(host)
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     mode: Mode = "auto"
     model: str | None = None
     sandbox: str | None = None
+    retention_days: Annotated[float, Meta(ge=0)] = 30
+    """How long `gc` keeps the content that undo, diff and fork need."""
     limits: Limits = Limits()
+    network: Network = Network()
+    scope: Scope = WHOLE
+    protect: tuple[str, ...] = ()
+    """Patterns of paths whose every change needs approval, in `auto` too."""
+    rules: tuple[Rule, ...] = ()

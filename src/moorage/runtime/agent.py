@@ -41,10 +41,12 @@ class Agent:
     async def advance(self) -> None:
         """Go on until the turn is complete or waits for approval."""
         ledger = self.recorder.ledger
-        context = prompt.folder_context(self.recorder.store.roots, self.recorder.mode)
+        mode, scope = self.recorder.mode, await self.transactions.scope_of(self.recorder)
+        context = prompt.folder_context(self.recorder.store.roots, mode, scope)
         while ledger.approval is None:
             if ledger.execution:
-                await self.recorder.record(tool_results.answer(ledger.execution))
+                news = await self.transactions.jobs.news(self.recorder.session)
+                await self.recorder.record(tool_results.answer(ledger.execution, mode, news))
             elif ledger.unanswered:
                 await self._run(ledger.unanswered[0])
             elif ledger.queued_messages:

@@ -19,6 +19,13 @@ BASH = ToolSpec(
         "properties": {
             "command": {"type": "string", "description": "The script. It may have many lines."},
             "timeout": {"type": "number", "description": "Seconds to allow, for a slow command."},
+            "background": {
+                "type": "boolean",
+                "description": (
+                    "Keep it running as a job, as for a server. Later commands reach it on "
+                    "localhost, and can run `job list`, `job log N` and `job stop N`."
+                ),
+            },
         },
         "required": ["command"],
     },
@@ -28,6 +35,7 @@ BASH = ToolSpec(
 class _Arguments(Struct):
     command: str
     timeout: float | None = None
+    background: bool | None = None
 
 
 def read_call(call: ToolCall, limits: Limits) -> Command:
@@ -44,4 +52,4 @@ def read_call(call: ToolCall, limits: Limits) -> Command:
     if not arguments.command.strip():
         raise UsageError("The command is empty.")
     timeout = min(arguments.timeout or limits.timeout, max(limits.max_timeout, limits.timeout))
-    return Command(arguments.command, timeout, call.id)
+    return Command(arguments.command, timeout, call.id, background=bool(arguments.background))

@@ -1,7 +1,7 @@
 """Running a workspace's turns as tasks, under its lease, and seeing each to a recorded end."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -9,16 +9,18 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from moorage.core import events
+from moorage.core.catalog import Catalog
 from moorage.core.errors import MoorageError, StateError, StoreError
 from moorage.core.model import ModelAdapter
 from moorage.core.progress import ProgressSink, ignore_progress
 from moorage.core.sandbox import SandboxProvider
-from moorage.core.settings import Settings
+from moorage.core.settings import Rule, Settings
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import valid_text
 from moorage.runtime.conversation import Conversation
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.recovery import Halt, halt, recover
+from moorage.runtime.rules import RuleBook
 from moorage.runtime.stopping import Stopped
 from moorage.runtime.transaction import Transactions
 from moorage.runtime.turn import Run
@@ -37,6 +39,8 @@ class Parts(Struct, frozen=True):
     settings: Settings = Settings()
     hidden: tuple[str, ...] = ()
     on_progress: ProgressSink = ignore_progress
+    save_rules: Callable[[Sequence[Rule]], None] = lambda rules: None
+    catalog: Catalog | None = None
 
 
 class Engine:
@@ -44,9 +48,12 @@ class Engine:
         self.parts = parts
         self.store = parts.store
         self.limits = parts.settings.limits
-        self.transactions = Transactions(parts.store, parts.provider, self.limits, parts.hidden)
         self.lease = SharedLease(
             parts.store, self._recover, self.limits.lease_wait, parts.on_progress
+        )
+        rules = RuleBook(parts.settings, parts.store.roots[0].path, parts.save_rules)
+        self.transactions = Transactions(
+            parts.store, parts.provider, parts.settings, parts.hidden, rules, self.lease
         )
         self.runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -104,6 +111,7 @@ class Engine:
         try:
             while self._tasks:
                 await asyncio.wait(self._tasks)
+            await self.transactions.close(self.parts.on_progress)
             await self.parts.provider.destroy()
             for model in {id(model): model for model in self._models.values()}.values():
                 await model.aclose()

@@ -2,22 +2,34 @@
 
 import time
 from contextlib import closing
+from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
-from moorage.core.blobs import BlobWriter
-from moorage.core.effects import SyncReport
+from moorage.core.effects import SyncReport, path_label
 from moorage.core.errors import UsageError
-from moorage.core.events import EventData
 from moorage.core.records import new_id
-from moorage.core.sandbox import ExecRequest, OutputSink, Sandbox, Stream
-from moorage.core.settings import Limits
-from moorage.core.text import valid_text
-from moorage.runtime.output import Capture
-from moorage.runtime.recorder import DeltaBuffer, Recorder
+from moorage.core.sandbox import (
+    ChangeLimitError,
+    ExecRequest,
+    Exit,
+    OutputSink,
+    Sandbox,
+    SandboxSpec,
+    ShellState,
+    Stream,
+)
+from moorage.core.scope import WHOLE, Scope
+from moorage.core.store import BlobBatch
+from moorage.core.text import listed, valid_text
+from moorage.runtime.gateway.programs import Caller
+from moorage.runtime.gateway.server import Gateway
+from moorage.runtime.output import Outputs
 from moorage.runtime.stopping import Stopped, StopSwitch
+
+_REFUSALS = ("Read-only file system", "Permission denied", "Device or resource busy")
 
 
 class Command(Struct, frozen=True):
@@ -27,6 +39,8 @@ class Command(Struct, frozen=True):
     timeout: float
     call: str | None = None
     on_output: OutputSink | None = None
+    scope: Scope = WHOLE
+    background: bool = False
 
     def __post_init__(self) -> None:
         if "\0" in self.text:
@@ -35,65 +49,103 @@ class Command(Struct, frozen=True):
             raise UsageError("The timeout must be a number of seconds above zero.")
 
     def intent(self) -> events.CommandStarted:
-        return events.CommandStarted(new_id("x"), valid_text(self.text), self.call)
+        return events.CommandStarted(new_id("x"), valid_text(self.text), self.call, self.background)
 
 
 class Ending(Struct, frozen=True):
-    """How a run went and what it left. The outcome in `finished` is still to be decided."""
+    """How a run went and what it left. The outcome in `finished` is still to be decided.
+
+    Unless it `is_whole`, it was cut short and may have left anything half done. One that
+    `is_refused` overstepped its limits or its scope. The changes of neither may be applied.
+    """
 
     finished: events.CommandFinished
-    report: SyncReport
-    unsent: list[EventData]
+    began_ns: int
+    is_whole: bool = False
+    report: SyncReport = SyncReport()
+    shell: ShellState | None = None
+    is_refused: bool = False
 
 
-async def execute(
-    recorder: Recorder,
-    sandbox: Sandbox,
-    command: Command,
-    limits: Limits,
-    switch: StopSwitch,
-    blobs: BlobWriter,
-) -> Ending:
-    assert recorder.ledger.execution is not None
-    execution = recorder.ledger.execution.started.execution
-    deltas = DeltaBuffer(recorder)
-    stdout = Capture(
-        events.OutputDelta(execution, "stdout", ""), deltas, limits, recorder.store.scratch
-    )
-    stderr = Capture(
-        events.OutputDelta(execution, "stderr", ""), deltas, limits, recorder.store.scratch
-    )
+@dataclass
+class Attempt:
+    """A command, and everything that it runs with."""
 
-    def on_output(stream: Stream, data: bytes) -> None:
-        (stdout if stream == "stdout" else stderr).add(data)
-        if command.on_output:
-            command.on_output(stream, data)
+    command: Command
+    sandbox: Sandbox
+    spec: SandboxSpec
+    shell: ShellState
+    gateway: Gateway
+    caller: Caller
 
-    request = ExecRequest(command.text.encode(errors="surrogateescape"), command.timeout)
-    began = time.monotonic()
-    with closing(stdout), closing(stderr):
-        try:
+    async def run(
+        self, execution: str, outputs: Outputs, switch: StopSwitch, blobs: BlobBatch
+    ) -> Ending:
+        began_ns, began = time.time_ns(), time.monotonic()
+        with closing(outputs):
+            try:
+                ended = await self._exec(outputs, switch)
+            except Stopped as stop:
+                ending = Ending(
+                    events.CommandFinished(execution, stop.kind, None, "discarded"), began_ns
+                )
+            else:
+                finished = events.CommandFinished(
+                    execution, ended.status, ended.code, "discarded", notes=ended.notes
+                )
+                is_whole = ended.status == "exited"
+                ending = Ending(finished, began_ns, is_whole, shell=ended.shell)
+                ending = await self._collect(ending, blobs)
+            finished = outputs.added_to(ending.finished, blobs)
+        notes = (*self.caller.notes, *finished.notes, *self._explanations(finished))
+        seconds = round(time.monotonic() - began, 4)
+        return replace(
+            ending, finished=replace(finished, notes=tuple(map(valid_text, notes)), seconds=seconds)
+        )
+
+    async def _exec(self, outputs: Outputs, switch: StopSwitch) -> Exit:
+        def on_output(stream: Stream, data: bytes) -> None:
+            outputs.add(stream, data)
+            if self.command.on_output:
+                self.command.on_output(stream, data)
+
+        script = self.command.text.encode(errors="surrogateescape")
+        async with self.gateway.admitting(self.caller, self.sandbox.gateway_port) as variables:
+            request = ExecRequest(script, self.command.timeout, self.shell, variables)
             with switch.stoppable():
-                ended = await sandbox.exec(request, on_output)
-        except Stopped as stop:
-            report = SyncReport()
-            finished = events.CommandFinished(execution, stop.kind, None, "discarded")
-        else:
-            report = await sandbox.collect(blobs)
-            notes = tuple(map(valid_text, (*ended.notes, *report.notes)))
-            finished = events.CommandFinished(
-                execution, ended.status, ended.code, "discarded", notes=notes
-            )
-        finally:
-            unsent: list[EventData] = [*await deltas.drain()]
-        stdout_text, stdout_spill = stdout.finish(blobs)
-        stderr_text, stderr_spill = stderr.finish(blobs)
-    finished = replace(
-        finished,
-        stdout=stdout_text,
-        stderr=stderr_text,
-        stdout_spill=stdout_spill,
-        stderr_spill=stderr_spill,
-        seconds=round(time.monotonic() - began, 4),
-    )
-    return Ending(finished, report, unsent)
+                await self.sandbox.hydrate()
+                return await self.sandbox.exec(request, on_output)
+
+    async def _collect(self, ending: Ending, blobs: BlobBatch) -> Ending:
+        try:
+            report = await self.sandbox.collect(blobs)
+        except ChangeLimitError as error:
+            self.caller.notes.append(str(error))
+            return replace(ending, is_refused=True)
+        self.caller.notes += report.notes
+        # Whatever the provider let through, nothing out of scope reaches the folder.
+        if (scope := self.spec.scope) != WHOLE and (
+            outside := [s for s in report.steps if not scope.can_write(s.root, s.path)]
+        ):
+            paths = listed(sorted(path_label(step.root, step.path) for step in outside))
+            self.caller.notes.append(f"It wrote where its scope does not allow: {paths}.")
+            return replace(ending, is_refused=True, report=report)
+        return replace(ending, report=report)
+
+    def _explanations(self, finished: events.CommandFinished) -> list[str]:
+        notes = []
+        if finished.status == "timed_out" and not self.command.background:
+            notes.append(f"The time limit was {self.command.timeout:g} s.")
+        if self.spec.scope != WHOLE and (
+            finished.exit_code or any(words in finished.stderr for words in _REFUSALS)
+        ):
+            notes.append(describe_scope(self.spec.scope))
+        return notes
+
+
+def describe_scope(scope: Scope) -> str:
+    parts = [] if scope.only is None else [f"only {listed(list(scope.only)) or 'nothing'} is shown"]
+    for paths, word in ((scope.hidden, "hidden"), (scope.read_only, "read-only")):
+        if paths:
+            parts.append(f"{listed(list(paths))} is {word}")
+    return f"What is out of scope is refused: {'; '.join(parts)}."

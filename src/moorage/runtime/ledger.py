@@ -18,6 +18,19 @@ class Execution:
     finished: events.CommandFinished | None = None
     effects: events.EffectsReported | None = None
     decision: events.ApprovalDecided | None = None
+    """About its changes."""
+    undecided: dict[str, events.ApprovalRequested] = field(default_factory=dict)
+    decided_after: list[tuple[events.ApprovalRequested, events.ApprovalDecided]] = field(
+        default_factory=list
+    )
+    """Its other requests that were decided too late for the command to hear."""
+
+    def decide(self, decision: events.ApprovalDecided) -> None:
+        request = self.undecided.pop(decision.id, None)
+        if request is None or request.kind == "files":
+            self.decision = decision
+        elif self.finished:
+            self.decided_after.append((request, decision))
 
     def result(self) -> BashResult:
         finished, effects = self.finished, self.effects
@@ -35,6 +48,7 @@ class Execution:
             seconds=finished.seconds,
             stdout_spill=finished.stdout_spill,
             stderr_spill=finished.stderr_spill,
+            approvals=tuple(self.undecided),
         )
 
 
@@ -43,13 +57,17 @@ class Ledger:
     """Commands run one at a time, so only the newest execution can be unfinished."""
 
     execution: Execution | None = None
-    approval: events.ApprovalRequested | None = None
     unanswered: list[ToolCall] = field(default_factory=list)
     needs_decision: bool = True
     queued_messages: int = 0
     decisions: int = 0
     refusals_in_a_row: int = 0
     usage: Usage = field(default_factory=Usage)
+
+    @property
+    def approval(self) -> events.ApprovalRequested | None:
+        """The newest request that has no decision."""
+        return next(reversed(self.execution.undecided.values()), None) if self.execution else None
 
     def add(self, data: object) -> None:
         match data:
@@ -59,10 +77,10 @@ class Ledger:
                 self.execution.finished = data
             case events.EffectsReported() if self.execution:
                 self.execution.effects = data
-            case events.ApprovalRequested():
-                self.approval = data
+            case events.ApprovalRequested() if self.execution:
+                self.execution.undecided[data.id] = data
             case events.ApprovalDecided() if self.execution:
-                self.approval, self.execution.decision = None, data
+                self.execution.decide(data)
             case events.TextCompleted():
                 self.unanswered = list(data.calls)
                 self.needs_decision = bool(data.calls)

@@ -2,14 +2,18 @@
 
 import codecs
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import IO
 
+from msgspec.structs import replace
+
 from moorage.core.blobs import BlobWriter
-from moorage.core.events import OutputDelta
+from moorage.core.events import CommandFinished
 from moorage.core.results import Spill
+from moorage.core.sandbox import Stream
 from moorage.core.settings import Limits
 from moorage.core.text import inert
-from moorage.runtime.recorder import DeltaBuffer
 
 _LIVE_BYTES = 256 * 1024
 # Colours, cursor moves and titles say nothing to a reader, so they are dropped, not spelled out.
@@ -21,14 +25,39 @@ def plain_text(text: str) -> str:
     return "\r\n".join(inert(line.replace("\r", "\n")) for line in lines)
 
 
+class Outputs:
+    """Both streams of one command. `on_text` is given the start of each as it comes."""
+
+    def __init__(
+        self, limits: Limits, scratch: str, on_text: Callable[[Stream, str], None]
+    ) -> None:
+        self._stdout = Capture(partial(on_text, "stdout"), limits, scratch)
+        self._stderr = Capture(partial(on_text, "stderr"), limits, scratch)
+
+    def add(self, stream: Stream, data: bytes) -> None:
+        (self._stdout if stream == "stdout" else self._stderr).add(data)
+
+    def added_to(self, finished: CommandFinished, blobs: BlobWriter) -> CommandFinished:
+        stdout, stdout_spill = self._stdout.finish(blobs)
+        stderr, stderr_spill = self._stderr.finish(blobs)
+        return replace(
+            finished,
+            stdout=stdout,
+            stderr=stderr,
+            stdout_spill=stdout_spill,
+            stderr_spill=stderr_spill,
+        )
+
+    def close(self) -> None:
+        self._stdout.close()
+        self._stderr.close()
+
+
 class Capture:
     """One stream: its start and end in memory, and up to the spill limit in a temporary file."""
 
-    def __init__(
-        self, kind: OutputDelta, deltas: DeltaBuffer, limits: Limits, scratch: str
-    ) -> None:
-        self._kind = kind
-        self._deltas = deltas
+    def __init__(self, on_text: Callable[[str], None], limits: Limits, scratch: str) -> None:
+        self._on_text = on_text
         self._limits = limits
         self._scratch = scratch
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -42,7 +71,7 @@ class Capture:
         limit = self._limits.output_bytes
         if self._size < _LIVE_BYTES:
             text = self._decoder.decode(data[: _LIVE_BYTES - self._size])
-            self._deltas.add(self._kind, plain_text(text))
+            self._on_text(plain_text(text))
         if self._size + len(data) > limit:
             self._keep(self._head + data if self._size <= limit else data)
         self._head += data[: limit - len(self._head)]

@@ -4,13 +4,15 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 
-from moorage.core.effects import GIT, Change, Entry, Root, Step, path_label, steps_of
+from moorage.core.effects import FOLDER, GIT, Change, Entry, Root, Step, path_label, steps_of
 from moorage.core.events import Concern
 from moorage.core.git_index import staged_paths
 from moorage.core.git_paths import git_path
 from moorage.core.results import Mode
 from moorage.core.store import JournalEntry, WorkspaceStore
 from moorage.runtime.path_kinds import is_cache, is_disposable, is_inert_git_config, runs_outside
+from moorage.runtime.rules import RuleBook, labels_of
+from moorage.runtime.stand_ins import stand_ins
 
 Place = tuple[str, bytes]
 ReadBlob = Callable[[str], bytes]
@@ -21,12 +23,18 @@ _DESCRIPTIONS = {
     "deletes": "Deletes what was here before this session",
     "empties": "Empties a file that was here before this session",
     "runs-outside": "Changes a file that runs outside the sandbox",
+    "protected": "Changes a path that the settings protect",
     "unstages-outside": "Tells git that files outside this folder were deleted",
 }
 
 
 async def find_concerns(
-    store: WorkspaceStore, session: str, mode: Mode, changes: list[Change], read: ReadBlob
+    store: WorkspaceStore,
+    session: str,
+    mode: Mode,
+    changes: list[Change],
+    read: ReadBlob,
+    rules: RuleBook,
 ) -> tuple[Concern, ...]:
     """The reasons to ask about `changes`. With none, they may be applied."""
     if mode == "trust":
@@ -38,15 +46,22 @@ async def find_concerns(
     for rule, place in losses:
         if place not in made_here:
             found[rule].append(path_label(*place))
+    standing_in = stand_ins(store.roots)
     for step in steps:
-        if _runs_outside(step, read):
-            found["runs-outside"].append(path_label(step.root, step.path))
+        label = path_label(step.root, step.path)
+        stands_in = step.root == FOLDER and (step.path.lower() + b"/").startswith(standing_in)
+        if stands_in or _runs_outside(step, read):
+            found["runs-outside"].append(label)
+        if rules.protects(label):
+            found["protected"].append(label)
         if step.root == GIT and step.path == b"index":
             found["unstages-outside"] += _unstaged_outside(step, store.roots, read)
+    found = {rule: [p for p in paths if not rules.allows(rule, p)] for rule, paths in found.items()}
+    asks = mode == "ask" and not all(rules.allows("changes", path) for path in labels_of(changes))
     return tuple(
         Concern(rule, _DESCRIPTIONS[rule], tuple(paths))
         for rule, paths in found.items()
-        if paths or rule == mode
+        if paths or (asks and rule == "ask")
     )
 
 

@@ -27,6 +27,7 @@ class Recorder:
     ledger: Ledger = field(default_factory=Ledger)
     first_seq: int = 0
     """Of the first event stored through this recorder."""
+    last_seq: int = 0
 
     async def record(
         self,
@@ -36,6 +37,7 @@ class Recorder:
     ) -> list[Event]:
         stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs, files))
         self.first_seq = self.first_seq or stored[0].seq
+        self.last_seq = stored[-1].seq
         for payload in payloads:
             self.ledger.add(payload)
         return stored

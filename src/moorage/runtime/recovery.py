@@ -42,11 +42,12 @@ async def halt(store: WorkspaceStore, turn_id: str, ending: Halt) -> None:
             is_cancelled = isinstance(ending, events.TurnCancelled)
             status: Status = "cancelled" if is_cancelled else "interrupted"
             add(events.CommandFinished(name, status, None, "discarded"))
-        if ledger.approval and execution.effects:
-            add(events.ApprovalDecided(ledger.approval.id, False, "The turn was cancelled."))
-            add(events.EffectsReported(name, "discarded", execution.effects.changes))
+        while request := ledger.approval:
+            add(events.ApprovalDecided(request.id, False, "The turn was stopped first."))
+            if request.kind == "files" and execution.effects:
+                add(events.EffectsReported(name, "discarded", execution.effects.changes))
         if execution.started.call:
-            add(tool_results.answer(execution))
+            add(tool_results.answer(execution, turn.mode))
     if not isinstance(ending, events.TurnInterrupted):
         for call in ledger.unanswered:
             add(tool_results.refusal(call.id, "The turn ended first."))

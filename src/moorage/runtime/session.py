@@ -11,12 +11,15 @@ from moorage.core.events import Event
 from moorage.core.records import OPEN_STATES, SessionInfo
 from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import OutputSink
+from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import Commit
 from moorage.core.text import valid_text
 from moorage.runtime import history, turns
 from moorage.runtime.engine import Engine
 from moorage.runtime.execution import Command
 from moorage.runtime.history import Reversal
+from moorage.runtime.jobs import JobInfo
+from moorage.runtime.provenance import trusted_session
 from moorage.runtime.turn import PAGE, Turn
 
 
@@ -41,6 +44,14 @@ class Session:
             raise NotFoundError(f"There is no session {self.id}.")
         return info
 
+    async def choices(self) -> tuple[Mode, str | None]:
+        """The mode and the model that the next turn would have. No model means the default."""
+        info = await trusted_session(self._engine.store, await self.info())
+        return self._mode or info.mode, self._model or info.model
+
+    async def model_name(self) -> str:
+        return self._engine.model((await self.choices())[1]).name
+
     async def configure(
         self,
         *,
@@ -61,10 +72,21 @@ class Session:
         self._model = None if model else self._model
 
     async def bash(
-        self, command: str, *, timeout: float | None = None, on_output: OutputSink | None = None
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        on_output: OutputSink | None = None,
+        scope: Scope = WHOLE,
+        background: bool = False,
     ) -> BashResult:
-        """Run one command as a turn of its own. `on_output` gets its raw output as it comes."""
-        turn = await self.start_bash(command, timeout=timeout, on_output=on_output)
+        """Run one command as a turn of its own. `on_output` gets its raw output as it comes.
+
+        `scope` narrows the session's own. With `background`, it goes on as one of `jobs()`.
+        """
+        turn = await self.start_bash(
+            command, timeout=timeout, on_output=on_output, scope=scope, background=background
+        )
         try:
             return await turn.result()
         except asyncio.CancelledError:
@@ -73,13 +95,34 @@ class Session:
             raise
 
     async def start_bash(
-        self, command: str, *, timeout: float | None = None, on_output: OutputSink | None = None
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        on_output: OutputSink | None = None,
+        turn_id: str | None = None,
+        scope: Scope = WHOLE,
+        background: bool = False,
     ) -> Turn:
         """`bash`, without waiting for the result."""
         seconds = self._engine.limits.timeout if timeout is None else timeout
-        request = Command(command, seconds, on_output=on_output)
-        mode = self._mode or (await self.info()).mode
-        return Turn(await turns.start_exec(self._engine, self.id, mode, request))
+        request = Command(command, seconds, None, on_output, scope, background)
+        mode, _ = await self.choices()
+        return Turn(await turns.start_exec(self._engine, self.id, mode, request, turn_id))
+
+    async def set_scope(self, scope: Scope) -> None:
+        """Limit the session's later commands to a part of what the settings let them reach."""
+        commit = Commit(self.id, None, [events.ScopeSet(scope)])
+        await self._engine.write(partial(self._engine.store.commit, commit))
+
+    def jobs(self) -> list[JobInfo]:
+        """The background jobs that this process has run for the session, oldest first."""
+        return [job.info() for job in self._engine.transactions.jobs.of(self.id)]
+
+    async def stop_job(self, number: int) -> BashResult:
+        """End a job, and return the result of the execution that carries its changes."""
+        jobs = self._engine.transactions.jobs
+        return await jobs.stop(jobs.find(self.id, number))
 
     async def run(self, task: str) -> AsyncIterator[Event]:
         """One agent turn, as its events, until it ends or waits for approval.
@@ -96,12 +139,11 @@ class Session:
             await turn.wait()
             raise
 
-    async def start(self, task: str) -> Turn:
-        """Begin an agent turn that goes on by itself."""
+    async def start(self, task: str, *, turn_id: str | None = None) -> Turn:
+        """Begin an agent turn that goes on by itself. A `turn_id` can be used only once."""
         _check_message(task)
-        info = await self.info()
-        mode, model = self._mode or info.mode, self._model or info.model
-        return Turn(await turns.start_agent(self._engine, self.id, mode, model, task))
+        mode, model = await self.choices()
+        return Turn(await turns.start_agent(self._engine, self.id, mode, model, task, turn_id))
 
     async def steer(self, message: str) -> str | None:
         """Add a message to the open agent turn, if there is one, and return that turn's ID."""
@@ -129,18 +171,23 @@ class Session:
 
     async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
         """Each event past `after`, once and in order. With `follow`, new ones too, without end."""
-        store = self._engine.store
         while True:
-            page = await store.read_events(self.id, after, limit=PAGE)
+            page = await self.read_events(after, wait=follow)
             for event in page:
                 yield event
-            if page:
-                after = page[-1].seq
-                await asyncio.sleep(0)  # A long replay must not hold up everything else.
-            elif follow:
-                await store.wait_for_events(self.id, after)
-            else:
+            if not page:
                 return
+            after = page[-1].seq
+            await asyncio.sleep(0)  # A long replay must not hold up everything else.
+
+    async def read_events(
+        self, after: int = 0, limit: int = PAGE, *, wait: bool = False
+    ) -> list[Event]:
+        """One page of the log. With `wait`, it is never empty."""
+        store = self._engine.store
+        while not (page := await store.read_events(self.id, after, limit=limit)) and wait:
+            await store.wait_for_events(self.id, after)
+        return page
 
 
 def _check_message(text: str) -> None:

@@ -1,9 +1,11 @@
 """Telling the model what came of its call."""
 
+from collections.abc import Sequence
+
 from moorage.core.effects import Change, path_label
-from moorage.core.events import ApprovalDecided, CallAnswered
+from moorage.core.events import ApprovalDecided, ApprovalRequested, CallAnswered
 from moorage.core.git_paths import git_path
-from moorage.core.results import BashResult
+from moorage.core.results import BashResult, Mode, Spill
 from moorage.core.text import counted, inert_line, listed
 from moorage.runtime.ledger import Execution
 from moorage.runtime.path_kinds import is_cache
@@ -17,17 +19,30 @@ _STATUS_LINES = {
 }
 
 
-def answer(execution: Execution) -> CallAnswered:
+def answer(execution: Execution, mode: Mode, news: Sequence[str] = ()) -> CallAnswered:
+    """`news` is of what has happened beside the command."""
     result = execution.result()
     lines = [
         _STATUS_LINES.get(result.status, f"exit code {result.exit_code}"),
         result.stdout.rstrip("\n"),
         result.stderr and "stderr:\n" + result.stderr.rstrip("\n"),
+        _paging_line(result.stdout, result.stdout_spill, result.id),
+        _paging_line(result.stderr, result.stderr_spill, f"{result.id} stderr"),
         *result.notes,
-        _effects_line(result, execution.decision),
+        _effects_line(result, execution.decision, mode),
+        *(_decision_line(*decided) for decided in execution.decided_after),
+        *news,
     ]
     failed = result.exit_code != 0 or result.outcome not in ("unchanged", "applied")
     return CallAnswered(execution.started.call or "", "\n".join(filter(None, lines)), failed)
+
+
+def job_ending(number: int, mode: Mode, result: BashResult | str) -> str:
+    if isinstance(result, str):
+        return f"Job {number} failed, and none of its changes were applied: {result}"
+    effects = _effects_line(result, None, mode)
+    parts = [f"Job {number} ended with exit code {result.exit_code}.", *result.notes, effects]
+    return " ".join(filter(None, parts))
 
 
 def refusal(call: str, reason: str) -> CallAnswered:
@@ -57,12 +72,28 @@ def _describe(change: Change) -> str:
     return f"renamed {inert_line(path_label(change.root, change.old_path))} -> {name}"
 
 
-def _effects_line(result: BashResult, decision: ApprovalDecided | None) -> str:
+def _paging_line(text: str, spill: Spill | None, arguments: str) -> str:
+    if spill is None or " bytes left out]" not in text:
+        return ""
+    return f"To read what was left out: output {arguments} | sed -n 100,200p (or grep, or tail)"
+
+
+def _decision_line(request: ApprovalRequested, decision: ApprovalDecided) -> str:
+    if decision.approved:
+        again = " Run the command again if you still need it." if request.kind == "host" else ""
+        return f"The user has since allowed {request.subject}.{again}"
+    reason = f" Their reason: {decision.reason}" if decision.reason else ""
+    return f"The user did not allow {request.subject}.{reason}"
+
+
+def _effects_line(result: BashResult, decision: ApprovalDecided | None, mode: Mode) -> str:
     changes = describe_changes(result.changes)
     if result.outcome == "unchanged":
         return ""
     if result.outcome == "applied":
         return f"Applied: {changes}"
+    if result.outcome == "pending":
+        return f"Waiting for the user's approval: {changes}"
     if result.outcome == "conflict":
         return (
             f"Nothing was applied, because the user changed {listed(list(result.conflicts))} in "
@@ -71,6 +102,6 @@ def _effects_line(result: BashResult, decision: ApprovalDecided | None) -> str:
     if decision and not decision.approved:
         reason = f" Their reason: {decision.reason}" if decision.reason else ""
         return f"The user denied these changes, so nothing was applied: {changes}.{reason}"
-    if result.status == "exited":
+    if mode == "read-only" and result.status == "exited":
         return f"Nothing was applied, because this session is read-only: {changes}"
     return "None of its changes were applied."

@@ -1,35 +1,37 @@
 """One command as a transaction: record, run, collect, decide, check, commit, apply."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
-from moorage.core.effects import Change, SyncReport, changes_of, path_label, steps_of
+from moorage.core.effects import SyncReport
 from moorage.core.events import EventData
-from moorage.core.results import Outcome
-from moorage.core.sandbox import (
-    SandboxProvider,
-    SandboxSpec,
-)
-from moorage.core.settings import Limits
-from moorage.core.store import BlobBatch, FileUpdate, WorkspaceStore
+from moorage.core.progress import Progress, ProgressSink
+from moorage.core.records import new_id
+from moorage.core.results import BashResult
+from moorage.core.sandbox import SandboxProvider, SandboxSpec, Stream
+from moorage.core.scope import Scope
+from moorage.core.settings import Settings
+from moorage.core.store import BlobBatch, WorkspaceStore
 from moorage.core.text import valid_text
-from moorage.runtime.execution import Command, Ending, execute
-from moorage.runtime.policy import find_concerns
-from moorage.runtime.recorder import Recorder
+from moorage.runtime.carrying import Carrier, Inheritance
+from moorage.runtime.execution import Attempt, Command, Ending
+from moorage.runtime.gateway.programs import SHIM, Caller
+from moorage.runtime.gateway.server import Gateway
+from moorage.runtime.jobs import Job, Jobs
+from moorage.runtime.lease import SharedLease
+from moorage.runtime.network import HostPolicy
+from moorage.runtime.output import Outputs
+from moorage.runtime.paging import whole_output
+from moorage.runtime.questions import Desk, Questions
+from moorage.runtime.recorder import DeltaBuffer, Recorder
+from moorage.runtime.rules import RuleBook
 from moorage.runtime.stopping import StopSwitch
-
-
-class _Verdict(Struct, frozen=True):
-    outcome: Outcome
-    conflicts: tuple[str, ...] = ()
-    concerns: tuple[events.Concern, ...] = ()
-    update: FileUpdate | None = None
+from moorage.runtime.verdict import Verdict, check, judge, outcome_events, resting_events
 
 
 class Transactions:
@@ -39,13 +41,24 @@ class Transactions:
         self,
         store: WorkspaceStore,
         provider: SandboxProvider,
-        limits: Limits,
+        settings: Settings,
         hidden: tuple[str, ...],
+        rules: RuleBook,
+        lease: SharedLease,
     ) -> None:
+        hosts = HostPolicy(settings.network, rules, store)
+        self.rules = rules
+        self.jobs = Jobs(provider, settings.limits, store, self._settle_job)
+        self.desk = Desk()
+        self.desk.on_approved["host"] = hosts.grant_later
+        self.gateway = Gateway(hosts.dial, hosts.direct)
+        self.gateway.programs |= {"job": self.jobs.program, "output": partial(whole_output, store)}
         self._store = store
         self._provider = provider
-        self._limits = limits
-        self._spec = SandboxSpec(store.roots, store.scratch, hidden)
+        self._settings = settings
+        self._hidden = hidden
+        self._lease = lease
+        self._carrier = Carrier(store)
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
@@ -53,103 +66,134 @@ class Transactions:
         """The sole right to the files, which are brought level with the journal first."""
         async with self._lock:
             await self._store.roll_forward()
+            await self.jobs.refresh()
             yield
+            await self.jobs.refresh()
+
+    async def scope_of(self, recorder: Recorder) -> Scope:
+        return self._settings.scope & (await self._carrier.inherited(recorder)).scope
 
     async def run(self, recorder: Recorder, command: Command, switch: StopSwitch) -> None:
         """Carry out the command whose intent is the last thing that `recorder` stored."""
-        assert recorder.ledger.execution is not None
-        started = recorder.ledger.execution.started
-        blobs = self._store.blob_batch()
         async with AsyncExitStack() as stack:
             with switch.stoppable():
                 await stack.enter_async_context(self.exclusive())
-            sandbox = await self._provider.acquire(self._spec)
-            stack.push_async_callback(sandbox.release)
-            began_ns = time.time_ns()
-            await sandbox.hydrate()
-            ending = await execute(recorder, sandbox, command, self._limits, switch, blobs)
-            changes = changes_of(ending.report.steps)
-            verdict = await self._judge(recorder, ending, changes, began_ns, blobs)
-            payloads = ending.unsent + _outcome_events(started, ending.finished, changes, verdict)
-            await recorder.record(*payloads, blobs=blobs.held, files=verdict.update)
+            inherited = await self._carrier.inherited(recorder)
+            if command.background:
+                await self._start_job(recorder, command, inherited)
+                return
+            attempt = await self._prepare(recorder, command, inherited)
+            stack.push_async_callback(attempt.sandbox.release)
+            blobs = self._store.blob_batch()
+            ending, unsent = await self._attend(recorder, attempt, switch, blobs)
+            shell = ending.shell if ending.finished.status == "exited" else None
+            unsent += self._carrier.changes(recorder.session, inherited, shell)
+            await self._conclude(recorder, _started(recorder), ending, blobs, unsent)
 
     async def decide(self, recorder: Recorder, decision: events.ApprovalDecided) -> None:
-        """Apply or drop the pending changes of a waiting turn, which then runs again."""
+        """Act on one request of a waiting turn, which runs again if that was its last."""
         execution = recorder.ledger.execution
-        assert execution is not None and execution.effects is not None
+        assert execution is not None
+        request = execution.undecided[decision.id]
+        others = [name for name in execution.undecided if name != decision.id]
+        resting = resting_events(execution.started, others)
+        if request.kind != "files":
+            await recorder.record(decision, events.TurnResumed())
+            if decision.approved:
+                await self.desk.on_approved[request.kind](recorder, request)
+            if resting:
+                await recorder.record(*resting)
+            return
+        assert execution.effects is not None
         changes = execution.effects.changes
         async with self.exclusive():
-            verdict = _Verdict("discarded")
+            verdict = Verdict("discarded", changes)
             if decision.approved:
-                verdict = await self._check(recorder, changes, None, SyncReport())
+                verdict = await check(recorder, changes, None, SyncReport())
             effects = events.EffectsReported(
-                execution.started.execution, verdict.outcome, changes, verdict.conflicts
+                request.execution, verdict.outcome, changes, verdict.conflicts
             )
-            closing = [] if execution.started.call else [events.TurnCompleted()]
             await recorder.record(
-                decision, events.TurnResumed(), effects, *closing, files=verdict.update
+                decision, events.TurnResumed(), effects, *resting, files=verdict.update
             )
 
-    async def _judge(
+    async def close(self, on_progress: ProgressSink) -> None:
+        for line in await self.jobs.close():
+            on_progress(Progress(line))
+        await self.gateway.close()
+
+    async def _prepare(
+        self, recorder: Recorder, command: Command, inherited: Inheritance
+    ) -> Attempt:
+        spec = SandboxSpec(
+            self._store.roots,
+            self._store.scratch,
+            self._hidden,
+            scope=self._settings.scope & inherited.scope & command.scope,
+            limits=self._settings.limits,
+            programs=dict.fromkeys(self.gateway.programs, SHIM),
+            on_connection=self.gateway.accept,
+            background=command.background,
+        )
+        caller = Caller(recorder.session, recorder.mode, notes=[*inherited.notes])
+        sandbox = await self._provider.acquire(spec)
+        return Attempt(command, sandbox, spec, inherited.shell, self.gateway, caller)
+
+    async def _attend(
+        self, recorder: Recorder, attempt: Attempt, switch: StopSwitch, blobs: BlobBatch
+    ) -> tuple[Ending, list[EventData]]:
+        """Run it, with its output and its questions going to the log. Return what is unsent too."""
+        execution, deltas = _started(recorder).execution, DeltaBuffer(recorder)
+
+        def on_text(stream: Stream, text: str) -> None:
+            deltas.add(events.OutputDelta(execution, stream, ""), text)
+
+        attempt.caller.questions = questions = Questions(self.desk, recorder)
+        outputs = Outputs(self._settings.limits, self._store.scratch, on_text)
+        try:
+            ending = await attempt.run(execution, outputs, switch, blobs)
+        finally:
+            unsent: list[EventData] = [*await deltas.drain()]
+            await questions.close()
+        return ending, unsent
+
+    async def _conclude(
         self,
         recorder: Recorder,
+        started: events.CommandStarted,
         ending: Ending,
-        changes: list[Change],
-        began_ns: int,
         blobs: BlobBatch,
-    ) -> _Verdict:
-        if ending.finished.exit_code is None:
-            return _Verdict("discarded")
-        if not changes:
-            return _Verdict("unchanged")
-        # A command that was cut short may have left anything half done.
-        if recorder.mode == "read-only" or ending.finished.status != "exited":
-            return _Verdict("discarded")
-        concerns = await find_concerns(
-            self._store, recorder.session, recorder.mode, changes, blobs.read
-        )
-        verdict = await self._check(recorder, changes, began_ns, ending.report)
-        if verdict.conflicts or not concerns:
-            return verdict
-        return _Verdict("pending", concerns=concerns)
+        before: Sequence[EventData] = (),
+    ) -> None:
+        verdict = await judge(recorder, ending, self.rules, blobs)
+        undecided = list(recorder.ledger.execution.undecided) if recorder.ledger.execution else []
+        payloads = outcome_events(started, ending.finished, verdict, undecided)
+        await recorder.record(*before, *payloads, blobs=blobs.held, files=verdict.update)
 
-    async def _check(
-        self, recorder: Recorder, changes: list[Change], began_ns: int | None, report: SyncReport
-    ) -> _Verdict:
-        steps = report.steps or list(steps_of(changes))
-        checked_ns = time.time_ns()
-        obstacles = await self._store.check(steps, since_ns=began_ns)
-        blocking = [obstacle.step for obstacle in obstacles if obstacle.kind != "done"]
-        conflicts = {*report.vanished, *(path_label(step.root, step.path) for step in blocking)}
-        if conflicts:
-            return _Verdict("conflict", tuple(sorted(map(valid_text, conflicts))))
-        if obstacles:
-            # What the user has already done is theirs, and no later undo may take it back.
-            done = {obstacle.step for obstacle in obstacles}
-            changes = changes_of(step for step in steps if step not in done)
-        update = FileUpdate(recorder.turn, "command", changes, checked_ns, report.staged)
-        return _Verdict("applied", update=update if changes else None)
+    async def _start_job(
+        self, recorder: Recorder, command: Command, inherited: Inheritance
+    ) -> None:
+        started = _started(recorder)
+        prepare = partial(self._prepare, recorder, command, inherited)
+        finished = await self.jobs.start(started.execution, prepare)
+        await self._conclude(recorder, started, Ending(finished, 0), self._store.blob_batch())
 
-
-def _outcome_events(
-    started: events.CommandStarted,
-    finished: events.CommandFinished,
-    changes: list[Change],
-    verdict: _Verdict,
-) -> list[EventData]:
-    execution = started.execution
-    payloads: list[EventData] = [replace(finished, outcome=verdict.outcome)]
-    if changes:
-        payloads += [events.EffectsReported(execution, verdict.outcome, changes, verdict.conflicts)]
-    if verdict.outcome == "pending":
-        payloads += [
-            events.ApprovalRequested(
-                execution, "files", execution, started.command, verdict.concerns
-            ),
-            events.TurnWaiting(execution),
+    async def _settle_job(self, job: Job, ending: Ending, blobs: BlobBatch) -> BashResult:
+        """The end of a job is a turn of its own, stored in one commit."""
+        caller, text = job.attempt.caller, valid_text(job.attempt.command.text)
+        recorder = Recorder(self._store, caller.session, new_id("t"), caller.mode)
+        started = events.CommandStarted(new_id("x"), text, job=job.number)
+        ending = replace(ending, finished=replace(ending.finished, execution=started.execution))
+        opening: list[EventData] = [
+            events.TurnStarted("exec", f"[job {job.number}] {text}", caller.mode),
+            started,
         ]
-    elif started.call is None:
-        payloads += [
-            events.TurnCancelled() if finished.exit_code is None else events.TurnCompleted()
-        ]
-    return payloads
+        async with self._lease.held(), self.exclusive():
+            await self._conclude(recorder, started, ending, blobs, opening)
+        assert recorder.ledger.execution is not None
+        return recorder.ledger.execution.result()
+
+
+def _started(recorder: Recorder) -> events.CommandStarted:
+    assert recorder.ledger.execution is not None
+    return recorder.ledger.execution.started

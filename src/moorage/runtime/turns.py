@@ -12,13 +12,16 @@ from moorage.runtime.agent import Agent
 from moorage.runtime.engine import Engine
 from moorage.runtime.execution import Command
 from moorage.runtime.ledger import read_ledger
+from moorage.runtime.provenance import trusted_turn
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.recovery import halt
 from moorage.runtime.turn import Run
 
 
-async def start_exec(engine: Engine, session: str, mode: Mode, command: Command) -> Run:
-    run = Run(Recorder(engine.store, session, new_id("t"), mode))
+async def start_exec(
+    engine: Engine, session: str, mode: Mode, command: Command, turn_id: str | None = None
+) -> Run:
+    run = Run(Recorder(engine.store, session, turn_id or new_id("t"), mode))
     intent = command.intent()
 
     async def begin() -> None:
@@ -31,10 +34,15 @@ async def start_exec(engine: Engine, session: str, mode: Mode, command: Command)
 
 
 async def start_agent(
-    engine: Engine, session: str, mode: Mode, model_name: str | None, task: str
+    engine: Engine,
+    session: str,
+    mode: Mode,
+    model_name: str | None,
+    task: str,
+    turn_id: str | None = None,
 ) -> Run:
     model = engine.model(model_name)
-    run = Run(Recorder(engine.store, session, new_id("t"), mode))
+    run = Run(Recorder(engine.store, session, turn_id or new_id("t"), mode))
 
     async def begin() -> None:
         if earlier := await open_agent_turn(engine, session):
@@ -46,13 +54,18 @@ async def start_agent(
 
 
 async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> Run:
+    turn = await trusted_turn(engine.store, turn)
+    if (running := engine.runs.get(turn.id)) and _is_undecided(running, decision.id):
+        if await engine.transactions.desk.answer(decision):
+            return running
+        await running.done.wait()  # Nothing listens, so it is decided once the turn waits.
     # A model that cannot be opened is reported now, while the approval is still pending.
     model = engine.model(turn.model) if turn.kind == "agent" else None
     run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
 
     async def begin() -> None:
-        run.recorder.ledger = ledger = await read_ledger(engine.store, turn)
-        if ledger.approval is None or ledger.approval.id != decision.id:
+        run.recorder.ledger = await read_ledger(engine.store, turn)
+        if not _is_undecided(run, decision.id):
             raise NotFoundError(f"The approval {decision.id} has already been decided.")
         await engine.transactions.decide(run.recorder, decision)
 
@@ -61,6 +74,7 @@ async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecide
 
 
 async def resume(engine: Engine, turn: TurnInfo) -> Run:
+    turn = await trusted_turn(engine.store, turn)
     model = engine.model(turn.model)
     run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
 
@@ -108,6 +122,11 @@ async def queue_message(engine: Engine, session: str, text: str) -> str | None:
 async def open_agent_turn(engine: Engine, session: str) -> TurnInfo | None:
     turns = await engine.store.turns(session, states=OPEN_STATES)
     return next((turn for turn in turns if turn.kind == "agent"), None)
+
+
+def _is_undecided(run: Run, approval: str) -> bool:
+    execution = run.recorder.ledger.execution
+    return execution is not None and approval in execution.undecided
 
 
 async def _give_way(engine: Engine, earlier: TurnInfo) -> None:

@@ -1,6 +1,7 @@
 """A workspace: a folder, with the sessions, approvals and history that go with it."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,12 +14,16 @@ from moorage.core.errors import LeaseError, NotFoundError
 from moorage.core.events import Concern, Event
 from moorage.core.records import SessionInfo, TurnInfo, new_id
 from moorage.core.results import Mode
+from moorage.core.settings import Rule
 from moorage.core.store import Commit
 from moorage.core.text import inert_line, valid_text
 from moorage.runtime import history, turns
 from moorage.runtime.diffs import FileDiff, diff_of
 from moorage.runtime.engine import Engine, Parts
+from moorage.runtime.files import Files
 from moorage.runtime.history import Reversal
+from moorage.runtime.maintenance import Maintenance
+from moorage.runtime.rules import checked_rules, rules_for
 from moorage.runtime.session import Session, checked_mode
 from moorage.runtime.turn import Turn
 
@@ -34,6 +39,8 @@ class Approval(Struct, frozen=True):
     command: str
     concerns: tuple[Concern, ...]
     changes: list[Change]
+    subject: str = ""
+    """What it is about if that is not files, such as a host's name."""
 
 
 class Workspace:
@@ -44,6 +51,8 @@ class Workspace:
         self._store = parts.store
         self._mode = mode
         self._model = model
+        self.files = Files(self._engine)
+        self.maintenance = Maintenance(self._engine)
 
     @property
     def id(self) -> str:
@@ -130,18 +139,45 @@ class Workspace:
             f"No approval {inert_line(id)} is pending.", "It may have been decided."
         )
 
-    async def approve(self, id: str | None = None) -> TurnInfo:
+    async def approve(self, id: str | None = None, *, always: bool = False) -> TurnInfo:
         """Apply what is pending, unless it now conflicts, and wait until its turn next rests."""
-        return await (await self.decide(id, approved=True)).wait()
+        return await (await self.decide(id, approved=True, always=always)).wait()
 
     async def deny(self, id: str | None = None, reason: str = "") -> TurnInfo:
         return await (await self.decide(id, approved=False, reason=reason)).wait()
 
-    async def decide(self, id: str | None, *, approved: bool, reason: str = "") -> Turn:
-        """`approve` or `deny`, without waiting for the rest of the turn."""
+    async def decide(
+        self,
+        id: str | None,
+        *,
+        approved: bool,
+        reason: str = "",
+        always: bool = False,
+        paths: Sequence[str] = (),
+    ) -> Turn:
+        """`approve` or `deny`, without waiting for the rest of the turn.
+
+        With `always`, the rules that `rules_for` gives go into the user's settings.
+        """
         approval = await self.approval(id)
+        if approved and always:
+            self._engine.transactions.rules.add(checked_rules(self.rules_for(approval, paths)))
         decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
         return Turn(await turns.decide(self._engine, await self.turn(approval.turn), decision))
+
+    def rules_for(self, approval: Approval, paths: Sequence[str] = ()) -> list[Rule]:
+        """What "always allow" would allow. `paths` are patterns to use in place of its own."""
+        if approval.kind == "host":
+            return [Rule(hosts=(approval.subject,))]
+        return rules_for(str(self.folder), approval.concerns, approval.changes, paths)
+
+    def attended(self, session: str | None = None) -> AbstractContextManager[None]:
+        """Within this block, a command that needs a new host waits for `decide`.
+
+        Enter it only while you watch for `approval.requested`. Outside it, such a command is
+        refused at once, and its turn waits.
+        """
+        return self._engine.transactions.desk.attended(session)
 
     async def undo(self) -> Reversal:
         """Take back the newest turn that changed something, or raise `ConflictError`."""
@@ -175,4 +211,5 @@ class Workspace:
             command=request.command,
             concerns=request.concerns,
             changes=report.data.changes if isinstance(report.data, events.EffectsReported) else [],
+            subject=request.subject,
         )

@@ -21,6 +21,12 @@ _UNATTENDED = {
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
 }
+# Package managers that would keep their downloads somewhere else than ~/.cache.
+_CACHES = {
+    "npm_config_cache": "npm",
+    "CARGO_HOME": "cargo",
+    "GOMODCACHE": "go-mod",
+}
 
 
 def for_commands(host: Mapping[str, str], home: str, user: str, shell: str) -> dict[str, str]:
@@ -33,6 +39,7 @@ def for_commands(host: Mapping[str, str], home: str, user: str, shell: str) -> d
         "USER": user,
         "LOGNAME": user,
         "SHELL": shell,
+        **{name: f"{home}/.cache/{place}" for name, place in _CACHES.items()},
         # A root may be a mount of its own, below the top of its repository.
         "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
     }

@@ -1,5 +1,6 @@
 """Running blocking work whose size is not known beforehand."""
 
+import asyncio
 from collections import deque
 from collections.abc import Iterator
 
@@ -21,3 +22,12 @@ async def run_paced(work: Iterator[int]) -> None:
         if steps >= _INLINE_STEPS or handled > _INLINE_BYTES:
             await run_to_end(lambda: deque(work, maxlen=0))
             return
+
+
+async def readable(fd: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(fd, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(fd)

@@ -1,23 +1,38 @@
 """`approve` and `deny`."""
 
+import sys
+
 import click
 
 from moorage.cli.attending import Attendant
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
+from moorage.cli.terminal import Terminal
+from moorage.runtime.rules import describe_rule
 
 
 @click.command("approve")
 @click.argument("approval_id", metavar="[ID]", required=False)
+@click.option("--always", is_flag=True, help="Add a rule to your settings that allows its like.")
+@click.option(
+    "--paths",
+    multiple=True,
+    metavar="PATTERN",
+    help="With --always, the paths that the rule covers, such as 'build/**'.",
+)
 @shared_options("newest", "session")
 @asynchronous
-async def approve_command(options: Options, approval_id: str | None) -> int:
-    """Apply the changes that wait for approval (default: the newest), and let their turn go on.
+async def approve_command(
+    options: Options, approval_id: str | None, always: bool, paths: tuple[str, ...]
+) -> int:
+    """Allow the changes or the host that wait (default: the newest), and let their turn go on.
 
     `moorage diff` shows them first. If you have edited one of the paths since, nothing is applied.
     """
-    return await _decide(options, approval_id, approved=True, reason="")
+    if paths and not always:
+        raise click.UsageError("--paths goes with --always.")
+    return await _decide(options, approval_id, approved=True, always=always, paths=paths)
 
 
 @click.command("deny")
@@ -30,12 +45,26 @@ async def deny_command(options: Options, approval_id: str | None, reason: str) -
     return await _decide(options, approval_id, approved=False, reason=reason)
 
 
-async def _decide(options: Options, approval_id: str | None, *, approved: bool, reason: str) -> int:
+async def _decide(
+    options: Options,
+    approval_id: str | None,
+    *,
+    approved: bool,
+    reason: str = "",
+    always: bool = False,
+    paths: tuple[str, ...] = (),
+) -> int:
     async with options.workspace() as workspace:
         session = await options.chosen_session(workspace)
         approval = await workspace.approval(approval_id, session.id if session else None)
-        turn = await workspace.decide(approval.id, approved=approved, reason=reason)
+        turn = await workspace.decide(
+            approval.id, approved=approved, reason=reason, always=always, paths=paths
+        )
+        for rule in workspace.rules_for(approval, paths) if always else ():
+            Terminal(sys.stderr).line(f"Your settings now allow {describe_rule(rule)}.")
         _, status = await Attendant(options, workspace).attend(turn)
+        if approved and approval.kind == "host" and (await turn.wait()).kind == "exec":
+            Terminal(sys.stderr).line(f"Allowed {approval.subject}. Run the command again.")
         # An agent is told of a conflict and deals with it. After an `exec`, only the user can.
         if (await turn.wait()).kind == "exec" and (await turn.result()).outcome == "conflict":
             return Status.FAILED

@@ -3,6 +3,7 @@
 import codecs
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -11,24 +12,43 @@ from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import print_json
-from moorage.core.results import BashResult
+from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import Stream
+from moorage.core.scope import WHOLE, Scope
 from moorage.runtime.output import plain_text
+
+
+def _scope_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for flag, name, meaning in (
+        ("--read-only", "read_only", "Refuse writes to this path."),
+        ("--hide", "hidden", "Refuse reads of this path, and writes."),
+        ("--only", "only", "Show nothing of the folder but this path."),
+    ):
+        text = f"{meaning} May be repeated."
+        function = click.option(flag, name, multiple=True, metavar="PATH", help=text)(function)
+    return function
+
+
+def _scope(only: tuple[str, ...], hidden: tuple[str, ...], read_only: tuple[str, ...]) -> Scope:
+    return Scope(only or None, hidden, read_only)
 
 
 @click.command("run")
 @click.argument("task", nargs=-1, required=True)
+@_scope_options
 @shared_options()
 @asynchronous
-async def run_command(options: Options, task: tuple[str, ...]) -> int:
+async def run_command(options: Options, task: tuple[str, ...], **paths: tuple[str, ...]) -> int:
     """Give the agent a TASK, and show what it does. With -, read it from standard input.
 
     Exits 0 when done, 1 on failure, 75 when a change waits for approval and there is no terminal
     to ask on, and 130 when cancelled.
     """
-    text = _read(task)
+    text, scope = _read(task), _scope(**paths)
     async with options.workspace() as workspace:
         session = await options.chosen_or_new_session(workspace)
+        if scope != WHOLE:
+            await session.set_scope(scope)
         _, status = await Attendant(options, workspace).attend(await session.start(text))
         return status
 
@@ -41,28 +61,31 @@ async def run_command(options: Options, task: tuple[str, ...]) -> int:
     metavar="S",
     help="Stop the command after this many seconds (default: 120).",
 )
+@_scope_options
 @shared_options("mode", "sandbox", "newest", "session")
 @asynchronous
-async def exec_command(options: Options, command: tuple[str, ...], timeout: float | None) -> int:
+async def exec_command(
+    options: Options, command: tuple[str, ...], timeout: float | None, **paths: tuple[str, ...]
+) -> int:
     """Run one bash COMMAND as a transaction. With -, read it from standard input.
 
     The command's output passes through, and its changes are shown on standard error. Exits with
     the command's status, or 75 while its changes wait for approval, 124 after a timeout, and 125
     if Moorage failed or the changes conflict.
     """
-    text = _read(command)
+    text, scope = _read(command), _scope(**paths)
     async with options.workspace() as workspace:
         session = await options.chosen_or_new_session(workspace)
         relay = _Relay()
         on_output = None if options.as_json else relay.write
-        first = await session.start_bash(text, timeout=timeout, on_output=on_output)
+        first = await session.start_bash(text, timeout=timeout, on_output=on_output, scope=scope)
         relay.on_closed = first.cancel
         last, _ = await Attendant(options, workspace, effects_only=True).attend(first)
-        result = await last.result()
+        result, mode = await last.result(), (await last.wait()).mode
     if options.as_json:
         print_json(result)
     was_denied = last is not first and result.outcome == "discarded"
-    return Status.FAILED if was_denied else _exit_status(result)
+    return Status.FAILED if was_denied else _exit_status(result, mode)
 
 
 def _read(words: tuple[str, ...]) -> str:
@@ -71,15 +94,17 @@ def _read(words: tuple[str, ...]) -> str:
     return " ".join(words)
 
 
-def _exit_status(result: BashResult) -> int:
+def _exit_status(result: BashResult, mode: Mode) -> int:
+    if result.approvals:
+        return Status.WAITING
     if result.status == "timed_out":
         return Status.TIMED_OUT
     if result.status == "cancelled":
         return Status.CANCELLED
-    if result.outcome == "pending":
-        return Status.WAITING
     if result.outcome == "conflict" or result.exit_code is None:
         return Status.EXEC_FAILED
+    if result.outcome == "discarded" and result.exit_code == 0 and mode != "read-only":
+        return Status.EXEC_FAILED  # It overstepped a limit or its scope.
     return result.exit_code
 
 

@@ -4,57 +4,34 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from moorage.core.blobs import BlobWriter
-from moorage.core.effects import Root, SyncReport
+from moorage.core.effects import SyncReport
 from moorage.core.errors import SandboxError, StateError, UsageError
-from moorage.core.sandbox import ExecRequest, Exit, OutputSink
-from moorage.core.text import listed
+from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
+from moorage.sandbox.guards import ending_notes, within_limits
 from moorage.sandbox.output import OutputPipes
 from moorage.sandbox.overlay.collect import Collector
-from moorage.sandbox.overlay.link import Link
-from moorage.sandbox.overlay.scratch import Claim
+from moorage.sandbox.overlay.plan import scope_mounts
 from moorage.sandbox.overlay.supervisor import wire
+from moorage.sandbox.overlay.warm import Warm
 from moorage.sandbox.pacing import run_paced
 
 _PATIENCE_TO_STOP = 1.0
 
 
-class Warm:
-    """What lasts from one command to the next. `slot` is where the next one's changes will go."""
-
-    def __init__(self, link: Link, claim: Claim) -> None:
-        self.link = link
-        self.claim = claim
-        self.slot = 0
-        self.pipes: list[int] = []
-        self.in_use = False
-        self.closed = False
-
-    async def next_offer(self) -> list[Any]:
-        """Wait until the supervisor can take a command. Return what it says of the last one."""
-        (*ending, self.slot), self.pipes = await self.link.receive()
-        return ending
-
-    async def close(self) -> None:
-        self.link.stop()
-        self.closed = True
-        # A command that is still waiting must hear of the end before its socket goes.
-        while self.link.is_awaited:
-            await asyncio.sleep(0)
-        self.link.close()
-        while self.pipes:
-            os.close(self.pipes.pop())
-        await run_paced(self.claim.removing())
-
-
 class OverlaySandbox:
-    def __init__(self, warm: Warm, roots: Sequence[Root]) -> None:
+    gateway_port = wire.GATEWAY_PORT
+
+    def __init__(
+        self, warm: Warm, spec: SandboxSpec, on_release: Callable[[], Awaitable[None]]
+    ) -> None:
         self._warm = warm
         self._link = warm.link
-        self._roots = roots
+        self._spec = spec
+        self._on_release = on_release
         self._slot = warm.slot
         self._began_ns: int | None = None
         self._released = False
@@ -62,6 +39,8 @@ class OverlaySandbox:
 
     async def hydrate(self) -> None:
         """There is nothing to copy: an overlay reads the roots in place."""
+        if self._began_ns is not None and not self._warm.closed:
+            await self._link.refresh()
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
         if self._began_ns is not None or self._released or self._warm.closed:
@@ -69,13 +48,23 @@ class OverlaySandbox:
         if b"\0" in request.script:
             raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
         self._began_ns = time.time_ns()
+        limits, carrier = self._spec.limits, self._warm.carrier
+        guards = (request.timeout, (limits.memory_bytes, limits.processes))
         with open(os.memfd_create("script"), "wb", buffering=0) as script:
-            script.write(request.script)
-            self._link.send((wire.RUN, request.timeout), [script.fileno()])
+            script.write(carrier.prelude(request, limits) + b"\0" + request.script)
+            self._link.send((wire.RUN, *guards, scope_mounts(self._spec)), [script.fileno()])
         pipes, self._warm.pipes = self._warm.pipes, []
-        with OutputPipes(pipes, on_output, on_failure=self._ask_to_stop):
-            status, code, strays = await self._ending()
-        return Exit(status, code, _stray_notes(strays))
+        try:
+            with OutputPipes(pipes, on_output, on_failure=self._ask_to_stop):
+                status, code, excess, strays = await self._ending()
+        finally:
+            report = self._warm.take_report()
+        shell, notes = carrier.read(request, report)
+        return Exit(status, code, (*notes, *ending_notes(code, excess, strays, limits)), shell)
+
+    def terminate(self) -> None:
+        if not (self._released or self._warm.closed):
+            self._link.send((wire.TERMINATE,))
 
     async def collect(self, blobs: BlobWriter) -> SyncReport:
         if self._began_ns is None:
@@ -84,10 +73,10 @@ class OverlaySandbox:
         slots = f"{self._warm.claim.path}/{wire.SLOTS}"
         uppers = {
             root: f"{slots}/{wire.upper_path(self._slot, index)}"
-            for index, root in enumerate(self._roots)
+            for index, root in enumerate(self._spec.roots)
         }
         try:
-            await run_paced(collector.collecting(uppers))
+            await run_paced(within_limits(collector.collecting(uppers), self._spec.limits))
         except OSError as error:
             raise SandboxError(
                 f"The command's changes could not be read at {collector.position}: "
@@ -103,6 +92,7 @@ class OverlaySandbox:
         self._warm.in_use = False
         if self._warm.slot != self._slot and not self._warm.closed:
             self._link.discard(self._slot)
+        await self._on_release()
 
     def _ask_to_stop(self) -> None:
         self._link.send((wire.STOP,))
@@ -126,10 +116,3 @@ class OverlaySandbox:
         finally:
             if self._warm.slot == self._slot and not self._warm.closed:
                 self._link.stop()
-
-
-def _stray_notes(strays: list[bytes]) -> tuple[str, ...]:
-    if not strays:
-        return ()
-    names = listed(sorted({name.decode(errors="replace") for name in strays}))
-    return (f"Background processes do not outlive their command, so these were ended: {names}.",)

@@ -1,6 +1,5 @@
 """The owner's end of one supervisor process."""
 
-import asyncio
 import contextlib
 import os
 import select
@@ -13,6 +12,7 @@ from typing import Any
 from moorage.core.errors import SandboxError
 from moorage.sandbox.overlay.remedies import refusal
 from moorage.sandbox.overlay.supervisor import wire
+from moorage.sandbox.pacing import readable
 
 _START = "import sys; sys.path.append(sys.argv[3]); from supervisor.main import main; main()"
 
@@ -20,19 +20,20 @@ _START = "import sys; sys.path.append(sys.argv[3]); from supervisor.main import 
 class Link:
     """Starts the supervisor at once, so that it boots while its plan is being made."""
 
-    def __init__(self, lock: int) -> None:
+    def __init__(self, lock: int, namespaces: Sequence[int] = ()) -> None:
         self._channel, their_channel = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lifeline, their_lifeline = socket.socketpair()
         for end in (self._channel, their_channel, self._lifeline, their_lifeline):
             end.setblocking(True)  # Whatever `socket.setdefaulttimeout` was told.
         here = os.path.dirname(os.path.abspath(__file__))
+        arguments = [str(each) for each in (os.getpid(), lock, here, *namespaces)]
         with their_channel, their_lifeline:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START, str(os.getpid()), str(lock), here],
+                [sys.executable, "-I", "-S", "-c", _START, *arguments],
                 stdin=their_channel.fileno(),
                 stdout=their_lifeline.fileno(),
                 stderr=their_lifeline.fileno(),
-                pass_fds=[lock],
+                pass_fds=[lock, *namespaces],
                 cwd="/",
                 env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
                 start_new_session=True,
@@ -53,16 +54,21 @@ class Link:
             wire.send(self._channel, message, fds)
 
     async def receive(self) -> tuple[tuple[Any, ...], list[int]]:
-        loop = asyncio.get_running_loop()
-        readable = asyncio.Event()
-        loop.add_reader(self._channel.fileno(), readable.set)
         self.is_awaited = True
         try:
-            await readable.wait()
+            await readable(self._channel.fileno())
         finally:
             self.is_awaited = False
-            loop.remove_reader(self._channel.fileno())
         return self._read()
+
+    async def refresh(self) -> None:
+        done, doing = os.pipe()
+        try:
+            self.send((wire.REFRESH,), [doing])
+            os.close(doing)
+            await readable(done)
+        finally:
+            os.close(done)
 
     def open(self, directory: int, name: bytes, flags: int) -> int:
         """Open one of the user's own files whatever its mode. This blocks."""

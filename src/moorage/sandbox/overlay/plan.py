@@ -3,20 +3,24 @@
 import os
 import pwd
 
+from moorage.core.effects import FOLDER
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import SandboxSpec
+from moorage.core.scope import WHOLE
 from moorage.sandbox import environment, toolchains
 from moorage.sandbox.overlay.supervisor import wire
 from moorage.sandbox.paths import is_within, within_any
 
 HOME = "/home/sandbox"
 _PRIVATE = {HOME: "home", "/tmp": "tmp", "/var/tmp": "var-tmp"}
+_PROGRAMS = "/run/bin"
 _HARDWARE = ("/sys/devices/system/cpu", "/sys/kernel/mm")
 
 _Mount = tuple[int, str, str]
 
 
-def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
+def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
+    """`first` is the directory of the supervisor whose home and /tmp this one shares."""
     roots = [os.path.realpath(root.path) for root in spec.roots]
     hidden = [os.path.realpath(path) for path in (*spec.hidden, spec.scratch)]
     found = toolchains.discover(os.environ, roots, hidden)
@@ -24,8 +28,17 @@ def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
     shell = _shell(roots)
     variables = environment.for_commands(os.environ, HOME, _account_name(user[0]), shell)
     variables |= found.variables | {"PWD": roots[0]}
-    shown = [*found.paths, *spec.readable]
-    mounts = _mounts(shown, [*hidden, *found.credentials], roots)
+    variables["PATH"] += f":{_PROGRAMS}"
+    private = {path: f"{first}/{name}" for path, name in _PRIVATE.items()}
+    if spec.scope == WHOLE:  # A cache may hold copies of what a scope is meant to hide.
+        private[f"{HOME}/.cache"] = f"{os.path.realpath(spec.scratch)}/cache-{user[0]}"
+    mounts = _mounts(private, found.paths, [*hidden, *found.credentials], roots)
+    files = {
+        f"{_PROGRAMS}/{name}": b"#!%s\n%s" % (os.fsencode(shell), script)
+        for name, script in spec.programs.items()
+    }
+    if directory == first:
+        files[f"{HOME}/.gitconfig"] = environment.git_identity(os.environ, roots)
     encode = os.fsencode
     return wire.Plan(
         directory=encode(directory),
@@ -34,8 +47,33 @@ def make_plan(spec: SandboxSpec, directory: str) -> wire.Plan:
         covered=[encode(path) for path in hidden if within_any(path, roots)],
         shell=encode(shell),
         environment={encode(name): encode(value) for name, value in variables.items()},
-        home_files={b".gitconfig": environment.git_identity(os.environ, roots)},
+        files={encode(path): content for path, content in files.items()},
         user=user,
+    )
+
+
+def scope_mounts(spec: SandboxSpec) -> tuple[list[bytes] | None, list[bytes], list[bytes]]:
+    """The paths to keep, to forbid and to freeze, for one command."""
+    scope = spec.scope
+    if scope == WHOLE:
+        return None, [], []
+    folder, *others = (os.path.realpath(root.path) for root in spec.roots)
+
+    def real(paths: tuple[str, ...]) -> list[str]:
+        found = {os.path.realpath(os.path.join(folder, path)) for path in paths}
+        inside = {path for path in found if is_within(path, folder)}
+        return sorted(path for path in inside if not within_any(path, inside - {path}))
+
+    hidden, frozen = real(scope.hidden), real(scope.read_only)
+    if not scope.can_read(".git"):
+        hidden += others
+    elif not scope.can_write(FOLDER, b".git"):
+        frozen += others
+    only = None if scope.only is None or real(scope.only) == [folder] else real(scope.only)
+    return (
+        None if only is None else [*map(os.fsencode, only)],
+        [*map(os.fsencode, hidden)],
+        [*map(os.fsencode, frozen)],
     )
 
 
@@ -50,8 +88,10 @@ def check_roots(spec: SandboxSpec) -> None:
                 )
 
 
-def _mounts(shown: list[str], hidden: list[str], roots: list[str]) -> list[_Mount]:
-    mounts: list[_Mount] = [(wire.PRIVATE, path, name) for path, name in _PRIVATE.items()]
+def _mounts(
+    private: dict[str, str], shown: list[str], hidden: list[str], roots: list[str]
+) -> list[_Mount]:
+    mounts: list[_Mount] = [(wire.PRIVATE, path, source) for path, source in private.items()]
     sources: dict[str, str] = {}
     for path in (*toolchains.SYSTEM, *_HARDWARE):
         if os.path.islink(path) and within_any(os.path.realpath(path), ["/usr"]):

@@ -3,10 +3,10 @@
 import _socket
 import os
 
-from . import linux
+from . import linux, wire
 
-# CLONE_NEWNS, NEWUTS, NEWIPC, NEWUSER, NEWPID and NEWNET.
-_NAMESPACES = 0x20000 | 0x4000000 | 0x8000000 | 0x10000000 | 0x20000000 | 0x40000000
+_OWN = 0x20000 | 0x4000000 | 0x8000000 | 0x20000000  # CLONE_NEWNS, NEWUTS, NEWIPC and NEWPID.
+_SHARED = 0x10000000 | 0x40000000  # CLONE_NEWUSER and NEWNET.
 _SIGKILL, _SIGCHLD = 9, 17
 _SET_PDEATHSIG, _SET_DUMPABLE, _CAPBSET_DROP, _SET_SECUREBITS, _NO_NEW_PRIVS = 1, 4, 24, 28, 38
 # Being user 0 grants nothing at exec, and changing user takes nothing away. Both are locked.
@@ -17,7 +17,7 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 def fork_into_namespaces() -> int:
     """Like `os.fork`. The child is process 1 of new namespaces, with every capability in them."""
     mapped, announce = os.pipe()
-    child = linux.call("clone", _NAMESPACES | _SIGCHLD)
+    child = linux.call("clone", _OWN | _SHARED | _SIGCHLD)
     if child:
         _map_users(child)
         os.write(announce, b".")
@@ -26,6 +26,23 @@ def fork_into_namespaces() -> int:
         os._exit(1)
     os.close(mapped)
     return child
+
+
+def fork_beside(namespaces: list[int]) -> int:
+    """The same, within the user and network namespaces of another supervisor."""
+    for namespace in namespaces:
+        linux.call("setns", namespace, 0)
+        os.close(namespace)
+    return linux.call("clone", _OWN | _SIGCHLD)
+
+
+def shared_descriptors() -> list[int]:
+    """The namespaces for `fork_beside`, and a socket on which the owner can listen inside them."""
+    listener = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
+    listener.bind(("127.0.0.1", wire.GATEWAY_PORT))
+    listener.listen(1024)
+    namespaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("user", "net")]
+    return [*namespaces, listener.detach()]
 
 
 def _map_users(child: int) -> None:

@@ -5,7 +5,8 @@ import stat
 
 from . import linux, view, wire
 
-_SET_FLAG, _SET_STRING, _CREATE = 0, 1, 6
+_SET_FLAG, _SET_STRING, _CREATE, _RECONFIGURE = 0, 1, 6, 7
+_PICK_DESCRIPTOR = 8
 _CLOSE_ON_EXEC = 1
 _FROM_DESCRIPTOR = 4
 
@@ -20,6 +21,7 @@ class Layers:
     def __init__(self, plan: wire.Plan, directory: int, lowers: list[int], slot: int) -> None:
         self.slot = slot
         self._plan = plan
+        self._stacked: list[bytes] = []
         os.mkdir(str(slot), dir_fd=directory)
         self._mounts = {
             root: _make_overlay(directory, slot, index, lower)
@@ -27,14 +29,33 @@ class Layers:
         }
         self.devices = [os.fstat(mount).st_dev for mount in self._mounts.values()]
 
-    def attach(self) -> None:
+    def attach(self, only: list[bytes] | None, hidden: list[bytes], frozen: list[bytes]) -> None:
         # In order of path, since one root may lie inside another.
         for root, mount in sorted(self._mounts.items()):
             linux.call("move_mount", mount, b"", linux.AT_FDCWD, root, _FROM_DESCRIPTOR, about=root)
         for path in self._plan.covered:
             view.cover(path)
+        if only is not None:
+            view.narrow(self._plan.roots[0], only)
+            self._stacked.append(self._plan.roots[0])
+        for paths, restrict in ((frozen, view.freeze), (hidden, view.forbid)):
+            for path in filter(os.path.exists, paths):
+                restrict(path)
+                if path in self._mounts:
+                    self._stacked.append(path)
+
+    def refresh(self) -> None:
+        """Show later changes to the roots. Reconfiguring drops every lookup that is not in use."""
+        for mount in self._mounts.values():
+            context = linux.call("fspick", mount, b"", _CLOSE_ON_EXEC | _PICK_DESCRIPTOR)
+            try:
+                linux.call("fsconfig", context, _RECONFIGURE, about=b"overlay")
+            finally:
+                os.close(context)
 
     def detach(self) -> None:
+        for path in reversed(self._stacked):
+            linux.unmount(path)
         for _, mount in sorted(self._mounts.items(), reverse=True):
             linux.unmount(linux.by_descriptor(mount))
 

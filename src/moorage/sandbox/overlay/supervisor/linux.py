@@ -9,6 +9,7 @@ MACHINES = ("x86_64", "aarch64")
 # Calls added since Linux 5.1 have one number everywhere.
 _NUMBERS = {
     "clone": (56, 220),
+    "setns": (308, 268),
     "mount": (165, 40),
     "umount2": (166, 39),
     "pivot_root": (155, 41),
@@ -30,6 +31,7 @@ _NUMBERS = {
     "fsopen": (430, 430),
     "fsconfig": (431, 431),
     "fsmount": (432, 432),
+    "fspick": (433, 433),
     "mount_setattr": (442, 442),
 }
 NUMBER = {name: numbers[MACHINE == "aarch64"] for name, numbers in _NUMBERS.items()}

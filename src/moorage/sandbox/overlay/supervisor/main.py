@@ -1,7 +1,8 @@
 """The supervisor's start.
 
 Standard input is the supervisor's socket, and standard output the keeper's. The arguments are the
-owner's process id and a descriptor of the directory that it has claimed.
+owner's process id and a descriptor of the directory that it has claimed, the place of this
+package, and descriptors of any namespaces to join.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow.
@@ -23,13 +24,14 @@ def main() -> None:
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     try:
         owner = os.pidfd_open(int(sys.argv[1]))
-        if child := confine.fork_into_namespaces():
+        joined = [int(fd) for fd in sys.argv[4:]]
+        if child := confine.fork_beside(joined) if joined else confine.fork_into_namespaces():
             channel.close()
             os.close(0)
             keeper.keep(child, owner, _socket.socket(fileno=1), directory)
         else:
             os.close(owner)
-            _supervise(channel)
+            _supervise(channel, is_first=not joined)
     except (EOFError, BrokenPipeError):
         pass
     except OSError as error:
@@ -38,13 +40,19 @@ def main() -> None:
     os._exit(0)
 
 
-def _supervise(channel: _socket.socket) -> None:
-    confine.raise_loopback()
-    confine.forbid_user_namespaces()
+def _supervise(channel: _socket.socket, is_first: bool) -> None:
+    shared = []
+    if is_first:
+        confine.raise_loopback()
+        confine.forbid_user_namespaces()
+        shared = confine.shared_descriptors()
     plan = wire.Plan(*wire.receive(channel)[0])
     confine.become(plan.user)
     umask = os.umask(0o022)
-    directory, lowers = view.enter(plan)
+    directory, lowers, report = view.enter(plan)
+    wire.send(channel, (wire.MADE,), [report, *shared])
+    for fd in (report, *shared):
+        os.close(fd)
     os.umask(umask)
     os.dup2(os.open("/dev/null", os.O_RDONLY), 0)
     confine.withhold_privileges()

@@ -10,8 +10,6 @@ from . import renames, wire
 from .layers import Layers
 from .shell import Shell
 
-_LONGEST_WAIT = 3600.0
-
 
 class Server:
     def __init__(
@@ -40,26 +38,32 @@ class Server:
                     self._reap()
                 else:
                     self._obey()
-            if self._patience() == 0:
+            if self._shell.is_due():
                 self._finish()
 
     def _patience(self) -> float | None:
-        """Milliseconds until the running command is due to be ended."""
+        """Milliseconds until the running command is due to be looked at."""
         if self._shell.deadline is None:
             return None
-        return 1000 * min(max(self._shell.deadline - time.monotonic(), 0), _LONGEST_WAIT)
+        return 1000 * max(min(self._shell.deadline, self._shell.next_look) - time.monotonic(), 0)
 
     def _obey(self) -> None:
         (verb, *arguments), fds = wire.receive(self._channel)
         if verb == wire.RUN:
-            self._layers.attach()
-            self._shell.run(os.pread(fds[0], os.fstat(fds[0]).st_size, 0), *arguments)
-        elif verb == wire.STOP:
-            # A request to stop may have crossed the news that the command had ended.
-            if self._shell.deadline is not None:
-                self._finish()
+            timeout, limits, scope = arguments
+            setup, script = os.pread(fds[0], os.fstat(fds[0]).st_size, 0).split(b"\0")
+            self._layers.attach(*scope)
+            self._shell.run(script, setup, timeout, limits)
         elif verb == wire.OPEN:
             self._open(fds[0], *arguments)
+        elif self._shell.deadline is None:
+            pass  # The request has crossed the news that the command had ended.
+        elif verb == wire.REFRESH:
+            self._layers.refresh()
+        elif verb == wire.TERMINATE:
+            self._shell.terminate()
+        elif verb == wire.STOP:
+            self._finish()
         for fd in fds:
             os.close(fd)
 

@@ -9,19 +9,20 @@ as if it had been started with it. Where that cannot be done, the room holds an 
 import os
 import time
 
-from . import linux, wire
+from . import linux, usage, wire
 
-_SIGKILL = 9
+_SIGKILL, _SIGTERM = 9, 15
 _RESETTABLE_SIGNALS = [number for number in range(1, 32) if number not in (9, 19)]
 _ROOM = b'eval -- "$BASH_EXECUTION_STRING"'.ljust(32 * 1024)
 _NAME = b"bash"
 _PRELUDE = (
-    b"exec 3<&-; cd -- %s || exit; unset BASH_ENV OLDPWD; export OLDPWD; SECONDS=0; "
+    b"exec 3<&-; %s unset BASH_ENV OLDPWD; export OLDPWD; SECONDS=0; "
     b"BASH_EXECUTION_STRING=%s; : bash"
 )
 _END_OF_ARGUMENTS = 46  # In /proc/PID/stat, counting from the field after the name.
 # Time for the likes of `> >(tee log)`, which end by themselves just after the shell.
 _GRACE = 0.1
+_GRACE_WHEN_ASKED = 3.0
 
 
 class Shell:
@@ -29,7 +30,10 @@ class Shell:
 
     def __init__(self, plan: wire.Plan, outputs: list[int]) -> None:
         self.deadline: float | None = None
-        self._folder = plan.roots[0]
+        self.next_look = 0.0
+        self._limits = (0, 0)
+        self._excess = ""
+        self._grace = _GRACE
         self._outputs = outputs
         self._code: int | None = None
         waiting, self._prelude = os.pipe()
@@ -48,12 +52,28 @@ class Shell:
         )
         os.close(waiting)
 
-    def run(self, script: bytes, timeout: float) -> None:
+    def run(self, script: bytes, setup: bytes, timeout: float, limits: tuple[int, int]) -> None:
         if len(script) <= len(_ROOM):
             self._fill_room(script)
         with open(self._prelude, "wb", buffering=0) as prelude:
-            prelude.write(_PRELUDE % (_quoted(self._folder), _quoted(script)))
+            prelude.write(_PRELUDE % (setup, _quoted(script)))
         self.deadline = time.monotonic() + timeout
+        self.next_look = time.monotonic() + usage.INTERVAL
+        self._limits = limits
+
+    def terminate(self) -> None:
+        self._grace = _GRACE_WHEN_ASKED
+        self.deadline = time.monotonic() + self._grace
+        _signal_all(_SIGTERM)
+
+    def is_due(self) -> bool:
+        """Whether the command is out of time, or over one of its other limits."""
+        if self.deadline is None:
+            return False
+        if (now := time.monotonic()) >= self.next_look:
+            self._excess = usage.excess(_processes(), *self._limits)
+            self.next_look = time.monotonic() + usage.INTERVAL
+        return bool(self._excess) or now >= self.deadline
 
     def close(self) -> None:
         for fd in self._outputs:
@@ -80,46 +100,46 @@ class Shell:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._pid and self._code is None:
                     self._code = os.waitstatus_to_exitcode(ended[1])
-                    self.deadline = time.monotonic() + _GRACE
+                    self.deadline = time.monotonic() + self._grace
         except ChildProcessError:
             return True
         return False
 
-    def finish(self) -> tuple[str, int, list[bytes]]:
-        """End whatever is left. Return the status, the code and the names of stray processes."""
+    def finish(self) -> tuple[str, int, str, list[bytes]]:
+        """End whatever is left. Return the status, the code, any excess, and strays' names."""
         strays = []
         if not self.reap():
-            strays = _process_names()
+            strays = usage.names(_processes()[:100])
             _end_all()
-        if self._code is None:
-            return "timed_out", 128 + _SIGKILL, []
+        if self._excess or self._code is None:
+            return "killed" if self._excess else "timed_out", 128 + _SIGKILL, self._excess, []
         if self._code < 0:
-            return "killed", 128 - self._code, strays
-        return "exited", self._code, strays
+            return "killed", 128 - self._code, "", strays
+        return "exited", self._code, "", strays
 
 
 def _quoted(text: bytes) -> bytes:
     return b"'" + text.replace(b"'", b"'\\''") + b"'"
 
 
-def _end_all() -> None:
+def _signal_all(number: int) -> None:
     """As process 1, we inherit every orphan, and one signal reaches all of them at once."""
     if os.getpid() != 1:
         raise RuntimeError("The supervisor is not in a PID namespace of its own.")
     try:
-        os.kill(-1, _SIGKILL)
-        while True:
-            os.wait()
-    except (ChildProcessError, ProcessLookupError):
+        os.kill(-1, number)
+    except ProcessLookupError:
         return
 
 
-def _process_names() -> list[bytes]:
-    names = []
-    for pid in os.listdir(b"/proc"):
-        if pid.isdigit() and pid != b"1":
-            try:
-                names.append(linux.read_file(b"/proc/%s/comm" % pid).rstrip(b"\n"))
-            except OSError:
-                continue  # It has just ended.
-    return names
+def _end_all() -> None:
+    _signal_all(_SIGKILL)
+    try:
+        while True:
+            os.wait()
+    except ChildProcessError:
+        return
+
+
+def _processes() -> list[bytes]:
+    return [pid for pid in os.listdir(b"/proc") if pid.isdigit() and pid != b"1"]

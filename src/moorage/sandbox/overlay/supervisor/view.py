@@ -15,13 +15,16 @@ _DEVICE_LINKS = {
     b"stderr": b"/proc/self/fd/2",
     b"ptmx": b"pts/ptmx",
 }
-_EMPTY_FILE = b"/run/empty"
+_EMPTY_FILE, _FORBIDDEN_FILE = b"/run/empty", b"/run/forbidden"
 _SECRET_SETTINGS = (b"environment", b"npmrc", b"pip.conf", b"netrc")
 _LARGEST_COPY = 1 << 20
 
 
-def enter(plan: wire.Plan) -> tuple[int, list[int]]:
-    """Build the view and move into it. Return the supervisor's directory and each lower layer."""
+def enter(plan: wire.Plan) -> tuple[int, list[int], int]:
+    """Build the view and move into it.
+
+    Return the supervisor's directory, each lower layer, and the file to which shells report.
+    """
     linux.stop_mount_propagation()
     view = _View(plan.directory)
     view.add_devices()
@@ -30,12 +33,14 @@ def enter(plan: wire.Plan) -> tuple[int, list[int]]:
         view.add(kind, path, source)
     if os.access(b"/usr/local/etc", os.R_OK | os.X_OK) and not os.path.islink(b"/usr/local/etc"):
         view.cover_secrets(b"/usr/local/etc")
-    for name, content in plan.home_files.items():
-        linux.write_file(view.top + plan.environment[b"HOME"] + b"/" + name, content)
+    for path, content in plan.files.items():
+        os.makedirs(os.path.dirname(view.top + path), exist_ok=True)
+        linux.write_file(view.top + path, content, 0o755 if content.startswith(b"#!") else 0o644)
+    report = view.add_report()
     lowers = [view.add_lower(root) for root in plan.roots]
     directory = view.add_slots()
     view.move_in()
-    return directory, lowers
+    return directory, lowers, report
 
 
 def cover(path: bytes, top: bytes = b"") -> None:
@@ -44,6 +49,33 @@ def cover(path: bytes, top: bytes = b"") -> None:
         linux.mount(b"tmpfs", top + path, _SAFE | READ_ONLY, b"mode=755")
     elif os.path.exists(top + path):
         linux.bind(top + _EMPTY_FILE, top + path, _SAFE | READ_ONLY)
+
+
+def forbid(path: bytes) -> None:
+    """Put something over a path that can be neither read nor written."""
+    if os.path.isdir(path):
+        linux.mount(b"tmpfs", path, _SAFE | READ_ONLY, b"mode=0")
+    else:
+        linux.bind(_FORBIDDEN_FILE, path, _SAFE | READ_ONLY)
+
+
+def freeze(path: bytes) -> None:
+    linux.bind(path, path, _SAFE | READ_ONLY)
+
+
+def narrow(folder: bytes, paths: list[bytes]) -> None:
+    """Leave nothing in the folder but these paths, none of which is inside another."""
+    kept = {path: os.open(path, os.O_PATH) for path in paths if os.path.exists(path)}
+    linux.mount(b"tmpfs", folder, _SAFE, b"mode=755")
+    for path, fd in kept.items():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if stat.S_ISDIR(os.fstat(fd).st_mode):
+            os.mkdir(path)
+        else:
+            linux.write_file(path, b"")
+        linux.bind(linux.by_descriptor(fd), path, _SAFE)
+        os.close(fd)
+    linux.restrict(folder, READ_ONLY)
 
 
 class _View:
@@ -56,6 +88,7 @@ class _View:
         self._scaffold(b"")
         os.mkdir(self.top + b"/run")
         linux.write_file(self.top + _EMPTY_FILE, b"", 0o444)
+        linux.write_file(self.top + _FORBIDDEN_FILE, b"", 0)
 
     def add(self, kind: int, path: bytes, source: bytes) -> None:
         if kind == wire.LINK:
@@ -63,8 +96,7 @@ class _View:
         elif kind == wire.SHOW:
             self._bind(source, path, _SAFE | READ_ONLY)
         elif kind == wire.PRIVATE:
-            source = self._directory + b"/" + source
-            os.mkdir(source, 0o700)
+            os.makedirs(source, 0o700, exist_ok=True)
             self._bind(source, path, _SAFE)
             self._writable.append(path)
         elif os.path.isdir(self.top + path):
@@ -76,6 +108,13 @@ class _View:
         """A root lies read-only beneath its overlays, so that no failure leaves it writable."""
         self._bind(root, root, _SAFE | READ_ONLY)
         return os.open(self.top + root, linux.DIRECTORY)
+
+    def add_report(self) -> int:
+        """A mount of its own, which stays writable and which no command can replace."""
+        path = self.top + wire.REPORT.encode()
+        linux.write_file(path, b"", 0o600)
+        linux.bind(path, path, _SAFE)
+        return os.open(path, os.O_RDWR)
 
     def add_slots(self) -> int:
         """Overlayfs takes layers only from this namespace, so mount them here, under a cover."""
@@ -94,7 +133,7 @@ class _View:
             os.symlink(target, self.top + b"/dev/" + name)
         for filesystem, path, flags, options in (
             (b"devpts", b"/dev/pts", NO_SETUID | NO_EXEC, b"newinstance,ptmxmode=666,mode=600"),
-            (b"tmpfs", b"/dev/shm", _SAFE, b"mode=1777"),
+            (b"tmpfs", b"/dev/shm", _SAFE, b"mode=1777,size=1g"),
             # Read-only, since user 0 needs no capability to write the kernel's settings there.
             (b"proc", b"/proc", _SAFE | NO_EXEC | READ_ONLY, b"hidepid=ptraceable"),
         ):
@@ -146,7 +185,7 @@ class _View:
     def _scaffold(self, path: bytes) -> None:
         """An empty directory to hang other mounts in, read-only once they are all there."""
         os.makedirs(self.top + path, exist_ok=True)
-        linux.mount(b"tmpfs", self.top + path, _SAFE, b"mode=755")
+        linux.mount(b"tmpfs", self.top + path, _SAFE, b"mode=755,size=64m")
         self._scaffolds.append(self.top + path)
 
     def _bind(self, source: bytes, path: bytes, restrictions: int) -> None:

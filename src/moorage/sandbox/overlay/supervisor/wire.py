@@ -1,13 +1,16 @@
 """What the owner and the supervisor say to each other: marshalled tuples, one to a packet.
 
     owner                                        supervisor
-    Plan, as a tuple                             READY, slot + stdout, stderr
-    RUN, timeout + script                        ENDED, status, code, strays, slot + stdout, stderr
-    STOP                                         (the command's ENDED comes early)
+    Plan, as a tuple                             MADE + report, and what it shares if it is first
+                                                 READY, slot + stdout, stderr
+    RUN, timeout, limits, scope + setup, script  ENDED, status, code, excess, strays, slot + pipes
+    REFRESH + a pipe                             (the pipe is closed when it is done)
+    STOP, TERMINATE                              (the command's ENDED comes early)
     OPEN, name, flags + directory                OPENED, errno + descriptor
 
 `+` marks descriptors. In place of any reply the supervisor may say FAILED, errno, cause, and exit.
-The slot and the pipes in a reply are those of the next command.
+The first supervisor shares its user and network namespaces, which those of background jobs join,
+and the gateway's listening socket. The slot and the pipes in a reply are those of the next command.
 
 A slot is a numbered directory with the upper layers of one command. The owner hands it back by
 writing its number, as eight bytes, to a second socket that leads to the keeper.
@@ -23,15 +26,17 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-RUN, STOP, OPEN, READY, ENDED, OPENED, FAILED = range(7)
+RUN, STOP, OPEN, REFRESH, TERMINATE, MADE, READY, ENDED, OPENED, FAILED = range(10)
 
 # The kinds of mount in a plan.
 SHOW, PRIVATE, COVER, LINK = range(4)
 
 SLOTS = "layers/slots"
+REPORT = "/run/shell"
+GATEWAY_PORT = 61080
 
 _LARGEST_PACKET = 200_000
-_DESCRIPTOR_SPACE = _socket.CMSG_SPACE(3 * 4)
+_DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4 * 4)
 
 
 class Plan:
@@ -49,7 +54,7 @@ class Plan:
         covered: list[bytes],
         shell: bytes,
         environment: dict[bytes, bytes],
-        home_files: dict[bytes, bytes],
+        files: dict[bytes, bytes],
         user: tuple[int, int],
     ) -> None:
         self.directory = directory
@@ -58,7 +63,7 @@ class Plan:
         self.covered = covered
         self.shell = shell
         self.environment = environment
-        self.home_files = home_files
+        self.files = files
         self.user = user
 
     def as_message(self) -> tuple[object, ...]:

@@ -1,0 +1,104 @@
+"""Approvals that arise while a command runs, such as for a new host.
+
+Each is stored at once. If someone attends the session, the command waits for their answer. If not,
+or if it ends first, its turn waits instead. A command is never resumed or run again.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from moorage.core.errors import StateError
+from moorage.core.events import ApprovalDecided, ApprovalKind, ApprovalRequested, Concern
+from moorage.core.records import new_id
+from moorage.runtime.recorder import Recorder
+
+_MOST_UNDECIDED = 8
+
+
+class Desk:
+    """Where a workspace's live answers are handed in.
+
+    `on_approved` has, for each kind, what to do when a request is approved after its command has
+    ended. It runs once the decision is stored, so never twice.
+    """
+
+    def __init__(self) -> None:
+        self.on_approved: dict[str, Callable[[Recorder, ApprovalRequested], Awaitable[None]]] = {}
+        self.listening: dict[str, Questions] = {}
+        self._attendants: Counter[str | None] = Counter()
+
+    @contextmanager
+    def attended(self, session: str | None) -> Iterator[None]:
+        self._attendants[session] += 1
+        try:
+            yield
+        finally:
+            self._attendants -= Counter([session])
+
+    def is_attended(self, session: str) -> bool:
+        return session in self._attendants or None in self._attendants
+
+    async def answer(self, decision: ApprovalDecided) -> bool:
+        """Pass a decision to the command that waits for it, if one does."""
+        if questions := self.listening.pop(decision.id, None):
+            await questions.answer(decision)
+        return questions is not None
+
+
+class Questions:
+    """Those of one command. Close them before its end is stored."""
+
+    def __init__(self, desk: Desk, recorder: Recorder) -> None:
+        self._desk = desk
+        self._recorder = recorder
+        self._answers: dict[str, asyncio.Future[ApprovalDecided]] = {}
+        self._by_subject: dict[tuple[str, str], str] = {}
+        self._storing: list[asyncio.Task[object]] = []
+
+    async def ask(
+        self,
+        kind: ApprovalKind,
+        subject: str,
+        concern: Concern,
+        blobs: Mapping[str, bytes] | None = None,
+    ) -> ApprovalDecided | None:
+        """The decision, or `None` if it is left for later. A subject is asked about only once."""
+        if (kind, subject) not in self._by_subject:
+            await self._request(kind, subject, concern, blobs)
+        answer = self._answers.get(self._by_subject[kind, subject])
+        return await asyncio.shield(answer) if answer else None
+
+    async def answer(self, decision: ApprovalDecided) -> None:
+        await self._store(decision)
+        self._answers[decision.id].set_result(decision)
+
+    async def close(self) -> None:
+        for name in self._answers:
+            self._desk.listening.pop(name, None)
+        await asyncio.gather(*self._storing)
+
+    async def _request(
+        self, kind: ApprovalKind, subject: str, concern: Concern, blobs: Mapping[str, bytes] | None
+    ) -> None:
+        decided = sum(answer.done() for answer in self._answers.values())
+        if len(self._by_subject) - decided >= _MOST_UNDECIDED:
+            raise StateError(f"This command already has {_MOST_UNDECIDED} requests waiting.")
+        assert self._recorder.ledger.execution is not None
+        started = self._recorder.ledger.execution.started
+        self._by_subject[kind, subject] = name = new_id("a")
+        if self._desk.is_attended(self._recorder.session):
+            self._answers[name] = asyncio.get_running_loop().create_future()
+            self._desk.listening[name] = self
+        execution, command = started.execution, started.command
+        await self._store(
+            ApprovalRequested(name, kind, execution, command, (concern,), subject), blobs
+        )
+
+    async def _store(
+        self, payload: ApprovalRequested | ApprovalDecided, blobs: Mapping[str, bytes] | None = None
+    ) -> None:
+        # The asker is cancelled when its command ends, and the ledger must not miss the event.
+        self._storing.append(asyncio.create_task(self._recorder.record(payload, blobs=blobs)))
+        await asyncio.shield(self._storing[-1])

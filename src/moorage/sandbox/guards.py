@@ -1,0 +1,45 @@
+"""Holding a command to its limits, and telling the model when one was reached."""
+
+import signal
+from collections.abc import Iterator
+
+from moorage.core.sandbox import ChangeLimitError
+from moorage.core.settings import Limits
+from moorage.core.text import byte_size, listed
+
+
+def within_limits(collecting: Iterator[int], limits: Limits) -> Iterator[int]:
+    """Pass on a collection's sizes, one for each path, and stop it before it reads too much."""
+    total = 0
+    for count, size in enumerate(collecting, start=1):
+        total += size
+        if count > limits.changed_files:
+            raise _too_much(f"{limits.changed_files:,} paths", "changed_files")
+        if total > limits.changed_bytes:
+            raise _too_much(byte_size(limits.changed_bytes), "changed_bytes")
+        yield size
+
+
+def ending_notes(code: int, excess: str, strays: list[bytes], limits: Limits) -> list[str]:
+    """`excess` names what the command was ended for using too much of, if it was."""
+    notes = []
+    if excess == "memory":
+        notes.append(f"It used over {byte_size(limits.memory_bytes)} (limits.memory_bytes).")
+    elif excess == "processes":
+        notes.append(f"It had over {limits.processes:,} processes at once (limits.processes).")
+    elif code == 128 + signal.SIGXFSZ:
+        notes.append(f"A file grew past {byte_size(limits.changed_bytes)} (limits.changed_bytes).")
+    if strays:
+        names = listed(sorted({name.decode(errors="replace") for name in strays}))
+        notes.append(
+            f"Background processes do not outlive their command, so these were ended: {names}. "
+            "To keep one running, start it as a background job."
+        )
+    return notes
+
+
+def _too_much(amount: str, setting: str) -> ChangeLimitError:
+    return ChangeLimitError(
+        f"The command changed more than {amount} (limits.{setting}).",
+        "Do the work in smaller parts, or in /tmp.",
+    )

@@ -1,0 +1,71 @@
+import sys
+
+import moorage
+from tests.support.sandbox import processes_with, until
+from tests.support.scripted import ScriptedModel, bash, calls, say
+
+SERVE = f"{sys.base_prefix}/bin/python3 -m http.server -b 127.0.0.1 8000"
+GET = "curl -s --retry 30 --retry-delay 1 --retry-connrefused localhost:8000"
+
+
+async def test_a_server_serves_what_was_edited_after_it_started(trusted, folder):
+    (folder / "page").write_text("one")
+    await trusted.bash(SERVE, background=True)
+    assert (await trusted.bash(f"{GET}/page; {GET}/new -f")).stdout == "one"
+    await trusted.bash("printf two > page; printf new > new")
+    assert (await trusted.bash(f"{GET}/page; {GET}/new")).stdout == "twonew"
+    await trusted.undo()
+    assert (await trusted.bash(f"{GET}/page; {GET}/new -f")).stdout == "one"
+    (folder / "saved").write_text("by hand")
+    (folder / "saved").replace(folder / "page")
+    assert (await trusted.bash(f"{GET}/page")).stdout == "by hand"
+    assert "GET /page" in (await trusted.bash("job log 1")).stdout
+    assert (await trusted.bash("job stop 1; job list")).stdout == f"1\tended\t{SERVE}\n"
+    assert (await trusted.bash("curl -s localhost:8000")).exit_code == 7
+
+
+async def test_its_changes_are_an_execution_of_their_own(workspace, session, folder):
+    (folder / "old").write_text("x")
+    await session.bash("cd /tmp; export A=1")
+    script = (
+        f"rm {folder}/old; trap 'echo $A > {folder}/bye; exit' TERM; touch up; sleep 600 & wait"
+    )
+    await session.bash(script, background=True)
+    assert (await session.bash("until test -e up; do sleep .01; done")).outcome == "unchanged"
+    result = await session.stop_job(1)
+    assert (result.outcome, (folder / "old").exists()) == ("pending", True)
+    await workspace.approve(result.id)
+    assert [path.read_text() for path in folder.iterdir()] == ["1\n"]
+    await session.undo()
+    assert [path.name for path in folder.iterdir()] == ["old"]
+
+
+async def test_it_does_not_overwrite_a_later_edit(trusted, folder):
+    await trusted.bash("echo job > f; touch /tmp/up; sleep 600", background=True)
+    await trusted.bash("until test -e /tmp/up; do sleep .01; done; echo later > f")
+    assert (await trusted.stop_job(1)).outcome == "conflict"
+    assert (folder / "f").read_text() == "later\n"
+
+
+async def test_it_is_its_sessions_alone_and_ends_with_the_workspace(folder):
+    limits = moorage.Limits(jobs=1)
+    async with moorage.open(folder, settings=moorage.Settings(limits=limits)) as workspace:
+        session, other = await workspace.new_session(), await workspace.new_session()
+        await session.bash("touch made; sleep 600.1357", background=True)
+        await until(lambda: processes_with("600.1357"))
+        assert "limits.jobs" in (await session.bash("true", background=True)).notes[0]
+        assert (await other.bash("job stop 1")).exit_code == 1
+        assert [job.running for job in session.jobs()] == [True]
+    assert not processes_with("600.1357")
+    assert (folder / "made").exists()
+
+
+async def test_the_model_starts_one_and_hears_of_its_end(folder):
+    start = calls('{"command": "touch made /tmp/up; sleep 600", "background": true}')
+    stop = bash("until test -e /tmp/up; do sleep .01; done; job stop 1")
+    model = ScriptedModel(start, stop, say("Done"))
+    async with moorage.open(folder, model=model) as workspace:
+        await (await (await workspace.new_session()).start("Go")).wait()
+    started, stopped = (request.messages[-1].content for request in model.requests[1:])
+    assert "job log 1" in started
+    assert "Job 1 ended with exit code 143. Applied: created made" in stopped
