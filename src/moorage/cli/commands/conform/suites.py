@@ -10,7 +10,9 @@ from moorage.conformance import Facts, Suite, Trial
 from moorage.core.errors import UsageError
 
 # Each suite's module, which has the members of `SuiteModule`, and its summary.
-SUITES: dict[str, tuple[str, str]] = {}
+SUITES: dict[str, tuple[str, str]] = {
+    "harness": ("moorage.cli.commands.conform.harness", "Judge Moorage, or a server like it."),
+}
 
 
 class SuiteModule(Protocol):

@@ -1,0 +1,133 @@
+"""`conform harness`."""
+
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from moorage.app.examined import catalog_in, private_server
+from moorage.app.home import find_home
+from moorage.app.opening import _provider as new_provider
+from moorage.app.settings import load_settings
+from moorage.cli.commands.conform.judging import Judge, judging
+from moorage.conformance import Facts, Subject, Suite, Trial
+from moorage.conformance.harness import protocol, sandbox, store
+from moorage.conformance.harness.protocol import faults as server_faults
+from moorage.conformance.harness.protocol.obedient import ObedientModel
+from moorage.conformance.harness.sandbox import faults as sandbox_faults
+from moorage.conformance.harness.store import faults as store_faults
+from moorage.core.errors import UsageError
+from moorage.core.events import PAYLOAD_TYPES
+from moorage.gateways.api.application import OPERATIONS
+
+_STORE = "sqlite"
+
+
+def suites() -> list[Suite[Any]]:
+    return [store.SUITE, sandbox.SUITE, protocol.SUITE]
+
+
+def facts(version: str) -> Facts:
+    routes = [f"{operation.method} {operation.path}" for operation in OPERATIONS]
+    return Facts(suites=suites(), event_types=PAYLOAD_TYPES, routes=routes)
+
+
+def trials() -> list[Trial[Any]]:
+    provider = _configured_provider(None)
+    return [
+        Trial(lambda fault: nullcontext(_store(fault)), [*store_faults.faults]),
+        Trial(lambda fault: nullcontext(_sandbox(provider, fault)), [*sandbox_faults.faults]),
+        Trial(partial(_server, provider), [*server_faults.faults]),
+    ]
+
+
+@click.command("harness")
+@click.option(
+    "--section",
+    "sections",
+    multiple=True,
+    type=click.Choice([suite.role for suite in suites()], case_sensitive=False),
+    help="Only this section. Repeatable.",
+)
+@click.option("--sandbox", "provider", metavar="NAME", help="The sandbox provider to judge.")
+@click.option("--url", help="Judge the server at this URL instead. Its token is MOORAGE_TOKEN.")
+@click.option("--model", metavar="NAME", help="That server's name for the obedient model.")
+@click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A PEM certificate to trust for that server.",
+)
+@judging()
+async def command(
+    judge: Judge,
+    sections: tuple[str, ...],
+    provider: str | None,
+    url: str | None,
+    model: str | None,
+    ca_file: Path | None,
+) -> int:
+    """Judge Moorage against its four specs, or any server against the event protocol.
+
+    Each case makes a workspace of its own. With --url, those stay on that server.
+    """
+    if url is not None:
+        if set(sections) - {"protocol"}:
+            raise UsageError("Only the protocol section can be judged by URL.")
+        return await judge.run(_foreign_server(url, model, ca_file))
+    provider = _configured_provider(provider)
+    openers: dict[str, Callable[[], AbstractAsyncContextManager[Subject[Any]]]] = {
+        "store": lambda: nullcontext(_store()),
+        "sandbox": lambda: nullcontext(_sandbox(provider)),
+        "protocol": lambda: _server(provider),
+    }
+    async with AsyncExitStack() as stack:
+        chosen = [opener for name, opener in openers.items() if name in (sections or openers)]
+        return await judge.run(*[await stack.enter_async_context(opener()) for opener in chosen])
+
+
+def _configured_provider(given: str | None) -> str:
+    return new_provider(given or load_settings(find_home(), os.environ).sandbox).name
+
+
+def _store(fault: Any = None) -> Subject[Any]:
+    def catalog(home: Path) -> Any:
+        return store_faults.wrapped(catalog_in(home), fault) if fault else catalog_in(home)
+
+    return store.store_subject(_STORE, catalog, store.CAPABILITIES)
+
+
+def _sandbox(name: str, fault: Any = None) -> Subject[Any]:
+    def provider() -> Any:
+        sound = new_provider(name)
+        return sandbox_faults.FaultyProvider(sound, fault) if fault else sound
+
+    return sandbox.sandbox_subject(provider)
+
+
+@asynccontextmanager
+async def _server(provider: str, fault: Any = None) -> AsyncIterator[Subject[Any]]:
+    async with private_server(provider, ObedientModel()) as (url, token):
+        yield protocol.protocol_subject(
+            url,
+            token,
+            model=ObedientModel.name,
+            details={"store": _STORE, "provider": provider},
+            intercept=lambda sound: server_faults.Tampering(fault, sound) if fault else sound,
+        )
+
+
+def _foreign_server(url: str, model: str | None, ca_file: Path | None) -> Subject[Any]:
+    if not url.startswith(("http://", "https://")):
+        raise UsageError(f"{url} is not an http:// or https:// URL.")
+    if not (token := os.environ.get("MOORAGE_TOKEN", "").strip()):
+        raise UsageError("The server's token is missing.", "Put it in MOORAGE_TOKEN.")
+    try:
+        trust = ssl.create_default_context(cafile=ca_file)
+    except ssl.SSLError as error:
+        raise UsageError(f"{ca_file} is not a PEM certificate.") from error
+    return protocol.protocol_subject(url, token, model=model, trust=trust)

@@ -1,0 +1,36 @@
+"""The store section: `workspace-format.md`, judged through `Catalog` and `WorkspaceStore`."""
+
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from moorage.conformance import Probe, Subject, Suite
+from moorage.conformance.harness.store import files, log, transfer
+from moorage.conformance.harness.store.bench import Bench
+from moorage.core.catalog import Catalog
+from moorage.core.errors import MoorageError
+
+CAPABILITIES = ("portable", "fork", "gc", "directory")
+
+SUITE = Suite(
+    "harness",
+    "store",
+    [*log.cases, *files.cases, *transfer.cases],
+    versions=["1"],
+    capabilities=CAPABILITIES,
+    concurrency=2,
+    closed_errors=(MoorageError,),
+)
+
+
+def store_subject(
+    name: str, catalog_in: Callable[[Path], Catalog], capabilities: Collection[str] = ()
+) -> Subject[Bench]:
+    """`catalog_in` makes an empty catalog for each case, and is given a directory for its state."""
+
+    @asynccontextmanager
+    async def open_bench(probe: Probe) -> AsyncIterator[Bench]:
+        home = probe.scratch()
+        yield await Bench.open(probe, catalog_in(home), home)
+
+    return Subject(SUITE, name, open_bench, capabilities=capabilities, details={"store": name})
