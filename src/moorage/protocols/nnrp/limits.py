@@ -22,6 +22,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     session_operations: int = 64
     operations: int = 1024
     """Running and queued, over all connections."""
+    operation_bytes: int = 1024 * 1024 * 1024
+    """Of those operations' bodies, together."""
     running: int = 256
     idle_timeout: float = 600
     lease: float = 30

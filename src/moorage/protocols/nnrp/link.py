@@ -1,7 +1,6 @@
 """Drives a state machine from a carrier and the clock. Both roles build on this."""
 
 import asyncio
-import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from time import time_ns
@@ -38,7 +37,7 @@ class Link(Generic[M]):
         self.error: NnrpError | None = None
         self.is_reading = True
         carrier.decoder.limit = machine.limits.packet_bytes
-        self._waiters: list[asyncio.Future[None]] = []
+        self._waiters: dict[asyncio.Future[None], None] = {}  # A set that keeps their order.
         self._is_flush_due = False
         self._unheard = 0
         self._reads = self._writes = 0
@@ -101,21 +100,20 @@ class Link(Generic[M]):
 
     def wake(self, event: object = None) -> None:
         for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+            waiter.set_result(None)
         self._waiters.clear()
 
-    async def changed(self, *windows: Window | None) -> None:
-        """Wait for `wake`, or for the end of a delay that one of `windows` imposes."""
+    async def changed(self, now: int = 0, *windows: Window | None) -> None:
+        """Wait for `wake`, or for the end of a delay that one of `windows` imposed at `now`."""
         if self.error:
             raise self.error
-        delay_ms = max((window.not_before_ms for window in windows if window), default=0) - now_ms()
-        self._waiters.append(waiter := self.loop.create_future())
-        if any(window and window.not_before_ms for window in windows) and delay_ms >= 0:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(waiter, (delay_ms + 1) / 1000)
-        else:
-            await waiter
+        delay_ms = max((window.not_before_ms for window in windows if window), default=0) - now
+        waiter = self.loop.create_future()
+        self._waiters[waiter] = None
+        try:
+            await asyncio.wait([waiter], timeout=delay_ms / 1000 if delay_ms > 0 else None)
+        finally:
+            self._waiters.pop(waiter, None)
 
     def _count_replies(self) -> None:
         """A peer that asks without reading the answers would fill our memory with them."""

@@ -150,7 +150,9 @@ def assess(
         if is_derived:
             route = replace(route, url=f"{transport.name}://{authority.partition('/')[0]}")
         address = _resolve(route, transport)
-        is_secure = bool(address and (address.is_encrypted or not (needs_tls or route.tls)))
+        if address and route.tls and not address.is_encrypted:
+            raise UsageError(f"{address} cannot take TLS settings.")
+        is_secure = bool(address and (address.is_encrypted or not needs_tls))
         if transport is Transport.QUIC and is_derived and not route.tls:
             is_secure = False
         checks = (

@@ -37,11 +37,12 @@ class QuicCarrier(Carrier):
         self._unacknowledged = 0
 
     def write(self, packets: list[Encoded]) -> None:
-        if self.closed.is_set():
-            return
+        quic = self._endpoint.quic
+        if self.closed.is_set() or not (quic.configuration.is_client or self.reads):
+            return  # A server has no stream until the client has spoken.
         for packet in packets:
             data = b"".join(packet) if isinstance(packet, tuple) else packet
-            self._endpoint.quic.send_stream_data(_STREAM, data)
+            quic.send_stream_data(_STREAM, data)
         self._endpoint.transmit()
 
     def set_reading(self, is_reading: bool) -> None:

@@ -129,9 +129,9 @@ class Session(BaseSession):
         link = self._link
         try:
             async with asyncio.timeout(timeout):
-                while not self._may_submit(now_ms()):
+                while not self._may_submit(now := now_ms()):
                     if link.carrier.writable.is_set():
-                        await link.changed(self._record.window, link.machine.window)
+                        await link.changed(now, self._record.window, link.machine.window)
                     else:
                         await link.carrier.writable.wait()
         except TimeoutError:

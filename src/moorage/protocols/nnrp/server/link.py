@@ -79,7 +79,9 @@ class ServerLink(Link[ServerMachine]):
 
     def watch(self, silence: float) -> None:
         limits, now = self.machine.limits, self.loop.time()
-        if self._requests:
+        if self._waiters and silence > limits.idle_timeout:
+            self.end(StalledError("The peer held its operations back, and then went silent."))
+        elif self._requests:
             self._busy_at = now
         elif self._is_stranger and now - self._busy_at > limits.handshake_timeout:
             self.end(StalledError("The peer opened no session in time."))

@@ -82,8 +82,8 @@ class Request:
         """Send a partial result. It waits while the client, or the network, is behind."""
         link, record = self._link, self._record
         machine = link.machine
-        while not record.is_over and not machine.may_stream(record, now_ms()):
-            await link.changed(record.window, record.session.window, machine.window)
+        while not record.is_over and not machine.may_stream(record, now := now_ms()):
+            await link.changed(now, record.window, record.session.window, machine.window)
         self._require_live()
         machine.partial(record, data, object_id)
         if machine.outgoing_bytes < _BATCH_BYTES and link.carrier.writable.is_set():

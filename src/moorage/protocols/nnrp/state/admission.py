@@ -5,7 +5,7 @@ import secrets
 
 from moorage.protocols.nnrp.errors import RefusedError
 from moorage.protocols.nnrp.limits import Limits
-from moorage.protocols.nnrp.state.lifecycle import SessionRecord
+from moorage.protocols.nnrp.state.lifecycle import OperationRecord, SessionRecord
 from moorage.protocols.nnrp.state.schemas import SchemaRegistry
 from moorage.protocols.nnrp.wire import (
     ErrorCode,
@@ -24,7 +24,7 @@ class Admission:
     ) -> None:
         self.limits = limits
         self.schemas = schemas or SchemaRegistry()
-        self.operations = 0
+        self._operations = self._operation_bytes = 0
         self._token = token.encode() if token else None
         self._open: set[int] = set()
         self._parked: dict[int, tuple[SessionRecord, int]] = {}
@@ -66,6 +66,19 @@ class Admission:
         self._open.discard(session.id)
         if parked_at_ms is not None and session.resume_token and not session.is_closing:
             self._parked[session.id] = session, parked_at_ms + session.terms.resume_window_ms
+
+    def take(self, operation: OperationRecord) -> bool:
+        """Count it as work in flight until `give_back`, and tell whether there was room."""
+        self._operations += 1
+        self._operation_bytes += operation.body_bytes
+        return (
+            self._operations <= self.limits.operations
+            and self._operation_bytes <= self.limits.operation_bytes
+        )
+
+    def give_back(self, operation: OperationRecord) -> None:
+        self._operations -= 1
+        self._operation_bytes -= operation.body_bytes
 
     def _check(self, asked: SessionOpen, token: bytes, profile_bitmap: int) -> None:
         if self._token is not None and not hmac.compare_digest(token, self._token):

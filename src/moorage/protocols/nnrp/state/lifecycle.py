@@ -38,6 +38,7 @@ def state_after_drop(reason: int) -> OperationState:
 class OperationRecord:
     # Most operations never change these, so they cost nothing to set up.
     state = ACCEPTED
+    body_bytes = 0
     priority_delta = 0
     deadline_ms = 0
     expire_at_ms = 0

@@ -122,7 +122,7 @@ class ServerMachine(Machine):
             for operation in list(session.by_id.values()):
                 operation.advance(lifecycle.FAILED)
                 session.remove(operation)
-                self._admission.operations -= 1
+                self._admission.give_back(operation)
                 self.events.append(events.Stopped(operation))
             self._admission.release(session, parked_at_ms=now_ms)
             self.events.append(events.SessionEnded(session))
@@ -137,7 +137,7 @@ class ServerMachine(Machine):
     def _end(self, operation: OperationRecord, state: OperationState) -> None:
         operation.advance(state)
         operation.session.remove(operation)
-        self._admission.operations -= 1
+        self._admission.give_back(operation)
         if operation.session.is_closing:
             self._close_if_drained(operation.session)
 
@@ -218,13 +218,11 @@ class ServerMachine(Machine):
         if len(used) > 2 * _REMEMBERED_IDS:
             session.used_ids = dict.fromkeys(islice(used, _REMEMBERED_IDS, None))
         operation = session.add(operation_id, packet.frame_id)
-        self._admission.operations += 1
+        operation.body_bytes = len(packet.body)
+        has_room = self._admission.take(operation)
         if session.is_closing:
             self.drop(operation, DropReason.TRANSPORT_CLOSED)
-        elif (
-            len(session.by_id) > session.terms.max_in_flight_operations
-            or self._admission.operations > self.limits.operations
-        ):
+        elif len(session.by_id) > session.terms.max_in_flight_operations or not has_room:
             self.drop(operation, DropReason.BACKPRESSURE)
         if session.reservations:
             self._apply_reservations(operation, now_ms)

@@ -116,7 +116,10 @@ class InlineObject(Layout, frozen=True):
 
 @layout(24)
 class ObjectReferenceBlock(Layout, frozen=True):
-    object_kind: Annotated[U16, OneOf(CacheKind), ThenReserved(2)] = CacheKind.CAMERA_BLOCK
+    """The makers' core refuses any flag here, but their golden vector sets these two."""
+
+    object_kind: Annotated[U16, OneOf(CacheKind)] = CacheKind.CAMERA_BLOCK
+    ref_flags: Annotated[U16, Bits(0x03)] = 0
     cache_namespace: U32 = 0
     cache_key_hi: U64 = 0
     cache_key_lo: U64 = 0
@@ -172,7 +175,8 @@ class SchemaDescriptor(Layout, frozen=True):
 
 @layout(16)
 class Preview2ObjectReferenceBlock(Layout, frozen=True):
-    object_kind: Annotated[U16, OneOf(CacheKind), ThenReserved(2)] = CacheKind.CAMERA_BLOCK
+    object_kind: Annotated[U16, OneOf(CacheKind)] = CacheKind.CAMERA_BLOCK
+    ref_flags: Annotated[U16, Bits(0x03)] = 0
     cache_namespace: U32 = 0
     cache_key_hi: U32 = 0
     cache_key_lo: U32 = 0

@@ -1,0 +1,71 @@
+import os
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.command_line import MOORAGE, json_lines, moorage
+from tests.support.model_server import ModelServer, bash, http_error, say
+from tests.support.nnrp import SCHEMES, free_url, server_process
+
+TOKEN = {"MOORAGE_NNRP_TOKEN": "a-shared-secret"}
+
+
+@contextmanager
+def nnrp_serve(scheme, *options, environ=None):
+    with (
+        free_url(scheme) as url,
+        server_process(
+            *MOORAGE, "nnrp", "serve", "--json", "--listen", url, *options, environ=environ
+        ) as line,
+    ):
+        yield line["listening"][0], {"MOORAGE_NNRP_CERTIFICATE": line["certificate"] or ""}
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [s if s in ("unix", "quic") else pytest.param(s, marks=pytest.mark.slow) for s in SCHEMES],
+)
+def test_an_agent_completes_a_task_with_a_remote_model(scheme, folder):
+    with (
+        ModelServer(bash("env > made"), say("Done.")) as models,
+        nnrp_serve(scheme, environ=models.environ | TOKEN) as (url, trust),
+    ):
+        done = moorage("run", "-C", folder, "--model", f"nnrp:m@{url}", "Go", environ=trust | TOKEN)
+    assert done.returncode == 0, done.stderr
+    assert "Done." in done.stdout
+    assert "a-shared-secret" not in (folder / "made").read_text()
+
+
+def test_call_streams_an_answer_and_reports_failures():
+    with (
+        ModelServer(say("Hi \x1b[2J"), http_error(400, "No good")) as models,
+        nnrp_serve("tcp", environ=models.environ | TOKEN) as (url, _),
+    ):
+        assert moorage("nnrp", "call", url, "Hello", environ=TOKEN).stdout == "Hi \\x1b[2J\n"
+        failed = moorage("nnrp", "call", "--json", url, "Hello", environ=TOKEN)
+        refused = moorage("nnrp", "call", url, "Hello")
+    assert (failed.returncode, refused.returncode) == (1, 1)
+    assert "No good" in json_lines(failed.stdout)[-1]["error"]["message"]
+    assert "token is missing or wrong" in refused.stderr
+
+
+def test_echo_returns_the_body():
+    with nnrp_serve("tls", "--echo") as (url, trust):
+        assert (
+            moorage("nnrp", "call", "--raw", url, "-", stdin="a\nb", environ=trust).stdout == "a\nb"
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--listen", "localhost"], "is not an NNRP address"),
+        (
+            ["--listen", "tls://127.0.0.1:0", "--certificate", os.devnull, "--key", os.devnull],
+            "cannot be read",
+        ),
+    ],
+)
+def test_bad_options_are_usage_errors(options, words):
+    done = moorage("nnrp", "serve", "--echo", *options)
+    assert (done.returncode, words in done.stderr) == (2, True)
