@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import signal
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -76,7 +77,7 @@ def expected_tree(top, executions):
     (copy := top / f"expected-{os.urandom(4).hex()}").mkdir()
     write(copy, START)
     for command in executions:
-        os.spawnlp(os.P_WAIT, "bash", "bash", "-c", f'cd "$0"; {command}', copy)
+        subprocess.run(["bash", "-c", command], cwd=copy, check=False)
     return snapshot(copy)
 
 
