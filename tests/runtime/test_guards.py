@@ -1,5 +1,6 @@
 """Limits and scope: what each stops, and what the model is told."""
 
+import os
 import re
 from contextlib import asynccontextmanager
 
@@ -10,11 +11,15 @@ from moorage import Scope
 from tests.support.sandbox import write
 from tests.support.scripted import ScriptedModel, bash, say
 
+pytestmark = pytest.mark.usefixtures("sandbox")
+
 
 @asynccontextmanager
 async def limited(folder, **limits):
     settings = moorage.Settings(mode="trust", limits=moorage.Limits(**limits))
-    async with moorage.open(folder, settings=settings) as workspace:
+    async with moorage.open(
+        folder, settings=settings, sandbox=os.environ["MOORAGE_SANDBOX"]
+    ) as workspace:
         yield await workspace.new_session()
 
 
@@ -37,7 +42,7 @@ async def test_a_limit_stops_it_and_is_named(folder, limit, value, script):
 
 async def test_one_file_cannot_fill_the_disk(folder):
     async with limited(folder, changed_bytes=100_000) as session:
-        result = await session.bash("yes > /tmp/endless")
+        result = await session.bash("yes > ~/endless")
     assert "limits.changed_bytes" in result.notes[0]
 
 

@@ -1,15 +1,24 @@
+import os
+import socket
 import sys
+
+import pytest
 
 import moorage
 from tests.support.sandbox import processes_with, until
 from tests.support.scripted import ScriptedModel, bash, calls, say
 
-SERVE = f"{sys.base_prefix}/bin/python3 -m http.server -b 127.0.0.1 8000"
-GET = "curl -s --retry 30 --retry-delay 1 --retry-connrefused localhost:8000"
+pytestmark = pytest.mark.usefixtures("sandbox")
+
+SERVE = "python3 -m http.server -b 127.0.0.1 $PORT"
+GET = "curl -s --retry 30 --retry-delay 1 --retry-connrefused localhost:$PORT"
 
 
 async def test_a_server_serves_what_was_edited_after_it_started(trusted, folder):
     (folder / "page").write_text("one")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    await trusted.bash(f"export PORT={port} PATH={sys.base_prefix}/bin:$PATH")
     await trusted.bash(SERVE, background=True)
     assert (await trusted.bash(f"{GET}/page; {GET}/new -f")).stdout == "one"
     await trusted.bash("printf two > page; printf new > new")
@@ -21,17 +30,15 @@ async def test_a_server_serves_what_was_edited_after_it_started(trusted, folder)
     assert (await trusted.bash(f"{GET}/page")).stdout == "by hand"
     assert "GET /page" in (await trusted.bash("job log 1")).stdout
     assert (await trusted.bash("job stop 1; job list")).stdout == f"1\tended\t{SERVE}\n"
-    assert (await trusted.bash("curl -s localhost:8000")).exit_code == 7
+    assert (await trusted.bash("curl -s localhost:$PORT")).exit_code == 7
 
 
 async def test_its_changes_are_an_execution_of_their_own(workspace, session, folder):
     (folder / "old").write_text("x")
-    await session.bash("cd /tmp; export A=1")
-    script = (
-        f"rm {folder}/old; trap 'echo $A > {folder}/bye; exit' TERM; touch up; sleep 600 & wait"
-    )
+    await session.bash("export A=1")
+    script = "rm old; trap 'echo $A > bye; exit' TERM; touch ~/up; sleep 600 & wait"
     await session.bash(script, background=True)
-    assert (await session.bash("until test -e up; do sleep .01; done")).outcome == "unchanged"
+    assert (await session.bash("until test -e ~/up; do sleep .01; done")).outcome == "unchanged"
     result = await session.stop_job(1)
     assert (result.outcome, (folder / "old").exists()) == ("pending", True)
     await workspace.approve(result.id)
@@ -41,28 +48,31 @@ async def test_its_changes_are_an_execution_of_their_own(workspace, session, fol
 
 
 async def test_it_does_not_overwrite_a_later_edit(trusted, folder):
-    await trusted.bash("echo job > f; touch /tmp/up; sleep 600", background=True)
-    await trusted.bash("until test -e /tmp/up; do sleep .01; done; echo later > f")
+    await trusted.bash("echo job > f; touch ~/up; sleep 600", background=True)
+    await trusted.bash("until test -e ~/up; do sleep .01; done; echo later > f")
     assert (await trusted.stop_job(1)).outcome == "conflict"
     assert (folder / "f").read_text() == "later\n"
 
 
-async def test_it_is_its_sessions_alone_and_ends_with_the_workspace(folder):
+async def test_it_is_its_sessions_alone_and_ends_with_the_workspace(folder, sandbox):
     limits = moorage.Limits(jobs=1)
-    async with moorage.open(folder, settings=moorage.Settings(limits=limits)) as workspace:
+    async with moorage.open(
+        folder, settings=moorage.Settings(sandbox=sandbox, limits=limits)
+    ) as workspace:
         session, other = await workspace.new_session(), await workspace.new_session()
-        await session.bash("touch made; sleep 600.1357", background=True)
-        await until(lambda: processes_with("600.1357"))
+        nap = f"600.{os.getpid()}"
+        await session.bash(f"touch made; sleep {nap}", background=True)
+        await until(lambda: processes_with(nap))
         assert "limits.jobs" in (await session.bash("true", background=True)).notes[0]
         assert (await other.bash("job stop 1")).exit_code == 1
         assert [job.running for job in session.jobs()] == [True]
-    assert not processes_with("600.1357")
+    assert not processes_with(nap)
     assert (folder / "made").exists()
 
 
 async def test_the_model_starts_one_and_hears_of_its_end(folder):
-    start = calls('{"command": "touch made /tmp/up; sleep 600", "background": true}')
-    stop = bash("until test -e /tmp/up; do sleep .01; done; job stop 1")
+    start = calls('{"command": "touch made ~/up; sleep 600", "background": true}')
+    stop = bash("until test -e ~/up; do sleep .01; done; job stop 1")
     model = ScriptedModel(start, stop, say("Done"))
     async with moorage.open(folder, model=model) as workspace:
         await (await (await workspace.new_session()).start("Go")).wait()

@@ -1,9 +1,10 @@
 import pytest
 
+from moorage.sandbox.mirror import MirrorProvider
 from moorage.sandbox.overlay import OverlayProvider
 from tests.support.sandbox import Driver
 
-PROVIDERS = [OverlayProvider]
+PROVIDERS = [OverlayProvider, MirrorProvider]
 
 
 @pytest.fixture(params=PROVIDERS, ids=lambda provider: provider.name)

@@ -2,11 +2,12 @@
 
 import os
 import socket
+import subprocess
 
 import pytest
 from msgspec.structs import replace
 
-from tests.support.sandbox import write
+from tests.support.sandbox import needs, write
 
 PROGRAM = "#!/bin/sh\necho ran\n"
 
@@ -25,7 +26,7 @@ async def test_only_the_roots_can_be_read(box, folder, user_home, home, tmp_path
     files = [folder / "f", user_home / "f", home / "f", tmp_path / "f"]
     for file in files:
         file.write_text("x")
-    assert await readable(box, *files) == [str(folder / "f")]
+    assert await readable(box, "f", *files[1:]) == ["f"]
 
 
 async def test_the_hosts_variables_are_not_passed(box, monkeypatch):
@@ -39,17 +40,22 @@ async def test_the_hosts_variables_are_not_passed(box, monkeypatch):
 async def test_nothing_outside_the_roots_is_written(box, tmp_path, monkeypatch):
     write(tmp_path, {"tools/tool": PROGRAM})
     on_path(monkeypatch, tmp_path / "tools")
+    before = (tmp_path / "tools/tool").stat()
     ran = await box.run(
-        f"ln -s {tmp_path}/tools link; for place in link {tmp_path} /usr /etc / /dev; do "
-        "test -w $place && echo $place; done; echo x > link/tool; echo x > ../beside; tool"
+        f"ln -s {tmp_path}/tools link; echo x > link/tool; echo x > ../beside; touch link/new; "
+        "chmod 777 link/tool; touch -d 2001-01-01 link/tool; chown $UID link/tool; "
+        "ln link/tool hard; echo x >> hard; mv link/tool taken; rm -f link/tool; "
+        """perl -e 'truncate "link/tool", 0; open F, "link/tool"; chmod 0, *F'; tool"""
     )
     assert ran.text == "ran\n"
+    assert os.listdir(tmp_path / "tools") == ["tool"]
+    assert (tmp_path / "tools/tool").stat().st_ctime_ns == before.st_ctime_ns
     assert not (tmp_path / "beside").exists()
 
 
 async def test_the_folder_cannot_be_moved_from_under_the_next_command(box, folder):
     (folder / "f").touch()
-    await box.run("p=$PWD; cd /; while [ $p != /tmp -a $p != / ]; do mv $p /tmp/x; p=${p%/*}; done")
+    await box.run("p=$PWD; cd /; for n in 1 2 3; do mv $p ~/x; p=${p%/*}; done")
     assert (await box.run("ls")).text == "f\n"
 
 
@@ -63,11 +69,14 @@ async def test_hidden_paths_inside_what_is_shown(box, folder, tmp_path, monkeypa
 
 
 async def test_only_the_public_part_of_etc_is_there(box):
-    assert (await box.run("find /etc -type f ! -perm -o=r; whoami >/dev/null")).text == ""
+    script = (
+        "find /etc/* -type f ! -perm -o=r | while read f; do : <$f && echo $f; done; whoami >&2"
+    )
+    assert (await box.run(script)).text == ""
 
 
 async def test_no_privilege(box):
-    ran = await box.run("grep -E '^(Cap|NoNewPrivs)' /proc/self/status")
+    ran = await box.run("grep -E '^(Cap[IPEA]|NoNewPrivs)' /proc/self/status")
     values = dict(line.split(":") for line in ran.text.splitlines())
     assert int(values.pop("NoNewPrivs")) == 1
     assert {int(value, 16) for value in values.values()} == {0}
@@ -83,10 +92,37 @@ async def test_the_hosts_servers_are_out_of_reach_and_loopback_works(box, folder
             f"""perl -MIO::Socket -e '
             print "tcp" if IO::Socket::INET->new("127.0.0.1:{server.getsockname()[1]}");
             print "unix" if IO::Socket::UNIX->new("socket");
+            print "unix" if IO::Socket::UNIX->new("{folder}/socket");
+            $mine = IO::Socket::UNIX->new(Listen => 1, Local => "mine");
+            print "local, " if IO::Socket::UNIX->new("mine");
             $own = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1");
             print "own" if IO::Socket::INET->new("127.0.0.1:" . $own->sockport)'"""
         )
-    assert ran.text == "own"
+    assert ran.text == "local, own"
+
+
+async def test_no_datagram_or_abstract_socket_reaches_the_host(box):
+    name = f"moorage-test-{os.urandom(6).hex()}"
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.socket(socket.AF_UNIX) as local:
+        udp.bind(("127.0.0.1", 0))
+        local.bind(f"\0{name}")
+        local.listen()
+        ran = await box.run(
+            f"echo x > /dev/udp/127.0.0.1/{udp.getsockname()[1]}; "
+            f"""perl -MIO::Socket -e 'print "abstract" if IO::Socket::UNIX->new("\\0{name}")'"""
+        )
+        assert ran.text == ""
+        with pytest.raises(BlockingIOError):
+            udp.recv(1, socket.MSG_DONTWAIT)
+
+
+async def test_the_supervisor_and_the_hosts_processes_cannot_be_signalled(box):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as ours:
+        ran = await box.run(
+            f"kill -KILL $PPID {ours.pid} -{ours.pid}; kill -STOP $PPID; prlimit -p $PPID -n1; "
+            "set -m; sleep 600 & kill -- -$!; wait $!; echo $?; set +m; sleep 600 & kill $!; wait"
+        )
+        assert (ran.text, ours.poll()) == ("143\n", None)
 
 
 async def test_toolchains_run_without_their_credentials(box, user_home, monkeypatch):
@@ -119,6 +155,7 @@ async def test_the_folder_cannot_widen_the_view(box, folder, user_home, monkeypa
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can open another user's folder")
 async def test_root_in_another_users_folder(box, folder):
+    needs(box, "real-paths")
     write(folder, {"d/a": "a"})
     for path in (folder, folder / "d", folder / "d/a"):
         os.chown(path, 12345, 12346)

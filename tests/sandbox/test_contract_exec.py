@@ -21,7 +21,7 @@ def nap():
     "script",
     [
         "echo out; echo err >&2; exit 3",
-        'echo "$0 $# $- $SHLVL"; umask; pwd',
+        'echo "$0 $# $- $SHLVL"; umask; basename "$PWD"',
         "set -euo pipefail; false; echo unreached",
         "no-such-program",
         "echo first\nif then",
@@ -39,9 +39,9 @@ def nap():
 )
 async def test_behaves_as_bash_does(box, folder, script):
     environment = {"PATH": os.environ["PATH"]}
-    plain = subprocess.run(
-        ["bash", "-c", script], cwd=folder, env=environment, input=b"", capture_output=True
-    )
+    # Tests that were started in the background inherit an ignored SIGINT.
+    command = ["env", "--default-signal", "bash", "-c", script]
+    plain = subprocess.run(command, cwd=folder, env=environment, input=b"", capture_output=True)
     ran = await box.run(script)
     assert (ran.exit.status, ran.exit.code, ran.exit.notes) == ("exited", plain.returncode, ())
     assert ran.output == {"stdout": plain.stdout, "stderr": plain.stderr}
@@ -129,8 +129,10 @@ async def test_one_command_at_a_time(box):
 
 
 async def test_home_and_tmp_last_and_are_no_effect(box):
-    assert (await box.run("echo 1 > ~/a; echo 2 > /tmp/b; chmod 0 ~ /tmp")).changes == {}
-    assert (await box.run("cat ~/a /tmp/b")).text == "1\n2\n"
+    assert (
+        await box.run("echo 1 > ~/a; t=${TMPDIR-/tmp}; echo 2 > $t/b; chmod 0 ~ $t")
+    ).changes == {}
+    assert (await box.run("cat ~/a ${TMPDIR-/tmp}/b")).text == "1\n2\n"
 
 
 async def test_each_command_sees_the_host_as_it_is_now(box, folder, monkeypatch):

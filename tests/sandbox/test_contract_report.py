@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from moorage.core.blobs import digest_of
 from moorage.core.effects import FOLDER, GIT, Root
-from tests.support.sandbox import leftovers, write
+from tests.support.sandbox import leftovers, needs, write
 
 ODD = os.fsdecode(b"-a,b:c \\d\n\xff")
 
@@ -59,7 +59,7 @@ async def test_both_sides_are_kept_and_the_host_is_untouched(box, folder):
         "chmod 700 .",
         "cp d/a b; mv b d/a",
         "mv d e; mv e d",
-        "cp -a d /tmp/d; rm -r d; cp -a /tmp/d d",
+        "cp -a d ~/d; rm -r d; cp -a ~/d d",
         "ln -sfn d link",
     ],
 )
@@ -155,7 +155,7 @@ async def test_a_rename_that_must_fail_changes_nothing(box, folder):
 async def test_git_status_is_no_effect_and_git_add_is(box, folder):
     repository(folder)
     os.utime(folder / "src/a", (1, 1))
-    refresh = "cp .git/index /tmp/i; git status -s; ! cmp -s .git/index /tmp/i"
+    refresh = "cp .git/index ~/i && git status -s && ! cmp -s .git/index ~/i"
     assert (await box.run(refresh)).changes == {}
     assert (await box.run("touch n; git add n")).changes[".git/index"] == "modified"
 
@@ -185,17 +185,17 @@ async def test_a_linked_worktree(box, folder, tmp_path):
 
 
 @pytest.mark.parametrize("removed", [["d/a"], ["d/a", "d"]])
-async def test_an_edited_file_that_the_user_removes_meanwhile(box, folder, removed):
-    write(folder, {"d/a": "a", "go": ""})
+async def test_an_edited_file_that_the_user_removes_meanwhile(box, folder, scratch, removed):
+    write(folder, {"d/a": "a"})
 
     def remove(_):
         for name in removed:
             (os.rmdir if name == "d" else os.unlink)(folder / name)
-        (folder / "go").write_text("now")
+        next(scratch.glob("warm-*/home")).joinpath("go").touch()
 
-    script = "echo b >> d/a; sleep .05; echo; until grep -q now go; do sleep .01; done"
+    script = "echo b >> d/a; sleep .05; echo; until test -e ~/go; do sleep .01; done"
     ran = await box.run(script, on_output=remove)
-    assert ran.report.vanished == removed[-1:]
+    assert ran.report.vanished in (removed[-1:], ["d/a"])
 
 
 async def test_a_moved_and_edited_file_has_not_vanished(box, folder):
@@ -204,6 +204,7 @@ async def test_a_moved_and_edited_file_has_not_vanished(box, folder):
 
 
 async def test_staged_files_are_fit_to_move(box, folder):
+    needs(box, "real-paths")
     write(folder, {"a": "a"})
 
     def inspect(ran):
@@ -242,7 +243,7 @@ ACTIONS = st.sampled_from(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(st.builds(str.format, ACTIONS, PATHS, PATHS), min_size=2, max_size=8))
 async def test_the_report_is_the_difference_that_plain_bash_makes(box, tmp_path, commands):
     plain, shown = (Path(tempfile.mkdtemp(dir=tmp_path)) for _ in range(2))

@@ -32,7 +32,7 @@ def make_provider():
 
 
 def supervisors(owner):
-    here = str(Path(sys.modules[OverlayProvider.__module__].__file__).parent)
+    here = str(Path(sys.modules[OverlayProvider.__module__].__file__).parents[1])
     return sorted(set(processes_with(here)) & set(processes_with(str(owner))))
 
 

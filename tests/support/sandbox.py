@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
 from moorage.core.blobs import digest_of
 from moorage.core.effects import FOLDER, Root, SyncReport, changes_of
 from moorage.core.sandbox import ExecRequest, Exit, SandboxSpec
@@ -97,3 +99,8 @@ async def until(condition):
 def leftovers(scratch):
     """What providers have left in a scratch area, apart from what is meant to last."""
     return [name for name in os.listdir(scratch) if not name.startswith(("cache-", "mirror-"))]
+
+
+def needs(box, capability):
+    if capability not in box.provider.capabilities:
+        pytest.skip(f"{box.provider.name} does not declare {capability}")

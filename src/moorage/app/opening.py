@@ -20,7 +20,7 @@ from moorage.core.text import listed
 from moorage.runtime.engine import Parts
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
-from moorage.sandbox.overlay import OverlayProvider
+from moorage.sandbox.choice import BUILT_IN, BestProvider
 from moorage.store.catalog import SqliteCatalog
 
 
@@ -90,7 +90,7 @@ class Assembly:
             self._on_progress(Progress(f"{notice}: {listed(ignored)}."))
         parts = Parts(
             store=store,
-            provider=_provider(sandbox or settings.sandbox),
+            provider=_provider(sandbox or settings.sandbox, self._on_progress),
             open_model=_model_opener(model, settings, self.home, self._on_progress),
             settings=settings,
             hidden=(str(self.home),),
@@ -116,16 +116,18 @@ def _model_opener(
     return open_named
 
 
-def _provider(choice: str | SandboxProvider | None) -> SandboxProvider:
-    if choice is None or choice == "overlay":
-        return OverlayProvider()
+def _provider(choice: str | SandboxProvider | None, on_progress: ProgressSink) -> SandboxProvider:
+    if choice is None:
+        return BestProvider(list(BUILT_IN.values()), on_progress)
     if not isinstance(choice, str):
         return choice
+    if choice in BUILT_IN:
+        return BUILT_IN[choice]()
     from importlib.metadata import entry_points
 
     plugins = entry_points(group="moorage.sandboxes")
     if choice not in plugins.names:
-        names = ", ".join(["overlay", *sorted(plugins.names)])
+        names = ", ".join([*BUILT_IN, *sorted(plugins.names)])
         raise UsageError(f"There is no sandbox named {choice!r}.", f"Choose from {names}.")
     provider: SandboxProvider = plugins[choice].load()()
     return provider

@@ -36,6 +36,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "fork": ("workspaces", "Copy the workspace as it was at any turn."),
         "fsck": ("workspaces", "Check that the stored history is sound."),
         "gc": ("workspaces", "Drop old content from the history."),
+        "doctor": ("doctor", "Try what this machine can enforce."),
     },
     "Protocols": {
         "nnrp": ("nnrp", "Serve a model over NNRP, or call such a server."),

@@ -153,6 +153,7 @@ class CommandFinished(Payload, frozen=True):
     notes: tuple[str, ...] = ()
     stdout_spill: Spill | None = None
     stderr_spill: Spill | None = None
+    sandbox: str | None = None
 
 
 class ShellChanged(Payload, frozen=True):

@@ -27,7 +27,7 @@ class BashResult(Struct, frozen=True):
 
     While `outcome` is `pending`, `id` is also the ID of the approval. `conflicts` names the paths
     behind the outcome `conflict`. `approvals` has the ID of everything that its turn waits for,
-    such as a new host.
+    such as a new host. `sandbox` names the provider that ran it.
     """
 
     id: str
@@ -43,3 +43,4 @@ class BashResult(Struct, frozen=True):
     stdout_spill: Spill | None = None
     stderr_spill: Spill | None = None
     approvals: tuple[str, ...] = ()
+    sandbox: str | None = None

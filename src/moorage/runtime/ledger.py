@@ -49,6 +49,7 @@ class Execution:
             stdout_spill=finished.stdout_spill,
             stderr_spill=finished.stderr_spill,
             approvals=tuple(self.undecided),
+            sandbox=finished.sandbox,
         )
 
 

@@ -167,7 +167,8 @@ class Transactions:
     ) -> None:
         verdict = await judge(recorder, ending, self.rules, blobs)
         undecided = list(recorder.ledger.execution.undecided) if recorder.ledger.execution else []
-        payloads = outcome_events(started, ending.finished, verdict, undecided)
+        finished = replace(ending.finished, sandbox=self._provider.name)
+        payloads = outcome_events(started, finished, verdict, undecided)
         await recorder.record(*before, *payloads, blobs=blobs.held, files=verdict.update)
 
     async def _start_job(

@@ -1,9 +1,11 @@
 """The few facts about the user that a command is told."""
 
 import os
+import pwd
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from moorage.core.errors import SandboxError
 from moorage.sandbox.toolchains import search_path, trusted_program
 
 _PASSED = ("PATH", "LANG", "LANGUAGE", "TZ")
@@ -70,3 +72,19 @@ def git_identity(host: Mapping[str, str], roots: Sequence[str]) -> bytes:
             value = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
             lines.append(b'\t%s = "%s"\n' % (key.removeprefix(b"user."), value))
     return b"".join(lines)
+
+
+def account_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return "sandbox"
+
+
+def find_shell(roots: list[str]) -> str:
+    """The system's own bash: one from the folder could be replaced by a command."""
+    if os.access("/bin/bash", os.X_OK):
+        return "/bin/bash"
+    if found := trusted_program("bash", os.environ, roots):
+        return found
+    raise SandboxError("There is no bash on this machine.", "Install it with the system's tools.")

@@ -39,15 +39,15 @@ class ShellCarrier:
     def __init__(self, folder: str, fresh: Mapping[str, str], report: str) -> None:
         self._folder = folder
         self._fresh = {name: value for name, value in fresh.items() if _is_carried(name)}
-        self._report = _quoted(report)
-        self._trap = b"trap -- %s EXIT" % _quoted(_ON_EXIT % self._report)
+        self._report = quoted(report)
+        self._trap = b"trap -- %s EXIT" % quoted(_ON_EXIT % self._report)
 
     def prelude(self, request: ExecRequest, limits: Limits) -> bytes:
         """Bash code to run before the script."""
-        start = _quoted(os.path.normpath(os.path.join(self._folder, request.shell.directory)))
+        start = quoted(os.path.normpath(os.path.join(self._folder, request.shell.directory)))
         lines = [
             b"cd -- %s 2>/dev/null || { printf 'lost\\0' >>%s; cd -- %s || exit; }"
-            % (start, self._report, _quoted(self._folder)),
+            % (start, self._report, quoted(self._folder)),
             b"ulimit -c 0 -f %d 2>/dev/null" % -(-limits.changed_bytes // 1024),
         ]
         # The state may have come with an imported workspace, so its names are checked again.
@@ -56,7 +56,7 @@ class ShellCarrier:
             if value is None:
                 lines.append(b"unset %s" % name.encode())
             else:
-                lines.append(b"export %s=%s" % (name.encode(), _quoted(value)))
+                lines.append(b"export %s=%s" % (name.encode(), quoted(value)))
         return b"\n".join([*lines, self._trap, b""])
 
     def read(self, request: ExecRequest, report: bytes) -> tuple[ShellState | None, list[str]]:
@@ -107,7 +107,7 @@ def _is_carried(name: str) -> bool:
     return bool(_NAME.fullmatch(name)) and not _NOT_CARRIED.fullmatch(name)
 
 
-def _quoted(text: str | bytes) -> bytes:
+def quoted(text: str | bytes) -> bytes:
     return b"'" + os.fsencode(text).replace(b"\0", b"").replace(b"'", b"'\\''") + b"'"
 
 

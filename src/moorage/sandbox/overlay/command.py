@@ -12,10 +12,10 @@ from moorage.core.effects import SyncReport
 from moorage.core.errors import SandboxError, StateError, UsageError
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.sandbox.guards import ending_notes, within_limits
+from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.output import OutputPipes
 from moorage.sandbox.overlay.collect import Collector
 from moorage.sandbox.overlay.plan import scope_mounts
-from moorage.sandbox.overlay.supervisor import wire
 from moorage.sandbox.overlay.warm import Warm
 from moorage.sandbox.pacing import run_paced
 
@@ -35,7 +35,6 @@ class OverlaySandbox:
         self._slot = warm.slot
         self._began_ns: int | None = None
         self._released = False
-        warm.in_use = True
 
     async def hydrate(self) -> None:
         """There is nothing to copy: an overlay reads the roots in place."""
@@ -89,7 +88,6 @@ class OverlaySandbox:
         if self._released:
             return
         self._released = True
-        self._warm.in_use = False
         if self._warm.slot != self._slot and not self._warm.closed:
             self._link.discard(self._slot)
         await self._on_release()

@@ -5,16 +5,14 @@ import os
 import select
 import socket
 import subprocess
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from moorage.core.errors import SandboxError
+from moorage.sandbox.launching import bare_environment, command_line
+from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.overlay.remedies import refusal
-from moorage.sandbox.overlay.supervisor import wire
 from moorage.sandbox.pacing import readable
-
-_START = "import sys; sys.path.append(sys.argv[3]); from supervisor.main import main; main()"
 
 
 class Link:
@@ -25,17 +23,15 @@ class Link:
         self._lifeline, their_lifeline = socket.socketpair()
         for end in (self._channel, their_channel, self._lifeline, their_lifeline):
             end.setblocking(True)  # Whatever `socket.setdefaulttimeout` was told.
-        here = os.path.dirname(os.path.abspath(__file__))
-        arguments = [str(each) for each in (os.getpid(), lock, here, *namespaces)]
         with their_channel, their_lifeline:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START, *arguments],
+                command_line("supervisor", os.getpid(), lock, *namespaces),
                 stdin=their_channel.fileno(),
                 stdout=their_lifeline.fileno(),
                 stderr=their_lifeline.fileno(),
                 pass_fds=[lock, *namespaces],
                 cwd="/",
-                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                env=bare_environment(),
                 start_new_session=True,
             )
         self._news = select.poll()

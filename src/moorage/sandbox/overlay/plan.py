@@ -1,15 +1,13 @@
 """Deciding what of the host a sandbox shows, and as whom its commands run."""
 
 import os
-import pwd
 
 from moorage.core.effects import FOLDER
-from moorage.core.errors import SandboxError
 from moorage.core.sandbox import SandboxSpec
 from moorage.core.scope import WHOLE
 from moorage.sandbox import environment, toolchains
-from moorage.sandbox.overlay.supervisor import wire
-from moorage.sandbox.paths import is_within, within_any
+from moorage.sandbox.native.supervisor import wire
+from moorage.sandbox.paths import is_within, resolved, within_any
 
 HOME = "/home/sandbox"
 _PRIVATE = {HOME: "home", "/tmp": "tmp", "/var/tmp": "var-tmp"}
@@ -25,8 +23,8 @@ def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
     hidden = [os.path.realpath(path) for path in (*spec.hidden, spec.scratch)]
     found = toolchains.discover(os.environ, roots, hidden)
     user = _user(roots[0])
-    shell = _shell(roots)
-    variables = environment.for_commands(os.environ, HOME, _account_name(user[0]), shell)
+    shell = environment.find_shell(roots)
+    variables = environment.for_commands(os.environ, HOME, environment.account_name(user[0]), shell)
     variables |= found.variables | {"PWD": roots[0]}
     variables["PATH"] += f":{_PROGRAMS}"
     private = {path: f"{first}/{name}" for path, name in _PRIVATE.items()}
@@ -54,38 +52,18 @@ def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
 
 def scope_mounts(spec: SandboxSpec) -> tuple[list[bytes] | None, list[bytes], list[bytes]]:
     """The paths to keep, to forbid and to freeze, for one command."""
-    scope = spec.scope
-    if scope == WHOLE:
+    if spec.scope == WHOLE:
         return None, [], []
-    folder, *others = (os.path.realpath(root.path) for root in spec.roots)
+    folder, *others = (os.fsencode(os.path.realpath(root.path)) for root in spec.roots)
+    scope = resolved(spec.scope, os.fsdecode(folder))
 
-    def real(paths: tuple[str, ...]) -> list[str]:
-        found = {os.path.realpath(os.path.join(folder, path)) for path in paths}
-        inside = {path for path in found if is_within(path, folder)}
-        return sorted(path for path in inside if not within_any(path, inside - {path}))
+    def whole(paths: tuple[str, ...]) -> list[bytes]:
+        return [os.path.normpath(os.path.join(folder, os.fsencode(path))) for path in paths]
 
-    hidden, frozen = real(scope.hidden), real(scope.read_only)
-    if not scope.can_read(".git"):
-        hidden += others
-    elif not scope.can_write(FOLDER, b".git"):
-        frozen += others
-    only = None if scope.only is None or real(scope.only) == [folder] else real(scope.only)
-    return (
-        None if only is None else [*map(os.fsencode, only)],
-        [*map(os.fsencode, hidden)],
-        [*map(os.fsencode, frozen)],
-    )
-
-
-def check_roots(spec: SandboxSpec) -> None:
-    scratch = os.path.realpath(spec.scratch)
-    for root in (os.path.realpath(root.path) for root in spec.roots):
-        for own in (scratch, HOME, "/run", "/dev", "/proc"):
-            if is_within(own, root):
-                raise SandboxError(
-                    f"The sandbox's own files ({own}) would lie inside {root}.",
-                    "Open a narrower folder, and keep MOORAGE_HOME outside it.",
-                )
+    hidden, frozen = whole(scope.hidden), whole(scope.read_only)
+    if not scope.can_write(FOLDER, b".git"):
+        (frozen if scope.can_read(".git") else hidden).extend(others)
+    return None if scope.only is None else whole(scope.only), hidden, frozen
 
 
 def _mounts(
@@ -115,19 +93,3 @@ def _user(folder: str) -> tuple[int, int]:
     if os.geteuid() == 0 and status.st_uid != 0:
         return status.st_uid, status.st_gid
     return os.geteuid(), os.getegid()
-
-
-def _account_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return "sandbox"
-
-
-def _shell(roots: list[str]) -> str:
-    """The system's own bash: one from the folder could be replaced by a command."""
-    if os.access("/bin/bash", os.X_OK):
-        return "/bin/bash"
-    if found := toolchains.trusted_program("bash", os.environ, roots):
-        return found
-    raise SandboxError("There is no bash on this machine.", "Install it with the system's tools.")

@@ -6,11 +6,11 @@ import socket
 from typing import Any
 
 from moorage.core.sandbox import SandboxSpec
+from moorage.sandbox import scratch
 from moorage.sandbox.doorway import Doorway
-from moorage.sandbox.overlay import scratch
+from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.overlay.link import Link
 from moorage.sandbox.overlay.plan import make_plan
-from moorage.sandbox.overlay.supervisor import wire
 from moorage.sandbox.pacing import run_paced
 from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier
 
@@ -32,7 +32,6 @@ class Warm:
             raise
         self.slot = 0
         self.pipes: list[int] = []
-        self.in_use = False
         self.closed = False
         self._first: str = (beside or self).claim.path
         self._namespaces: list[int] = []

@@ -11,9 +11,10 @@ import errno
 import os
 import stat
 
-from . import linux, seccomp
+from .. import bpf, linux
+from . import seccomp
 
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_SET_FLAGS = 0x40082104
 _CONTINUE = _WAKE_ON_SAME_CPU = 1
 _NO_REPLACE, _EXCHANGE = 1, 2
 _PATH_MAX = 4096
@@ -30,7 +31,7 @@ def assist(listener: int, overlays: list[int]) -> None:
     """Serve one paused rename. `overlays` holds the devices on which we may rebuild anything."""
     notice = ctypes.create_string_buffer(80)
     try:
-        linux.call("ioctl", listener, _RECEIVE, notice)
+        linux.call("ioctl", listener, bpf.RECEIVE, notice)
     except OSError:
         return  # The caller was interrupted.
     raw = notice.raw
@@ -41,7 +42,7 @@ def assist(listener: int, overlays: list[int]) -> None:
     except (OSError, OverflowError, RecursionError):
         pass  # The call itself now fails, with the kernel's own reason.
     try:
-        linux.call("ioctl", listener, _SEND, raw[:8] + linux.pack((12, 0), (4, _CONTINUE)))
+        linux.call("ioctl", listener, bpf.SEND, raw[:8] + linux.pack((12, 0), (4, _CONTINUE)))
     except OSError:
         return  # The caller was killed.
 

@@ -3,7 +3,8 @@
 import _socket
 import os
 
-from . import linux, wire
+from .. import linux
+from . import wire
 
 _OWN = 0x20000 | 0x4000000 | 0x8000000 | 0x20000000  # CLONE_NEWNS, NEWUTS, NEWIPC and NEWPID.
 _SHARED = 0x10000000 | 0x40000000  # CLONE_NEWUSER and NEWNET.

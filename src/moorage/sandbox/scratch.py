@@ -5,9 +5,9 @@ import fcntl
 import os
 from collections.abc import Iterator
 
-from moorage.sandbox.overlay.supervisor.removal import removing
+from moorage.sandbox.native.removal import removing
 
-_PREFIX = "overlay-"
+_PREFIX = "warm-"
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 

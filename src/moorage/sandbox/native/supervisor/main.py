@@ -1,8 +1,8 @@
 """The supervisor's start.
 
 Standard input is the supervisor's socket, and standard output the keeper's. The arguments are the
-owner's process id and a descriptor of the directory that it has claimed, the place of this
-package, and descriptors of any namespaces to join.
+owner's process id and a descriptor of the directory that it has claimed, and descriptors
+of any namespaces to join.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow.
@@ -10,7 +10,8 @@ import _socket
 import os
 import sys
 
-from . import confine, keeper, linux, renames, seccomp, view, wire
+from .. import linux
+from . import confine, keeper, renames, seccomp, view, wire
 from .server import Server
 
 
@@ -24,7 +25,7 @@ def main() -> None:
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     try:
         owner = os.pidfd_open(int(sys.argv[1]))
-        joined = [int(fd) for fd in sys.argv[4:]]
+        joined = [int(fd) for fd in sys.argv[3:]]
         if child := confine.fork_beside(joined) if joined else confine.fork_into_namespaces():
             channel.close()
             os.close(0)

@@ -10,7 +10,8 @@ import _socket
 import os
 import select
 
-from . import removal, wire
+from .. import removal
+from . import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 import os
 import stat
 
-from . import linux, wire
-from .linux import NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY
+from .. import linux
+from ..linux import NO_DEVICES, NO_EXEC, NO_SETUID, READ_ONLY
+from . import wire
 
 _SAFE = NO_SETUID | NO_DEVICES
 _DEVICES = (b"null", b"zero", b"full", b"random", b"urandom", b"tty")

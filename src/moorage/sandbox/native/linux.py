@@ -3,38 +3,8 @@
 import ctypes
 import os
 
-MACHINE = os.uname().machine
-MACHINES = ("x86_64", "aarch64")
-
-# Calls added since Linux 5.1 have one number everywhere.
-_NUMBERS = {
-    "clone": (56, 220),
-    "setns": (308, 268),
-    "mount": (165, 40),
-    "umount2": (166, 39),
-    "pivot_root": (155, 41),
-    "prctl": (157, 167),
-    "ioctl": (16, 29),
-    "seccomp": (317, 277),
-    "signalfd4": (289, 74),
-    "process_vm_writev": (311, 271),
-    "socket": (41, 198),
-    "prlimit64": (302, 261),
-    "add_key": (248, 217),
-    "request_key": (249, 218),
-    "keyctl": (250, 219),
-    "rename": (82, -1),
-    "renameat": (264, 38),
-    "renameat2": (316, 276),
-    "io_uring_setup": (425, 425),
-    "move_mount": (429, 429),
-    "fsopen": (430, 430),
-    "fsconfig": (431, 431),
-    "fsmount": (432, 432),
-    "fspick": (433, 433),
-    "mount_setattr": (442, 442),
-}
-NUMBER = {name: numbers[MACHINE == "aarch64"] for name, numbers in _NUMBERS.items()}
+from .numbers import MACHINE as MACHINE
+from .numbers import NUMBER as NUMBER
 
 AT_FDCWD = -100
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -94,6 +64,14 @@ def write_memory(pid: int, address: int, data: bytes) -> None:
     source = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
     here, there = (pack((8, start), (8, len(data))) for start in (source, address))
     call("process_vm_writev", pid, here, 1, there, 1)
+
+
+def read_memory(pid: int, address: int, size: int) -> bytes:
+    """As much of it as is mapped."""
+    buffer = ctypes.create_string_buffer(size)
+    here, there = (pack((8, start), (8, size)) for start in (ctypes.addressof(buffer), address))
+    count = call("process_vm_readv", pid, here, 1, there, 1)
+    return buffer.raw[:count]
 
 
 def write_file(path: bytes, data: bytes, mode: int = 0o644) -> None:

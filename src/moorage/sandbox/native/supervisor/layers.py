@@ -3,7 +3,8 @@
 import os
 import stat
 
-from . import linux, view, wire
+from .. import linux
+from . import view, wire
 
 _SET_FLAG, _SET_STRING, _CREATE, _RECONFIGURE = 0, 1, 6, 7
 _PICK_DESCRIPTOR = 8

@@ -9,7 +9,8 @@ as if it had been started with it. Where that cannot be done, the room holds an 
 import os
 import time
 
-from . import linux, usage, wire
+from .. import linux, usage
+from . import wire
 
 _SIGKILL, _SIGTERM = 9, 15
 _RESETTABLE_SIGNALS = [number for number in range(1, 32) if number not in (9, 19)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +30,9 @@ def removing(parent: int, name: str) -> Iterator[None]:
             try:
                 os.unlink(entry, dir_fd=here)
                 pending[-1].pop()
-            except IsADirectoryError:
+            except (IsADirectoryError, PermissionError):  # macOS gives the second for a directory.
+                if not stat.S_ISDIR(os.lstat(entry, dir_fd=here).st_mode):
+                    raise
                 os.chmod(entry, 0o700, dir_fd=here)
                 here = _step(here, entry)
                 pending.append(os.listdir(here))

@@ -1,0 +1,58 @@
+"""`doctor`."""
+
+import os
+import sys
+
+import click
+
+from moorage.app.home import find_home
+from moorage.app.settings import load_settings
+from moorage.cli.options import Options, shared_options
+from moorage.cli.running import asynchronous
+from moorage.cli.status import Status
+from moorage.cli.terminal import Terminal, print_json
+from moorage.core.errors import StoreError, UsageError
+from moorage.sandbox.choice import BUILT_IN
+from moorage.sandbox.trials import Examination, examine
+
+
+@click.command("doctor")
+@shared_options("sandbox")
+@asynchronous
+async def doctor_command(options: Options) -> int:
+    """Try each sandbox's walls on files and sockets of Moorage's own, and say how to mend a gap.
+
+    Exits 0 if the sandbox that commands would run in keeps all that it promises.
+    """
+    home = find_home()
+    named = options.sandbox or load_settings(home, os.environ).sandbox
+    if named and named not in BUILT_IN:
+        raise UsageError(f"doctor cannot try {named!r}.", f"Choose from {', '.join(BUILT_IN)}.")
+    try:
+        found = [await examine(make(), home) for make in BUILT_IN.values()]
+    except OSError as error:
+        raise StoreError(f"Could not try: {error}.", "Check MOORAGE_HOME and TMPDIR.") from error
+    usable = [each for each in found if not each.problem and named in (None, each.name)]
+    if options.as_json:
+        print_json({"chosen": usable[0].name if usable else None, "sandboxes": found})
+    else:
+        terminal = Terminal(sys.stdout)
+        for examination in found:
+            _show(terminal, examination)
+        outcome = f"run in the {usable[0].name} sandbox" if usable else "will be refused"
+        terminal.line(f"Commands {outcome}.", bold=True)
+    return Status.DONE if usable and usable[0].works else Status.FAILED
+
+
+def _show(terminal: Terminal, examination: Examination) -> None:
+    terminal.line(examination.name, bold=True)
+    if examination.problem:
+        terminal.line(f"  ✗ {examination.problem}", fg="red")
+        terminal.line(f"    {examination.fix}")
+    for trial in examination.trials:
+        if trial.holds:
+            terminal.line(f"  ✓ {trial.claim}", fg="green")
+        else:
+            colour = "red" if trial.is_promised else "yellow"
+            terminal.line(f"  ✗ Not so: {trial.claim}. {trial.fix}", fg=colour)
+    terminal.line()

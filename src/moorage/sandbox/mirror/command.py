@@ -1,0 +1,186 @@
+"""One command's use of a copy."""
+
+import asyncio
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Literal, cast
+
+from moorage.core.blobs import BlobWriter
+from moorage.core.effects import FOLDER, Root, SyncReport
+from moorage.core.errors import SandboxError, StateError, UsageError
+from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
+from moorage.core.scope import Scope
+from moorage.core.threads import run_to_end
+from moorage.sandbox.guards import ending_notes, within_limits
+from moorage.sandbox.mirror.collect import Collection
+from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly
+from moorage.sandbox.mirror.hydrate import Hydration
+from moorage.sandbox.mirror.quarters import Quarters
+from moorage.sandbox.mirror.warden import Warden
+from moorage.sandbox.native.warden.orders import TERMINATE, Orders
+from moorage.sandbox.pacing import run_paced
+from moorage.sandbox.paths import is_within, resolved
+from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier, quoted
+from moorage.sandbox.tree import Cursor
+from moorage.sandbox.warmth import OnRelease
+
+_LONGEST_ARGUMENT = 100_000
+_EVALUATE = b'eval -- "$BASH_EXECUTION_STRING"'
+
+
+class MirrorSandbox:
+    def __init__(
+        self,
+        spec: SandboxSpec,
+        copy: Copy,
+        quarters: Quarters,
+        gateway_port: int,
+        on_release: OnRelease,
+    ) -> None:
+        self.gateway_port = gateway_port
+        self._spec = spec
+        self._copy = copy
+        self._quarters = quarters
+        self._on_release = on_release
+        self._warden: Warden | None = None
+        self._is_ending = self._is_over = self._is_released = False
+        self._walking = asyncio.Lock()
+        copy.make_roots()
+        quarters.unlock()
+
+    async def hydrate(self) -> None:
+        async with self._walking:
+            if self._is_over:
+                return
+            try:
+                await run_paced(self._hydrating())
+            except (OSError, RecursionError) as error:
+                if self._warden is None:  # Otherwise a job got in the way, and next time may not.
+                    raise SandboxError(
+                        f"The folder could not be copied: {error}.",
+                        "Check that the disk that holds MOORAGE_HOME has room for it.",
+                    ) from error
+
+    async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
+        if self._warden or self._is_over:
+            raise StateError("This sandbox has been used.", "Acquire one for each command.")
+        if b"\0" in request.script:
+            raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
+        folder, variables = (
+            self._copy.places[self._spec.roots[0]],
+            self._quarters.variables(self._copy),
+        )
+        report, prelude, orders = (f"{self._copy.tree}.{x}" for x in ("report", "sh", "orders"))
+        carrier = ShellCarrier(folder, variables, report)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(report)
+        with open(report, "x+b", 0) as reported:
+            with open(prelude, "wb") as file:
+                file.write(carrier.prelude(request, self._spec.limits))
+                file.write(b"unset BASH_ENV OLDPWD; export OLDPWD\n")
+                file.write(b"BASH_EXECUTION_STRING=%s; : bash" % quoted(request.script))
+            variables |= {"BASH_ENV": prelude}
+            self._warden = Warden(self._orders(request, variables, prelude, report), orders)
+            if self._is_ending:
+                self.terminate()
+            try:
+                status, code, excess, strays = await self._warden.finish(on_output)
+            finally:
+                self._is_over = True
+                os.unlink(prelude)  # It holds the session's variables.
+            shell, notes = carrier.read(request, reported.read(LARGEST_REPORT))
+        notes += ending_notes(code, excess, strays, self._spec.limits)
+        if code and os.fsencode(self._spec.roots[0].path) in request.script:
+            notes.append("This sandbox shows the folder at another path, so use relative paths.")
+        return Exit(cast(Literal["exited", "timed_out", "killed"], status), code, (*notes,), shell)
+
+    def terminate(self) -> None:
+        self._is_ending = True
+        if self._warden:
+            self._warden.tell(TERMINATE)
+
+    def stop(self) -> None:
+        if self._warden:
+            self._warden.stop()
+
+    async def collect(self, blobs: BlobWriter) -> SyncReport:
+        report = SyncReport()
+        work = within_limits(self._collecting(report, blobs), self._spec.limits)
+        try:
+            async with self._walking:
+                await run_to_end(lambda: deque(work, maxlen=0))
+        except OSError as error:
+            raise SandboxError(
+                f"The command's changes could not be read: {error}.", "Nothing was changed."
+            ) from error
+        return report
+
+    async def release(self) -> None:
+        """What the command changed stays in the copy until the next one is hydrated."""
+        if not self._is_released:
+            self._is_over = self._is_released = True
+            async with self._walking:
+                await self._on_release()
+
+    def _orders(
+        self, request: ExecRequest, variables: dict[str, str], prelude: str, report: str
+    ) -> Orders:
+        quarters, limits, encode = self._quarters, self._spec.limits, os.fsencode
+        script = request.script if len(request.script) < _LONGEST_ARGUMENT else _EVALUATE
+        copies = [*self._copy.places.values()]
+        is_frozen = not self._spec.scope.can_write(FOLDER, b".") and self._spec.scope.only is None
+        return Orders(
+            arguments=[encode(quarters.shell), b"-c", b"--", script, b"bash"],
+            environment={encode(name): encode(value) for name, value in variables.items()},
+            readable=[*map(encode, (*quarters.readable, *copies, prelude))],
+            writable=[*map(encode, (*quarters.writable, *([] if is_frozen else copies), report))],
+            unreadable=[*map(encode, quarters.unreadable)],
+            sockets=encode(quarters.sockets),
+            gateway=self.gateway_port,
+            timeout=request.timeout,
+            limits=(limits.memory_bytes, limits.processes),
+            landlock=quarters.landlock,
+        )
+
+    def _hydrating(self) -> Iterator[int]:
+        is_running, is_changed = self._warden is not None, False
+        for root, place in self._copy.places.items():
+            replaced = self._quarters.git_link(self._copy) if root.name == FOLDER else {}
+            with (
+                Cursor(root.path, open_plainly) as host,
+                Cursor(place, open_plainly if is_running else open_own) as copy,
+            ):
+                index, is_shown = self._copy.indexes[place], self._shown_in(root)
+                hydration = Hydration(host, copy, index, is_shown, replaced, is_running)
+                yield from hydration.run()
+            is_changed |= hydration.is_changed
+        if is_changed:
+            self._copy.is_changed = True
+            self._copy.let_the_clock_tick()
+
+    def _collecting(self, report: SyncReport, blobs: BlobWriter) -> Iterator[int]:
+        self._copy.make_roots()
+        for root, place in self._copy.places.items():
+            with Cursor(root.path, open_plainly) as host, Cursor(place, open_own) as copy:
+                collection = Collection(root.name, host, copy, self._copy.indexes[place], blobs)
+                yield from collection.run()
+            report.steps.extend(collection.steps)
+            report.vanished.extend(collection.vanished)
+
+    def _shown_in(self, root: Root) -> Callable[[bytes], bool] | None:
+        folder = os.path.realpath(self._spec.roots[0].path)
+        hidden = [os.path.realpath(path) for path in self._spec.hidden]
+        inside = (os.path.relpath(path, folder) for path in hidden if is_within(path, folder))
+        scope = resolved(self._spec.scope & Scope(hidden=(*inside,)), folder)
+        if (scope.only, scope.hidden) == (None, ()):
+            return None
+        start = "" if root.name == FOLDER else ".git/"
+
+        def is_shown(path: bytes) -> bool:
+            name = start + os.fsdecode(path)
+            is_on_the_way = any(kept.startswith(name + "/") for kept in scope.only or ())
+            return is_on_the_way or scope.can_read(name)
+
+        return is_shown
