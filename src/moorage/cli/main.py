@@ -39,6 +39,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "doctor": ("doctor", "Try what this machine can enforce."),
     },
     "Protocols": {
+        "device": ("device", "Pair phones and remote apps with this server."),
         "nnrp": ("nnrp", "Serve a model over NNRP, or call such a server."),
         "conform": ("conform", "Judge an implementation of a protocol or spec."),
     },

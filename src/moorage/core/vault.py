@@ -1,4 +1,4 @@
-"""Secret storage: the system's keyring where there is one, else a file that only its owner reads."""
+"""Secret storage: the system's keyring where there is one, else a private file."""
 
 import fcntl
 import os

@@ -25,6 +25,8 @@ to run unattended. Only changes inside the folder are kept. The working director
 variables carry over to your next command; processes do not, unless you set background. The \
 network is reached through a proxy, and a new host needs the user's approval.
 
+If the user asks you to send them a file, write or copy it into outbox/.
+
 Look before you change anything, keep to what was asked, and check your work. When you are done, \
 answer briefly with what you did, without a tool call."""
 

@@ -12,7 +12,7 @@ from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.errors import LeaseError, NotFoundError
 from moorage.core.events import Concern, Event
-from moorage.core.records import SessionInfo, TurnInfo, new_id
+from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
 from moorage.core.store import Commit
@@ -94,9 +94,15 @@ class Workspace:
         """Newest first."""
         return await self._store.sessions(limit)
 
-    async def turns(self, session: str | None = None, limit: int | None = None) -> list[TurnInfo]:
+    async def turns(
+        self,
+        session: str | None = None,
+        limit: int | None = None,
+        *,
+        states: Sequence[TurnState] | None = None,
+    ) -> list[TurnInfo]:
         """Newest first."""
-        return await self._store.turns(session, limit=limit)
+        return await self._store.turns(session, states=states, limit=limit)
 
     async def turn(self, id: str) -> TurnInfo:
         if turn := await self._store.turn(valid_text(id)):

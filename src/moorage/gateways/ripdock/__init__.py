@@ -1,0 +1,1 @@
+"""The RipDock Runtime: paired Devices chat with the agent of one workspace."""

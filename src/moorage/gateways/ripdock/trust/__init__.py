@@ -1,0 +1,1 @@
+"""Which Devices are trusted, and with what. Every process that shares the state agrees."""
