@@ -60,7 +60,7 @@ def serve(url, *files):
 async def answer(listening):
     session, waiting, result = await listening.accept(), None, result_metadata()
     while True:
-        # The blocking forms are the peer's fastest: the public ones add a hop to a thread.
+        # `next_event` is this behind a hop to a thread, which would slow the peer down.
         event = session._next_event_blocking()
         if operation := event.as_submit():
             body = operation.submit.tail.body

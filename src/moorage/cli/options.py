@@ -35,7 +35,7 @@ _OPTIONS = {
     "model": click.option(
         "--model",
         metavar="MODEL",
-        help="openai:NAME, anthropic:NAME, ollama:NAME, local or local:REPO_OR_FILE.",
+        help="openai:NAME, anthropic:NAME, ollama:NAME, nnrp:NAME, local or local:REPO_OR_FILE.",
     ),
     "sandbox": click.option("--sandbox", metavar="NAME", help="The sandbox provider."),
     "newest": click.option("--continue", "newest", is_flag=True, help="Use the newest session."),

@@ -68,6 +68,13 @@ async def test_our_client_against_their_server(url, der_files):
                 await session.call(b"late")
 
 
+async def test_their_server_answers_probes_and_then_a_hello():
+    with free_url("unix") as url, server_process(*PEER, "serve", url):
+        async with await nnrp.connect(url, "tcp://127.0.0.1:0") as client:
+            assert client.candidates[0].probe.success_count == 3
+            assert (await (await client.open_session()).call(b"x")).body == b"x"
+
+
 async def test_their_client_against_our_server(url, der_files):
     async with await nnrp.serve(obey, server_route(url)) as server:
         command = (*PEER, "check", server.urls[0], *der_files[:1])

@@ -195,6 +195,12 @@ def test_a_patch_is_applied_as_far_as_it_can_be():
     assert ack.effective_target_cadence_x100 == 900
 
 
+def test_capabilities_in_another_encoding_are_only_noticed():
+    pair, offer = Pair(), wire.Capability(capability_count=2, body_bytes=3)
+    assert pair.tell_server(MessageType.CAPABILITY_NEGOTIATION, offer, b"a,b") == []
+    assert pair.server.events[-1].packet.body == b"a,b"
+
+
 def test_closing_drains_and_takes_no_new_work():
     pair = Pair()
     operation, served = pair.start()

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from msgspec.structs import astuple, replace
 
-from moorage.protocols.nnrp.errors import ProtocolError, RefusedError
+from moorage.protocols.nnrp.errors import MalformedError, ProtocolError, RefusedError
 from moorage.protocols.nnrp.payload import Payload, result_metadata
 from moorage.protocols.nnrp.state import events, lifecycle
 from moorage.protocols.nnrp.state.admission import Admission
@@ -203,7 +203,10 @@ class ServerMachine(Machine):
             self.end_session(session)
 
     def _on_capability(self, session: SessionRecord, packet: Packet, now_ms: int) -> None:
-        common = decode_tokens(packet.body, packet.meta.capability_count) & CAPABILITIES
+        try:
+            common = decode_tokens(packet.body, packet.meta.capability_count) & CAPABILITIES
+        except MalformedError:
+            return  # No encoding is specified, so another one is left to the application.
         body = encode_tokens(common)
         answer = replace(packet.meta, capability_count=len(common), body_bytes=len(body))
         self.send(Packet(MessageType.CAPABILITY_NEGOTIATION, answer, body, session.id))
