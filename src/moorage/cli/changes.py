@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from moorage.cli.terminal import Terminal
 from moorage.core.effects import Change, ChangeKind, path_label
 from moorage.core.text import counted, inert_line
@@ -42,10 +44,15 @@ async def show_brief(
     """As much of a diff as is pleasant to read. The paths in `first` lead, whatever they are."""
     leading = [change for change in changes if change.label in first]
     rest = [c for c in changes if c.label not in first and not is_housekeeping(c)]
+    folded: Counter[str] = Counter()
+    if len(leading) + len(rest) > _BRIEF_FILES:
+        rest, folded = _fold(rest)
     shown = (leading + rest)[:_BRIEF_FILES]
     budget = _BRIEF_LINES_IN_ALL
     for change in shown:
         diff = await workspace.diff(change)
+        if inside := folded[change.label]:
+            diff = replace(diff, remark=f"with {counted(inside, 'path')} inside")
         _show_heading(terminal, diff, indent="  ")
         lines = _lines(diff)
         count = min(len(lines), _BRIEF_LINES, budget)
@@ -55,10 +62,25 @@ async def show_brief(
             terminal.line(f"    {cut}", fg=_LINE_COLOURS.get(line[:1]))
         if len(lines) > count:
             terminal.line(f"    … {counted(len(lines) - count, 'more line')}", dim=True)
-    if left_out := len(changes) - len(shown):
+    if left_out := len(changes) - len(shown) - sum(folded[change.label] for change in shown):
         only_housekeeping = len(shown) == len(leading) + len(rest)
         where = " to git's files or caches" if only_housekeeping else ""
         terminal.line(f"  … {counted(left_out, 'change')}{where} not shown", dim=True)
+
+
+def _fold(changes: list[Change]) -> tuple[list[Change], Counter[str]]:
+    """Let each new or deleted directory stand for what came or went with it, and count that."""
+    tops: dict[str, str] = {}
+    kept, folded = [], Counter[str]()
+    for change in changes:  # In path order, so a directory comes before what is in it.
+        top = None if change.kind == "renamed" else tops.get(change.label.rpartition("/")[0])
+        if top:
+            folded[top] += 1
+        else:
+            kept.append(change)
+        if change.kind in ("created", "deleted"):
+            tops[change.label] = top or change.label
+    return kept, folded
 
 
 async def show_whole(terminal: Terminal, workspace: Workspace, changes: list[Change]) -> None:

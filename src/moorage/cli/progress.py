@@ -11,6 +11,8 @@ from moorage.core.text import byte_size, inert_line
 if TYPE_CHECKING:
     import rich.progress
 
+_WORTH_LINES = 50_000_000  # Less is over too soon to deserve ten lines of a log.
+
 
 class ProgressDisplay:
     def __init__(self) -> None:
@@ -36,6 +38,8 @@ class ProgressDisplay:
                 self._terminal.line(progress.label, dim=True)
             elif sys.stderr.isatty():
                 self._draw_bar(progress, progress.total)
+            elif progress.total < _WORTH_LINES:
+                return
             elif (tenths := progress.done * 10 // progress.total) > self._tenths:
                 self._tenths = tenths
                 self._terminal.line(

@@ -1,0 +1,16 @@
+from tests.support.command_line import moorage
+
+
+def test_a_large_new_folder_is_one_line_and_hides_nothing_else(folder):
+    command = "mkdir -p big/deep && touch big/deep/{1..100} && echo seen >note"
+    assert moorage("exec", "-C", folder, command).stderr.splitlines() == [
+        "  created  big/  (with 101 paths inside)",
+        "  created  note",
+        "    @@ -0,0 +1,1 @@",
+        "    +seen",
+        "✓ Applied: 103 created",
+    ]
+
+
+def test_a_mistyped_command_gets_a_suggestion():
+    assert "'undo'" in moorage("unod").stderr
