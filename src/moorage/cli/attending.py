@@ -117,7 +117,7 @@ class Attendant:
         if rules:
             allowed = "; ".join(map(describe_rule, rules))
             self._problems.line(f"  Always would allow {allowed}.", dim=True)
-        verb = "Apply" if approval.kind == "files" else "Allow"
+        verb = {"files": "Apply", "connector": "Send"}.get(approval.kind, "Allow")
         question = f"{verb}? {', '.join(choices[:-1])}, or {choices[-1]}: "
         while (answer := await self._problems.ask(question)) is not None:
             match answer.lower():
@@ -142,7 +142,7 @@ class Attendant:
 
     def _explain_waiting(self, approval: Approval) -> None:
         where = folder_flag(self._options)
-        if approval.kind == "host":
+        if approval.kind != "files":
             self._problems.line(f"Waiting for approval {approval.id}, of {approval.subject}.")
         else:
             self._problems.line(

@@ -6,6 +6,7 @@ from moorage.core import events
 from moorage.core.events import Event
 from moorage.core.model import Usage
 from moorage.core.text import counted, listed
+from moorage.runtime.outside import describe_write
 from moorage.runtime.workspace import Approval, Workspace
 
 _OUTPUT_LINES = 15
@@ -32,9 +33,14 @@ class Display:
         self._column = 0
         self._channel = ""
         self._is_decided = False
+        self._writes: dict[str, events.ConnectorSent] = {}
+        self._running: str | None = None
 
     async def show(self, event: Event) -> None:
         terminal = self.terminal
+        if isinstance(event.data, events.CommandStarted | events.CommandFinished):
+            is_start = isinstance(event.data, events.CommandStarted)
+            self._running = event.data.execution if is_start else None
         match data := event.data:
             case events.TextDelta():
                 if data.channel != self._channel:
@@ -56,6 +62,10 @@ class Display:
                 await self._show_effects(data)
             case events.CallAnswered() if data.content.startswith("Nothing was run."):
                 terminal.line(data.content, fg="yellow")
+            case events.ConnectorSent():
+                self._writes[data.id] = data
+            case events.ConnectorAnswered() if data.id in self._writes:
+                self._show_write(self._writes.pop(data.id), data)
             case events.UsageReported():
                 self._usage = data.total
             case events.CompactionApplied():
@@ -81,11 +91,20 @@ class Display:
                 f"! Connects to a new host: {approval.subject}", fg="yellow", bold=True
             )
             return
+        if approval.request:
+            self.terminal.line(approval.request.text)
         concerned = {path for concern in approval.concerns for path in concern.paths}
-        await show_brief(self.terminal, self._workspace, approval.changes, concerned)
+        if approval.changes:
+            await show_brief(self.terminal, self._workspace, approval.changes, concerned)
         for concern in approval.concerns:
             paths = f": {listed(list(concern.paths))}" if concern.paths else "."
             self.terminal.line(f"! {concern.description}{paths}", fg="yellow", bold=True)
+
+    def _show_write(self, sent: events.ConnectorSent, answer: events.ConnectorAnswered) -> None:
+        mark, colour = ("✓", "green") if answer.outcome == "succeeded" else ("✗", "red")
+        self.terminal.line(f"{mark} {describe_write(sent, answer)}", fg=colour)
+        if sent.execution != self._running and answer.reply:  # Its command never saw the reply.
+            self.terminal.line(answer.reply.rstrip("\n"))
 
     def _show_output(self, text: str) -> None:
         *whole, rest = text.replace("\r\n", "\n").split("\n")

@@ -24,7 +24,10 @@ async def show_log(terminal: Terminal, workspace: Workspace, turns: list[TurnInf
 async def show_diff(
     terminal: Terminal, workspace: Workspace, subject: str | None, session: str | None
 ) -> None:
-    if changes := await changes_to_show(workspace, subject, session):
+    waiting = [each for each in await workspace.approvals(session) if subject in (None, each.id)]
+    if waiting and waiting[-1].request:
+        terminal.line(waiting[-1].request.text)
+    elif changes := await changes_to_show(workspace, subject, session):
         await show_whole(terminal, workspace, changes)
     else:
         Terminal(sys.stderr).line("No changes.")
@@ -34,6 +37,8 @@ async def show_reversal(terminal: Terminal, workspace: Workspace, reversal: Reve
     await show_brief(terminal, workspace, reversal.changes)
     if reversal.left:
         terminal.line(f"Left in place, as you have used them: {listed(list(reversal.left))}")
+    for effect in reversal.outside if isinstance(reversal, EffectsUndone) else ():
+        terminal.line(f"! This outside effect remains: {effect}", fg="yellow")
     verb = "Undid" if isinstance(reversal, EffectsUndone) else "Redid"
     terminal.line(f"✓ {verb}: {(await workspace.turn(reversal.turn)).title}", fg="green")
 

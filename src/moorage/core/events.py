@@ -1,7 +1,7 @@
 """The event log's vocabulary. Everything that happens in a session is one of these."""
 
 from functools import cache
-from typing import ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,7 @@ PROTOCOL_VERSION = 1
 
 ApprovalKind = Literal["files", "connector", "host"]
 TurnKind = Literal["agent", "exec", "upload"]
+WriteOutcome = Literal["succeeded", "failed", "unknown", "not_sent"]
 
 
 class Payload(Struct, frozen=True):
@@ -186,12 +187,16 @@ class EffectsReported(Payload, frozen=True):
 
 
 class EffectsUndone(Payload, frozen=True):
-    """`changes` took `turn` back. `left` names paths that stayed, as the user has used them."""
+    """`changes` took `turn` back. `left` names paths that stayed, as the user has used them.
+
+    `outside` tells of the writes that connectors have made since that turn began. They remain.
+    """
 
     type = "effects.undone"
     turn: str
     changes: list[Change]
     left: tuple[str, ...] = ()
+    outside: tuple[str, ...] = ()
 
 
 class EffectsRedone(Payload, frozen=True):
@@ -209,8 +214,28 @@ class Concern(Struct, frozen=True):
     paths: tuple[str, ...] = ()
 
 
+class ConnectorRequest(Struct, frozen=True):
+    """A call that writes. `text` is exactly what is sent, less the credentials: show all of it.
+
+    Only the `attachment` under which it was made can send it.
+    """
+
+    connector: str
+    tool: str
+    arguments: dict[str, Any]
+    text: str
+    attachment: str
+
+    @property
+    def subject(self) -> str:
+        return f"{self.connector} {self.tool}"
+
+
 class ApprovalRequested(Payload, frozen=True):
-    """`subject` is what a request is about if that is not files, such as a host's name."""
+    """`subject` is what a request is about if that is not files, such as a host's name.
+
+    One of the kind `connector` has the `request` that approval would send.
+    """
 
     type = "approval.requested"
     id: str
@@ -219,6 +244,7 @@ class ApprovalRequested(Payload, frozen=True):
     command: str
     concerns: tuple[Concern, ...]
     subject: str = ""
+    request: ConnectorRequest | None = None
 
 
 class ApprovalDecided(Payload, frozen=True):
@@ -226,6 +252,34 @@ class ApprovalDecided(Payload, frozen=True):
     id: str
     approved: bool
     reason: str = ""
+
+
+class ConnectorDeclared(Payload, frozen=True):
+    """How a declaration travels with a workspace. It holds no secret and grants nothing."""
+
+    type = "connector.declared"
+    name: str
+    declaration: dict[str, Any]
+
+
+class ConnectorSent(Payload, frozen=True):
+    """Stored before a write leaves. One `connector.answered` follows, even after a crash."""
+
+    type = "connector.sent"
+    id: str
+    execution: str
+    request: ConnectorRequest
+    approval: str | None = None
+
+
+class ConnectorAnswered(Payload, frozen=True):
+    """`reply` is the start and the end of the service's reply, or else says why there is none."""
+
+    type = "connector.answered"
+    id: str
+    outcome: WriteOutcome
+    status: int | None = None
+    reply: str = ""
 
 
 class UsageReported(Payload, frozen=True):
@@ -282,6 +336,9 @@ EventData = (
     | EffectsRedone
     | ApprovalRequested
     | ApprovalDecided
+    | ConnectorDeclared
+    | ConnectorSent
+    | ConnectorAnswered
     | UsageReported
     | CompactionApplied
     | ErrorReported

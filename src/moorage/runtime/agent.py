@@ -37,12 +37,14 @@ class Agent:
     limits: Limits
     switch: StopSwitch
     session_lock: asyncio.Lock
+    briefing: str = ""
 
     async def advance(self) -> None:
         """Go on until the turn is complete or waits for approval."""
         ledger = self.recorder.ledger
         mode, scope = self.recorder.mode, await self.transactions.scope_of(self.recorder)
         context = prompt.folder_context(self.recorder.store.roots, mode, scope)
+        context += self.briefing and f"\n{self.briefing}"
         while ledger.approval is None:
             if ledger.execution:
                 news = await self.transactions.jobs.news(self.recorder.session)

@@ -72,6 +72,8 @@ class Conversation:
                 self._note(event.seq, f"The user ran this command: {data.input}")
             case events.EffectsUndone():
                 self._note(event.seq, f"The user undid a turn: {describe_changes(data.changes)}")
+                if data.outside:
+                    self._note(event.seq, f"These remain: {'; '.join(data.outside)}")
             case events.EffectsRedone():
                 self._note(event.seq, f"The user redid a turn: {describe_changes(data.changes)}")
             case events.MessageQueued():

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
@@ -18,12 +18,18 @@ from moorage.core.settings import Rule, Settings
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import valid_text
 from moorage.runtime.conversation import Conversation
+from moorage.runtime.gateway.programs import Caller, Reply
 from moorage.runtime.lease import SharedLease
+from moorage.runtime.recorder import Recorder
 from moorage.runtime.recovery import Halt, halt, recover
 from moorage.runtime.rules import RuleBook
 from moorage.runtime.stopping import Stopped
 from moorage.runtime.transaction import Transactions
 from moorage.runtime.turn import Run
+
+if TYPE_CHECKING:
+    from moorage.core.connector import ConnectorLibrary
+    from moorage.runtime.connectors.access import Connectors
 
 T = TypeVar("T")
 
@@ -41,6 +47,7 @@ class Parts(Struct, frozen=True):
     on_progress: ProgressSink = ignore_progress
     save_rules: Callable[[Sequence[Rule]], None] = lambda rules: None
     catalog: Catalog | None = None
+    open_connectors: "Callable[[], ConnectorLibrary] | None" = None
 
 
 class Engine:
@@ -55,12 +62,21 @@ class Engine:
         self.transactions = Transactions(
             parts.store, parts.provider, parts.settings, parts.hidden, rules, self.lease
         )
+        self.transactions.gateway.programs["connector"] = self._run_connector
+        self.transactions.desk.on_approved["connector"] = self._send_approved
         self.runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._models: dict[str | None, ModelAdapter] = {}
         self._conversations: dict[str, Conversation] = {}
         self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._is_closed = False
+
+    @cached_property
+    def connectors(self) -> "Connectors":
+        from moorage.runtime.connectors.access import Connectors
+
+        parts = self.parts
+        return Connectors(self.store, self.lease, parts.open_connectors, parts.settings.mode)
 
     def model(self, name: str | None) -> ModelAdapter:
         if name not in self._models:
@@ -113,10 +129,22 @@ class Engine:
                 await asyncio.wait(self._tasks)
             await self.transactions.close(self.parts.on_progress)
             await self.parts.provider.destroy()
+            if "connectors" in vars(self):
+                await self.connectors.aclose()
             for model in {id(model): model for model in self._models.values()}.values():
                 await model.aclose()
         finally:
             await self.store.close()
+
+    async def _run_connector(self, caller: Caller, words: list[str]) -> Reply:
+        from moorage.runtime.connectors.program import run
+
+        return await run(self.connectors, caller, words)
+
+    async def _send_approved(self, recorder: Recorder, asked: events.ApprovalRequested) -> None:
+        from moorage.runtime.connectors.writes import send_approved
+
+        await send_approved(self.connectors, recorder, asked)
 
     async def _acquire(self) -> None:
         if self._is_closed:

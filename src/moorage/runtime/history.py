@@ -13,6 +13,7 @@ from moorage.core.records import TurnInfo
 from moorage.core.store import Commit, FileUpdate, JournalEntry, Obstacle, WorkspaceStore
 from moorage.core.text import listed
 from moorage.runtime.engine import Engine
+from moorage.runtime.outside import lasting_effects
 from moorage.runtime.path_kinds import is_cache
 from moorage.runtime.recovery import halt
 
@@ -43,7 +44,7 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
     async def reverse() -> Reversal:
         turn = await store.last_changed_turn(session, undone=direction == "redo")
         if turn is None:
-            raise StateError(f"There is nothing to {direction}.")
+            raise StateError(f"There is nothing to {direction}.", await _remark(store, session))
         async with engine.session_lock(turn.session):
             if turn.id in engine.runs:
                 raise StateError("The newest turn is still running.", "Wait for it, or cancel it.")
@@ -52,7 +53,7 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
                     raise StateError(
                         "Another turn has just changed the files.", "Look, then retry."
                     )
-                commit = await _plan(store, turn, direction)
+                commit = await _plan(store, turn, direction, session)
                 # A turn that waits for approval cannot go on from files that were taken back.
                 await halt(store, turn.id, events.TurnCancelled())
                 await store.commit(commit)
@@ -63,7 +64,14 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
     return await engine.write(reverse)
 
 
-async def _plan(store: WorkspaceStore, turn: TurnInfo, direction: Direction) -> Commit:
+async def _remark(store: WorkspaceStore, session: str | None) -> str:
+    effects = await lasting_effects(store, session, "")
+    return f"These outside effects remain: {listed(effects[::-1])}." if effects else ""
+
+
+async def _plan(
+    store: WorkspaceStore, turn: TurnInfo, direction: Direction, session: str | None
+) -> Commit:
     """The commit that reverses the turn's newest effect, unless that would harm later work."""
     journal = await store.journal(turn=turn.id)
     entries = journal if journal[-1].kind == "command" else journal[-1:]
@@ -87,9 +95,12 @@ async def _plan(store: WorkspaceStore, turn: TurnInfo, direction: Direction) -> 
     skipped = {obstacle.step for obstacle in obstacles}
     changes = changes_of(step for step in steps if step not in skipped)
     left = tuple(path_label(o.step.root, o.step.path) for o in obstacles if o.kind != "done")
-    kind = events.EffectsUndone if direction == "undo" else events.EffectsRedone
+    reversal: Reversal = events.EffectsRedone(turn.id, changes, left)
+    if direction == "undo":
+        outside = await lasting_effects(store, session, turn.started_at)
+        reversal = events.EffectsUndone(turn.id, changes, left, tuple(outside))
     update = FileUpdate(turn.id, direction, changes, checked_ns)
-    return Commit(turn.session, None, [kind(turn.id, changes, left)], files=update)
+    return Commit(turn.session, None, [reversal], files=update)
 
 
 def _can_leave(obstacle: Obstacle) -> bool:

@@ -24,6 +24,14 @@ class Execution:
         default_factory=list
     )
     """Its other requests that were decided too late for the command to hear."""
+    writes: dict[str, events.ConnectorSent] = field(default_factory=dict)
+    answers: dict[str, events.ConnectorAnswered] = field(default_factory=dict)
+
+    def lost_answers(self) -> list[events.ConnectorAnswered]:
+        """The ends of the writes that were under way when it was stopped."""
+        reason = "It was stopped before the reply came."
+        unanswered = [name for name in self.writes if name not in self.answers]
+        return [events.ConnectorAnswered(name, "unknown", reply=reason) for name in unanswered]
 
     def decide(self, decision: events.ApprovalDecided) -> None:
         request = self.undecided.pop(decision.id, None)
@@ -82,6 +90,10 @@ class Ledger:
                 self.execution.undecided[data.id] = data
             case events.ApprovalDecided() if self.execution:
                 self.execution.decide(data)
+            case events.ConnectorSent() if self.execution:
+                self.execution.writes[data.id] = data
+            case events.ConnectorAnswered() if self.execution:
+                self.execution.answers[data.id] = data
             case events.TextCompleted():
                 self.unanswered = list(data.calls)
                 self.needs_decision = bool(data.calls)

@@ -24,6 +24,7 @@ class Maintenance:
     async def export(self, archive: str | os.PathLike[str]) -> ExportReport:
         """Write the files and the whole history to one file, which `import` makes the same of."""
         async with self._still():
+            await self._engine.connectors.refresh_declarations()
             return await self._store.export(Path(archive), self._on_progress)
 
     async def fork(self, folder: str | os.PathLike[str] | None, turn: str | None = None) -> Arrival:

@@ -6,11 +6,18 @@ or if it ends first, its turn waits instead. A command is never resumed or run a
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from moorage.core.errors import StateError
-from moorage.core.events import ApprovalDecided, ApprovalKind, ApprovalRequested, Concern
+from moorage.core.events import (
+    ApprovalDecided,
+    ApprovalKind,
+    ApprovalRequested,
+    Concern,
+    ConnectorRequest,
+    EventData,
+)
 from moorage.core.records import new_id
 from moorage.runtime.recorder import Recorder
 
@@ -54,24 +61,35 @@ class Questions:
         self._desk = desk
         self._recorder = recorder
         self._answers: dict[str, asyncio.Future[ApprovalDecided]] = {}
-        self._by_subject: dict[tuple[str, str], str] = {}
+        self._by_subject: dict[tuple[ApprovalKind, str], str] = {}
         self._storing: list[asyncio.Task[object]] = []
+
+    @property
+    def execution(self) -> str:
+        assert self._recorder.ledger.execution is not None
+        return self._recorder.ledger.execution.started.execution
 
     async def ask(
         self,
         kind: ApprovalKind,
         subject: str,
         concern: Concern,
-        blobs: Mapping[str, bytes] | None = None,
+        request: ConnectorRequest | None = None,
     ) -> ApprovalDecided | None:
-        """The decision, or `None` if it is left for later. A subject is asked about only once."""
-        if (kind, subject) not in self._by_subject:
-            await self._request(kind, subject, concern, blobs)
-        answer = self._answers.get(self._by_subject[kind, subject])
+        """The decision, or `None` if it is left for later. A subject is asked about only once.
+
+        A `request` is stored only once too, but a live answer is for one asker alone.
+        """
+        key = (kind, f"{subject}\n{request.text}" if request else subject)
+        if request and self._by_subject.get(key) in self._answers:
+            key = (kind, new_id("again"))
+        if key not in self._by_subject:
+            await self._request(key, subject, concern, request)
+        answer = self._answers.get(self._by_subject[key])
         return await asyncio.shield(answer) if answer else None
 
     async def answer(self, decision: ApprovalDecided) -> None:
-        await self._store(decision)
+        await self.record(decision)
         self._answers[decision.id].set_result(decision)
 
     async def close(self) -> None:
@@ -80,25 +98,27 @@ class Questions:
         await asyncio.gather(*self._storing)
 
     async def _request(
-        self, kind: ApprovalKind, subject: str, concern: Concern, blobs: Mapping[str, bytes] | None
+        self,
+        key: tuple[ApprovalKind, str],
+        subject: str,
+        concern: Concern,
+        request: ConnectorRequest | None,
     ) -> None:
         decided = sum(answer.done() for answer in self._answers.values())
         if len(self._by_subject) - decided >= _MOST_UNDECIDED:
             raise StateError(f"This command already has {_MOST_UNDECIDED} requests waiting.")
         assert self._recorder.ledger.execution is not None
         started = self._recorder.ledger.execution.started
-        self._by_subject[kind, subject] = name = new_id("a")
+        self._by_subject[key] = name = new_id("a")
         if self._desk.is_attended(self._recorder.session):
             self._answers[name] = asyncio.get_running_loop().create_future()
             self._desk.listening[name] = self
         execution, command = started.execution, started.command
-        await self._store(
-            ApprovalRequested(name, kind, execution, command, (concern,), subject), blobs
+        await self.record(
+            ApprovalRequested(name, key[0], execution, command, (concern,), subject, request)
         )
 
-    async def _store(
-        self, payload: ApprovalRequested | ApprovalDecided, blobs: Mapping[str, bytes] | None = None
-    ) -> None:
+    async def record(self, payload: EventData) -> None:
         # The asker is cancelled when its command ends, and the ledger must not miss the event.
-        self._storing.append(asyncio.create_task(self._recorder.record(payload, blobs=blobs)))
+        self._storing.append(asyncio.create_task(self._recorder.record(payload)))
         await asyncio.shield(self._storing[-1])

@@ -38,6 +38,8 @@ async def halt(store: WorkspaceStore, turn_id: str, ending: Halt) -> None:
 
     if execution := ledger.execution:
         name = execution.started.execution
+        for answer in execution.lost_answers():
+            add(answer)
         if execution.finished is None:
             is_cancelled = isinstance(ending, events.TurnCancelled)
             status: Status = "cancelled" if is_cancelled else "interrupted"

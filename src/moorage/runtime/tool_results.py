@@ -1,6 +1,6 @@
 """Telling the model what came of its call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from moorage.core.effects import Change, path_label
 from moorage.core.events import ApprovalDecided, ApprovalRequested, CallAnswered
@@ -8,6 +8,7 @@ from moorage.core.git_paths import git_path
 from moorage.core.results import BashResult, Mode, Spill
 from moorage.core.text import counted, inert_line, listed
 from moorage.runtime.ledger import Execution
+from moorage.runtime.outside import describe_write
 from moorage.runtime.path_kinds import is_cache
 
 _LISTED_CHANGES = 30
@@ -31,6 +32,7 @@ def answer(execution: Execution, mode: Mode, news: Sequence[str] = ()) -> CallAn
         *result.notes,
         _effects_line(result, execution.decision, mode),
         *(_decision_line(*decided) for decided in execution.decided_after),
+        *_write_lines(execution),
         *news,
     ]
     failed = result.exit_code != 0 or result.outcome not in ("unchanged", "applied")
@@ -84,6 +86,16 @@ def _decision_line(request: ApprovalRequested, decision: ApprovalDecided) -> str
         return f"The user has since allowed {request.subject}.{again}"
     reason = f" Their reason: {decision.reason}" if decision.reason else ""
     return f"The user did not allow {request.subject}.{reason}"
+
+
+def _write_lines(execution: Execution) -> Iterator[str]:
+    """Of the connectors' writes whose end the command did not see."""
+    late = {request.id: request for request, said in execution.decided_after if said.approved}
+    for name, sent in execution.writes.items():
+        is_late = late.pop(sent.approval or "", None)
+        if (answer := execution.answers.get(name)) and (is_late or answer.outcome == "unknown"):
+            yield f"{describe_write(sent, answer)}:\n{answer.reply}".rstrip(":\n")
+    yield from (f"{each.subject} was not sent." for each in late.values() if each.request)
 
 
 def _effects_line(result: BashResult, decision: ApprovalDecided | None, mode: Mode) -> str:

@@ -155,7 +155,8 @@ class Transactions:
         finally:
             unsent: list[EventData] = [*await deltas.drain()]
             await questions.close()
-        return ending, unsent
+        assert recorder.ledger.execution is not None
+        return ending, [*unsent, *recorder.ledger.execution.lost_answers()]
 
     async def _conclude(
         self,

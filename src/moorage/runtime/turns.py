@@ -152,4 +152,5 @@ async def _advance(engine: Engine, run: Run, model: ModelAdapter | None) -> None
         limits=engine.limits,
         switch=run.switch,
         session_lock=engine.session_lock(session),
+        briefing=engine.connectors.briefing(session),
     ).advance()

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from moorage.core import events
 from moorage.core.effects import Change
-from moorage.core.errors import LeaseError, NotFoundError
-from moorage.core.events import Concern, Event
+from moorage.core.errors import LeaseError, NotFoundError, UsageError
+from moorage.core.events import Concern, ConnectorRequest, Event
 from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
@@ -27,6 +27,9 @@ from moorage.runtime.rules import checked_rules, rules_for
 from moorage.runtime.session import Session, checked_mode
 from moorage.runtime.turn import Turn
 
+if TYPE_CHECKING:
+    from moorage.runtime.connectors.access import Connectors
+
 
 class Approval(Struct, frozen=True):
     """A question that a turn is waiting on."""
@@ -41,6 +44,8 @@ class Approval(Struct, frozen=True):
     changes: list[Change]
     subject: str = ""
     """What it is about if that is not files, such as a host's name."""
+    request: ConnectorRequest | None = None
+    """What a connector would send."""
 
 
 class Workspace:
@@ -61,6 +66,10 @@ class Workspace:
     @property
     def folder(self) -> Path:
         return Path(self._store.roots[0].path)
+
+    @property
+    def connectors(self) -> "Connectors":
+        return self._engine.connectors
 
     async def new_session(
         self, *, mode: Mode | None = None, model: str | None = None, title: str = ""
@@ -167,6 +176,8 @@ class Workspace:
         """
         approval = await self.approval(id)
         if approved and always:
+            if approval.kind == "connector":
+                raise UsageError("Each write of a connector is approved by itself.")
             self._engine.transactions.rules.add(checked_rules(self.rules_for(approval, paths)))
         decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
         return Turn(await turns.decide(self._engine, await self.turn(approval.turn), decision))
@@ -178,7 +189,7 @@ class Workspace:
         return rules_for(str(self.folder), approval.concerns, approval.changes, paths)
 
     def attended(self, session: str | None = None) -> AbstractContextManager[None]:
-        """Within this block, a command that needs a new host waits for `decide`.
+        """Within this block, a command that needs a new host or a write waits for `decide`.
 
         Enter it only while you watch for `approval.requested`. Outside it, such a command is
         refused at once, and its turn waits.
@@ -218,4 +229,5 @@ class Workspace:
             concerns=request.concerns,
             changes=report.data.changes if isinstance(report.data, events.EffectsReported) else [],
             subject=request.subject,
+            request=request.request,
         )

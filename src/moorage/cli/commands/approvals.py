@@ -9,7 +9,9 @@ from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal
+from moorage.core.events import ConnectorAnswered
 from moorage.runtime.rules import describe_rule
+from moorage.runtime.workspace import Approval, Workspace
 
 
 @click.command("approve")
@@ -26,7 +28,7 @@ from moorage.runtime.rules import describe_rule
 async def approve_command(
     options: Options, approval_id: str | None, always: bool, paths: tuple[str, ...]
 ) -> int:
-    """Allow the changes or the host that wait (default: the newest), and let their turn go on.
+    """Allow the changes, host or request that waits (default: the newest), and let its turn go on.
 
     `moorage diff` shows them first. If you have edited one of the paths since, nothing is applied.
     """
@@ -63,9 +65,23 @@ async def _decide(
         for rule in workspace.rules_for(approval, paths) if always else ():
             Terminal(sys.stderr).line(f"Your settings now allow {describe_rule(rule)}.")
         _, status = await Attendant(options, workspace).attend(turn)
+        if approved and approval.request and not await _went_well(workspace, approval):
+            return Status.FAILED
         if approved and approval.kind == "host" and (await turn.wait()).kind == "exec":
             Terminal(sys.stderr).line(f"Allowed {approval.subject}. Run the command again.")
         # An agent is told of a conflict and deals with it. After an `exec`, only the user can.
         if (await turn.wait()).kind == "exec" and (await turn.result()).outcome == "conflict":
             return Status.FAILED
         return status
+
+
+async def _went_well(workspace: Workspace, approval: Approval) -> bool:
+    """Whether the write that was just approved succeeded, or an agent has been told otherwise."""
+    turn = await workspace.turn(approval.turn)
+    if turn.kind != "exec":
+        return True
+    later = (await workspace.session(turn.session)).events(turn.first_seq)
+    answers = [
+        e.data async for e in later if e.turn == turn.id and type(e.data) is ConnectorAnswered
+    ]
+    return bool(answers) and answers[-1].outcome == "succeeded"

@@ -74,7 +74,7 @@ class Gateway:
                     if not (is_call := head.startswith(b"CALL ")):
                         head += await proxy.read_headers(reader)
                 if is_call:
-                    writer.write(await self._answer(head, reader))
+                    writer.write(await self._answer(head, (reader, writer)))
                 else:
                     await proxy.serve(head, (reader, writer), self._claim, self._dial)
                 writer.close()
@@ -82,17 +82,17 @@ class Gateway:
         finally:
             writer.transport.abort()
 
-    async def _answer(self, line: bytes, reader: asyncio.StreamReader) -> bytes:
+    async def _answer(self, line: bytes, streams: Streams) -> bytes:
         _, token, name, count = line.decode().split()
         if (caller := self._claim(token)) is None:
             problem = "The token in MOORAGE_GATEWAY is not that of a running command.\n"
         elif name not in self.programs:
             problem = "Moorage has no program of this name.\n"
         else:
-            return await programs.answer(self.programs[name], caller, int(count), reader)
+            return await programs.answer(self.programs[name], caller, int(count), *streams)
         # Closing with input unread would reset the connection, and the reply could be lost.
         for _ in range(int(count)):
-            await reader.readuntil(b"\0")
+            await streams[0].readuntil(b"\0")
         return programs.encoded(Reply(stderr=problem, code=125))
 
     def _claim(self, token: str) -> Caller | None:

@@ -1,0 +1,1 @@
+"""What a workspace lets its commands do with connectors. Loaded only when one is wanted."""
