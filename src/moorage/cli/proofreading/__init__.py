@@ -1,0 +1,1 @@
+"""What `refine check` does with files."""

@@ -1,0 +1,1 @@
+"""The Refine server: writing checks for editors, over a private Unix socket."""

@@ -1,0 +1,149 @@
+"""Blocks: the prose of one paragraph, heading or cell, and the way back to its source."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+# Stands in the prose for code, math or anything else that reads as a word but is none.
+OBJECT = "\ufffc"
+
+# Addresses, paths, names from code, tags and templates. Engines see them, but cannot change them.
+_VERBATIM = re.compile(
+    r"\]\([^()]{0,500}\)|\{\{.{0,200}?\}\}|\{%.{0,200}?%\}|%%.{0,2000}?%%"
+    r"|(?<!\S)(?=\S*?(?:[/\\_@#=<>{}|^`]|\w[.:]+\w|\w\(\)))\S+|(?<!\S)(?:--?|\.)[A-Za-z]\S*"
+)
+_LETTER = re.compile(r"[^\W\d_]")
+_SPACE = re.compile(r"(?<=\S) +(?=\S)")
+_LONG_BLOCK = 2000
+_LONGEST_BLOCK = 4000
+
+
+class Run(NamedTuple):
+    """A stretch of prose that is the source itself, and may be edited. It has no line ending."""
+
+    prose_start: int
+    source_start: int
+    length: int
+
+
+class Block(Struct, frozen=True, cache_hash=True):
+    """It does not know its place in the document, so its findings stay good when it moves."""
+
+    source: str
+    prose: str
+    runs: tuple[Run, ...]
+    is_fragment: bool = False  # A heading, list item or cell, which need not be a sentence.
+
+
+class Placed(NamedTuple):
+    start: int
+    block: Block
+
+
+class Chunk(NamedTuple):
+    """A part of a document at whose start the scanner has no state. Blocks count from `start`."""
+
+    start: int
+    blocks: list[Placed]
+
+
+class _Piece(NamedTuple):
+    start: int
+    end: int
+    prose: str
+    is_editable: bool
+    is_nested: bool = False
+
+
+class Projector:
+    """What a scanner tells of a text, in order, becomes chunks of blocks."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._chunks = [Chunk(0, [])]
+        self._pieces: list[_Piece] = []
+
+    def prose(self, start: int, end: int, *, is_nested: bool = False) -> None:
+        """Source that may be edited. A long block is never cut where it is nested in markup."""
+        if self._pieces and (last := self._pieces[-1]).is_editable and last.end == start:
+            start = self._pieces.pop().start
+        self._pieces.append(_Piece(start, end, self._text[start:end], True, is_nested))
+
+    def fixed(self, start: int, end: int, reads_as: str = "", *, is_nested: bool = False) -> None:
+        self._pieces.append(_Piece(start, end, reads_as, False, is_nested))
+
+    def end_block(self, *, is_fragment: bool = False) -> None:
+        pieces, self._pieces = self._pieces, []
+        if not pieces:
+            return
+        chunk = self._chunks[-1]
+        is_long = pieces[-1].end - pieces[0].start > _LONG_BLOCK
+        for part in self._cut(pieces) if is_long else [pieces]:
+            if block := self._block(part, is_fragment):
+                chunk.blocks.append(Placed(part[0].start - chunk.start, block))
+
+    def start_chunk(self, start: int) -> None:
+        if start > self._chunks[-1].start:
+            self._chunks.append(Chunk(start, []))
+
+    def finish(self) -> list[Chunk]:
+        self.end_block()
+        return self._chunks
+
+    def _block(self, pieces: list[_Piece], is_fragment: bool) -> Block | None:
+        prose = "".join([piece.prose for piece in pieces])
+        origin, at, runs = pieces[0].start, 0, list[Run]()
+        for piece in pieces:
+            if piece.is_editable:
+                runs.append(Run(at, piece.start - origin, len(piece.prose)))
+            at += len(piece.prose)
+        if not runs or not _LETTER.search(prose):
+            return None
+        source = self._text[origin : pieces[-1].end]
+        return Block(source, prose, tuple(_without_verbatim(runs, prose)), is_fragment)
+
+    def _cut(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+        """Cut after sentences chosen by their content, so that an edit moves no other cut."""
+        part: list[_Piece] = []
+        began = pieces[0].start
+
+        def is_cut(at: int) -> bool:
+            return at - began > _LONGEST_BLOCK or (
+                self._text[at - 1] in ".!?"
+                and zlib.crc32(self._text[max(at - 16, began) : at].encode()) % 4 == 0
+            )
+
+        for piece in pieces:
+            if piece.is_editable and not piece.is_nested:
+                start = piece.start
+                for space in _SPACE.finditer(self._text, piece.start, piece.end):
+                    if space.start() > start and is_cut(space.start()):
+                        yield [*part, self._editable(start, space.start())]
+                        part, began, start = [], space.end(), space.end()
+                part.append(self._editable(start, piece.end))
+            elif piece.prose == " " and part and not piece.is_nested and is_cut(piece.start):
+                yield part
+                part, began = [], piece.end
+            else:
+                part.append(piece)
+        if part:
+            yield part
+
+    def _editable(self, start: int, end: int) -> _Piece:
+        return _Piece(start, end, self._text[start:end], True)
+
+
+def _without_verbatim(runs: list[Run], prose: str) -> Iterator[Run]:
+    gaps = [match.span() for match in _VERBATIM.finditer(prose)]
+    for start, source_start, length in runs:
+        end, shift = start + length, source_start - start
+        for gap_start, gap_end in gaps:
+            if gap_start < end and gap_end > start:
+                if gap_start > start:
+                    yield Run(start, start + shift, gap_start - start)
+                start = gap_end
+        if start < end:
+            yield Run(start, start + shift, end - start)

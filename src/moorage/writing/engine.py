@@ -1,0 +1,41 @@
+"""The interface of a writing engine. It sees prose only: no markup, and no line ending."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from moorage.writing.blocks import Block
+
+
+class Replacement(Struct, frozen=True):
+    """Of the code points from `start` to `end`."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Correction(Struct, frozen=True):
+    """One suggestion, in the prose's coordinates. It may be wider than what it changes."""
+
+    replacement: Replacement
+    message: str
+    language: str  # As it is shown, such as "English (American)".
+    kind: Literal["grammar", "fluency", "mixed"] = "grammar"
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def knows(self, language: str) -> bool:
+        """Whether it can check the language with this BCP 47 tag."""
+
+    async def check(self, block: Block, language: str | None) -> Sequence[Correction] | None:
+        """`None` for prose in a language that it lacks. Raises `MoorageError` in an outage."""
+
+    def explain(self, prose: str, correction: Correction) -> AsyncIterator[str]:
+        """The explanation, piece by piece."""
+
+    async def aclose(self) -> None: ...
