@@ -90,7 +90,7 @@ class Assembly:
             self._on_progress(Progress(f"{notice}: {listed(ignored)}."))
         parts = Parts(
             store=store,
-            provider=_provider(sandbox or settings.sandbox, self._on_progress),
+            provider=new_provider(sandbox or settings.sandbox, self._on_progress),
             open_model=_model_opener(model, settings, self.home, self._on_progress),
             settings=settings,
             hidden=(str(self.home),),
@@ -116,7 +116,9 @@ def _model_opener(
     return open_named
 
 
-def _provider(choice: str | SandboxProvider | None, on_progress: ProgressSink) -> SandboxProvider:
+def new_provider(
+    choice: str | SandboxProvider | None, on_progress: ProgressSink
+) -> SandboxProvider:
     if choice is None:
         return BestProvider(list(BUILT_IN.values()), on_progress)
     if not isinstance(choice, str):

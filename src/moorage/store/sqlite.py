@@ -98,6 +98,7 @@ class SqliteStore:
 
     async def roll_forward(self) -> None:
         for entry in self._explained(self._queries.unapplied):
+            self._explained(self._lease.verify)
             await self._apply(entry, list(steps_of(entry.changes)), None, {})
             self._wake(entry.session)
 

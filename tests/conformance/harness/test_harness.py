@@ -14,11 +14,12 @@ from tests.support.server import Server
 CHECKOUT = Path(__file__).parents[3]
 
 
-@pytest.mark.parametrize("provider", ["overlay"])
+@pytest.mark.parametrize("provider", ["overlay", "mirror"])
 def test_moorage_passes_every_section(provider):
     done = moorage("conform", "harness", "--json", "--sandbox", provider)
     report = json.loads(done.stdout)
-    assert [case for case in report["cases"] if case["verdict"] != "pass"] == []
+    passing = ["pass"] if provider == "overlay" else ["pass", "not_claimed"]
+    assert [case for case in report["cases"] if case["verdict"] not in passing] == []
     assert done.returncode == 0
     assert {"store": "sqlite", "provider": provider} in [s["details"] for s in report["subjects"]]
 
@@ -38,6 +39,15 @@ async def test_an_adapters_author_is_told_which_rule_is_broken():
     [fault] = [fault for fault in faults if fault.breaks == "WF-10"]
     with pytest.raises(AssertionError, match="WF-10"):
         await check_store(lambda home: wrapped(SqliteCatalog(home), fault.wrapper))
+
+
+async def test_an_adapters_own_exception_is_its_failure_and_not_the_kits():
+    class Broken:
+        async def attach(self, folder):
+            raise KeyError("oops")
+
+    with pytest.raises(AssertionError, match="attach to return, or to raise a MoorageError"):
+        await check_store(lambda _: Broken())
 
 
 def test_the_generated_schemas_are_current():

@@ -10,10 +10,8 @@ from typing import Any
 
 import click
 
-from moorage.app.examined import catalog_in, private_server
-from moorage.app.home import find_home
-from moorage.app.opening import _provider as new_provider
-from moorage.app.settings import load_settings
+from moorage.app.examined import catalog_in, private_server, provider_name
+from moorage.app.opening import new_provider
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.conformance import Facts, Subject, Suite, Trial
 from moorage.conformance.harness import protocol, sandbox, store
@@ -23,6 +21,7 @@ from moorage.conformance.harness.sandbox import faults as sandbox_faults
 from moorage.conformance.harness.store import faults as store_faults
 from moorage.core.errors import UsageError
 from moorage.core.events import PAYLOAD_TYPES
+from moorage.core.progress import ignore_progress
 from moorage.gateways.api.application import OPERATIONS
 
 _STORE = "sqlite"
@@ -38,11 +37,10 @@ def facts(version: str) -> Facts:
 
 
 def trials() -> list[Trial[Any]]:
-    provider = _configured_provider(None)
     return [
         Trial(lambda fault: nullcontext(_store(fault)), [*store_faults.faults]),
-        Trial(lambda fault: nullcontext(_sandbox(provider, fault)), [*sandbox_faults.faults]),
-        Trial(partial(_server, provider), [*server_faults.faults]),
+        Trial(partial(_sandbox, None), [*sandbox_faults.faults]),
+        Trial(partial(_server, None), [*server_faults.faults]),
     ]
 
 
@@ -79,19 +77,14 @@ async def command(
         if set(sections) - {"protocol"}:
             raise UsageError("Only the protocol section can be judged by URL.")
         return await judge.run(_foreign_server(url, model, ca_file))
-    provider = _configured_provider(provider)
     openers: dict[str, Callable[[], AbstractAsyncContextManager[Subject[Any]]]] = {
         "store": lambda: nullcontext(_store()),
-        "sandbox": lambda: nullcontext(_sandbox(provider)),
+        "sandbox": lambda: _sandbox(provider),
         "protocol": lambda: _server(provider),
     }
     async with AsyncExitStack() as stack:
         chosen = [opener for name, opener in openers.items() if name in (sections or openers)]
         return await judge.run(*[await stack.enter_async_context(opener()) for opener in chosen])
-
-
-def _configured_provider(given: str | None) -> str:
-    return new_provider(given or load_settings(find_home(), os.environ).sandbox).name
 
 
 def _store(fault: Any = None) -> Subject[Any]:
@@ -101,16 +94,20 @@ def _store(fault: Any = None) -> Subject[Any]:
     return store.store_subject(_STORE, catalog, store.CAPABILITIES)
 
 
-def _sandbox(name: str, fault: Any = None) -> Subject[Any]:
+@asynccontextmanager
+async def _sandbox(choice: str | None, fault: Any = None) -> AsyncIterator[Subject[Any]]:
+    name = await provider_name(choice)
+
     def provider() -> Any:
-        sound = new_provider(name)
+        sound = new_provider(name, ignore_progress)
         return sandbox_faults.FaultyProvider(sound, fault) if fault else sound
 
-    return sandbox.sandbox_subject(provider)
+    yield sandbox.sandbox_subject(provider)
 
 
 @asynccontextmanager
-async def _server(provider: str, fault: Any = None) -> AsyncIterator[Subject[Any]]:
+async def _server(choice: str | None, fault: Any = None) -> AsyncIterator[Subject[Any]]:
+    provider = await provider_name(choice)
     async with private_server(provider, ObedientModel()) as (url, token):
         yield protocol.protocol_subject(
             url,

@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import cast
 
 from moorage.conformance import Probe, Subject, Suite
 from moorage.conformance.harness.sandbox import reporting, running
 from moorage.conformance.harness.sandbox.bench import Bench
+from moorage.conformance.harness.wrapping import Blamed
 from moorage.core.effects import FOLDER, Root
 from moorage.core.errors import MoorageError
 from moorage.core.sandbox import SandboxProvider, SandboxSpec
@@ -32,7 +34,7 @@ def sandbox_subject(new_provider: Callable[[], SandboxProvider]) -> Subject[Benc
         for directory in (folder, state / "scratch"):
             directory.mkdir()
         spec = SandboxSpec((Root(FOLDER, str(folder)),), str(state / "scratch"), (str(state),))
-        provider = new_provider()
+        provider = cast(SandboxProvider, Blamed(new_provider()))
         try:
             yield Bench(probe, provider, folder, state, spec)
         finally:

@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import cast
 
 from moorage.conformance import Probe, Subject, Suite
 from moorage.conformance.harness.store import files, log, transfer
 from moorage.conformance.harness.store.bench import Bench
+from moorage.conformance.harness.wrapping import Blamed
 from moorage.core.catalog import Catalog
 from moorage.core.errors import MoorageError
 
@@ -31,6 +33,6 @@ def store_subject(
     @asynccontextmanager
     async def open_bench(probe: Probe) -> AsyncIterator[Bench]:
         home = probe.scratch()
-        yield await Bench.open(probe, catalog_in(home), home)
+        yield await Bench.open(probe, cast(Catalog, Blamed(catalog_in(home))), home)
 
     return Subject(SUITE, name, open_bench, capabilities=capabilities, details={"store": name})

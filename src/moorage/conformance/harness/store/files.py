@@ -61,11 +61,11 @@ async def changed(bench: Bench, probe: Probe) -> None:
 @cases.add("store.check.done", "A path that is already as wanted is done.", covers="WF-20")
 async def done(bench: Bench, probe: Probe) -> None:
     plant(bench.folder, {"written": "new"})
-    steps = bench.step(b"written", b"old", b"new"), bench.step(b"deleted", b"old", None)
+    (bench.folder / "made").mkdir(0o700)
+    steps = [bench.step(b"written", b"old", b"new"), bench.step(b"deleted", b"old", None)]
+    steps += [bench.step(b"made", None, DIRECTORY)]
     await bench.keep_contents()
-    probe.equal(
-        await bench.obstacles(*steps), {b"written": "done", b"deleted": "done"}, "obstacles"
-    )
+    probe.equal(await bench.obstacles(*steps), {step.path: "done" for step in steps}, "obstacles")
 
 
 @cases.add("store.check.occupied", "A directory in use is occupied.", covers="WF-21")
@@ -109,6 +109,7 @@ async def links(bench: Bench, probe: Probe) -> None:
             await bench.store.read_file(path, 0, 10)
     await bench.apply("t_a", *steps)
     probe.equal(picture(outside), before, "the folder behind the link")
+    probe.expect("error.reported" in await bench.types(), "an error.reported", await bench.types())
 
 
 @cases.add("store.files.late-edit", "An edit after the check is not lost.", covers="WF-25")
@@ -169,6 +170,7 @@ async def reading(bench: Bench, probe: Probe) -> None:
     plant(bench.folder, {"d/b": "12345", "d/a/deep": "x"})
     listed = [(info.path, info.type) for info in await bench.store.list_directory(b"d")]
     probe.equal(listed, [("d/a", "directory"), ("d/b", "file")], "the listing")
+    probe.equal([info.path for info in await bench.store.list_directory(b"")], ["d"], "the top")
     probe.equal(await bench.store.read_file(b"d/b", 1, 3), b"234", "three bytes from offset 1")
     batch, (expected, content) = bench.store.blob_batch(), file(b"12345")
     entry = await bench.store.capture(b"d/b", batch)
@@ -193,3 +195,8 @@ async def repository(bench: Bench, probe: Probe) -> None:
         for r in e.repositories
     ]
     probe.equal(recorded, [(b".git", first, second)], "the journal's fingerprints")
+    for name in ("HEAD", "packed-refs", "index"):
+        before = await fingerprint(FOLDER, b".git")
+        plant(bench.folder, {f".git/{name}": "changed"})
+        after = await fingerprint(FOLDER, b".git")
+        probe.expect(after != before, f"another fingerprint after {name} changed", after)
