@@ -12,16 +12,17 @@ from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
 from moorage.core.errors import MoorageError
-from moorage.gateways.api import approvals, files, history, sessions, stream, workspaces
+from moorage.gateways.api import approvals, files, history, jobs, sessions, stream, workspaces
 from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.openapi import document
-from moorage.gateways.api.operations import Call, Operation, Operations
+from moorage.gateways.api.operations import Call, Operation
 from moorage.gateways.api.problems import Problem, response_for
+from moorage.gateways.api.sign_in import sign_in_operations
 from moorage.runtime.pool import WorkspacePool
 
 OPERATIONS = [
     operation
-    for module in (workspaces, sessions, stream, approvals, history, files)
+    for module in (workspaces, sessions, stream, approvals, history, files, jobs)
     for operation in module.operations
 ]
 # No reply of the API is a page, whatever a file in it holds.
@@ -47,9 +48,9 @@ class Api:
         more: Iterable[Operation] = (),
     ) -> None:
         self._pool = pool
-        self._gate = Gate(token, hosts)
+        self.gate = Gate(token, hosts)
         self._closing = asyncio.Event()
-        own = Operations()
+        own = sign_in_operations(self.gate)
         own.add("GET", "/openapi.json")(self.get_api_document)
         self.operations = [*OPERATIONS, *more, *own]
         self._routes = [(compile_path(each.path)[0], each) for each in self.operations]
@@ -82,8 +83,8 @@ class Api:
         return msgspec.json.encode(document(self.operations))
 
     async def _respond(self, request: Request) -> Response:
-        self._gate.check_site(request)
-        self._gate.check_token(request)
+        self.gate.check_site(request)
+        self.gate.check_caller(request)
         methods = []
         for pattern, operation in self._routes:
             if match := pattern.match(request.scope["path"]):

@@ -3,8 +3,10 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from moorage.core.records import TurnInfo
+from moorage.core.settings import Rule
 from moorage.gateways.api.diffs import DiffPage, DiffRange, diff_page
 from moorage.gateways.api.operations import WORKSPACE, Call, Operations
 from moorage.runtime.workspace import Approval
@@ -15,20 +17,38 @@ operations = Operations()
 
 
 class ApprovalFilter(Struct, forbid_unknown_fields=True):
+    """With `changes` false, each approval's list of them is left empty."""
+
     session: str | None = None
+    changes: bool = True
 
 
 class Decision(Struct, forbid_unknown_fields=True):
-    """The model is told the `reason` for a denial."""
+    """The model is told the `reason` for a denial. `always` also saves the approval's rules."""
 
     approved: bool
     reason: Annotated[str, Meta(max_length=10_000)] = ""
+    always: bool = False
 
 
 @operations.add("GET", WORKSPACE + "/approvals")
 async def list_approvals(call: Call, query: ApprovalFilter) -> list[Approval]:
     """List what is pending, oldest first."""
-    return await (await call.workspace()).approvals(query.session)
+    approvals = await (await call.workspace()).approvals(query.session)
+    return approvals if query.changes else [replace(each, changes=[]) for each in approvals]
+
+
+@operations.add("GET", _APPROVAL)
+async def get_approval(call: Call) -> Approval:
+    """Describe a pending approval."""
+    return await (await call.workspace()).approval(call.part("approval"))
+
+
+@operations.add("GET", _APPROVAL + "/rules")
+async def list_approval_rules(call: Call) -> list[Rule]:
+    """List the rules that approving with `always` would save. With none, it cannot be used."""
+    workspace = await call.workspace()
+    return workspace.rules_for(await workspace.approval(call.part("approval")))
 
 
 @operations.add("GET", _APPROVAL + "/diff")
@@ -46,5 +66,7 @@ async def decide_approval(call: Call, body: Decision) -> TurnInfo:
     Only the first decision counts; a later one gets 404. The outcome is in the session's events.
     """
     workspace = await call.workspace()
-    turn = await workspace.decide(call.part("approval"), approved=body.approved, reason=body.reason)
+    turn = await workspace.decide(
+        call.part("approval"), approved=body.approved, reason=body.reason, always=body.always
+    )
     return await workspace.turn(turn.id)

@@ -35,6 +35,12 @@ class Call:
     def part(self, name: str) -> str:
         return str(self.request.path_params[name])
 
+    def number(self, name: str) -> int:
+        text = self.part(name)
+        if not (text.isascii() and text.isdigit() and len(text) <= 16):
+            raise UsageError(f"The {name} in the path must be a number.")
+        return int(text)
+
     async def workspace(self) -> Workspace:
         return await self.pool.get(self.part("workspace"))
 

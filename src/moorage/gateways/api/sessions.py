@@ -21,6 +21,10 @@ Short = Annotated[str, Meta(max_length=1000)]
 operations = Operations()
 
 
+class SessionFilter(Struct, forbid_unknown_fields=True):
+    limit: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+
+
 class NewSession(Struct, forbid_unknown_fields=True):
     mode: Mode | None = None
     model: Short | None = None
@@ -47,9 +51,9 @@ class NewMessage(Struct, forbid_unknown_fields=True):
 
 
 @operations.add("GET", WORKSPACE + "/sessions")
-async def list_sessions(call: Call) -> list[SessionInfo]:
+async def list_sessions(call: Call, query: SessionFilter) -> list[SessionInfo]:
     """List the sessions, newest first."""
-    return await (await call.workspace()).sessions()
+    return await (await call.workspace()).sessions(query.limit)
 
 
 @operations.add("POST", WORKSPACE + "/sessions", status=201)

@@ -1,7 +1,8 @@
 """A session's events: a page of them, or all of them as Server-Sent Events."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractContextManager, aclosing, nullcontext
 from typing import Annotated
 
 import msgspec
@@ -21,8 +22,11 @@ operations = Operations()
 
 
 class Cursor(Struct, forbid_unknown_fields=True):
+    """With `attend`, while the stream is open, a running command waits for its approvals."""
+
     after: Annotated[int, Meta(ge=0, le=2**53)] = 0
     limit: Annotated[int, Meta(ge=1, le=5000)] = 500
+    attend: bool = False
 
 
 @operations.add(
@@ -47,11 +51,23 @@ async def read_events(call: Call, query: Cursor) -> list[Event] | Response:
     if after > (last_seq := (await session.info()).last_seq):
         # Waiting would silently skip events, for a client that knew another copy of the session.
         raise StateError(f"This session has only {last_seq} events.", "Read it from the start.")
-    messages = _messages(session, after, call.closing)
+    presence = (await call.workspace()).attended(session.id) if query.attend else nullcontext()
+    messages = _within(presence, _messages(session, after, call.closing))
     return StreamingResponse(messages, media_type=_SSE, headers={"X-Accel-Buffering": "no"})
 
 
-async def _messages(session: Session, after: int, closing: asyncio.Event) -> AsyncIterator[bytes]:
+async def _within(
+    context: AbstractContextManager[None], chunks: AsyncGenerator[bytes, None]
+) -> AsyncIterator[bytes]:
+    with context:
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
+
+
+async def _messages(
+    session: Session, after: int, closing: asyncio.Event
+) -> AsyncGenerator[bytes, None]:
     """The next page is read only once the last is sent, so a stalled client costs one page."""
     yield b"retry: 1000\n\n"
     closed = asyncio.create_task(closing.wait())

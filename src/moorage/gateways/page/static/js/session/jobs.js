@@ -1,0 +1,30 @@
+import { post } from "../client/api.js";
+import { useResource } from "../client/resource.js";
+import { useAction } from "../ui/action.js";
+import { Button } from "../ui/controls.js";
+import { inert, inertLine } from "../ui/format.js";
+import { html } from "../ui/html.js";
+import { Spinner } from "../ui/icon.js";
+
+const LAST_LINES = 12;
+
+/** The background jobs that still run. The end of one is a card in the conversation. */
+export function Jobs({ path }) {
+  const { value: jobs = [] } = useResource(`${path}/jobs`);
+  return jobs.filter((job) => job.running).map((job) => html`<${Job} key=${job.number} job=${job} path=${path} />`);
+}
+
+function Job({ job, path }) {
+  const [stop, isStopping] = useAction(() => post(`${path}/jobs/${job.number}/stop`));
+  const tail = job.log.trimEnd().split("\n").slice(-LAST_LINES).join("\n");
+  return html`
+    <section class="card job" aria-label="Job ${job.number}">
+      <div class="card-head">
+        <${Spinner} />
+        <code class="command">${inertLine(job.command.slice(0, 80))}</code>
+        <${Button} tone="small" isBusy=${isStopping} onClick=${stop}>Stop<//>
+      </div>
+      ${tail && html`<pre class="output" tabindex="0">${inert(tail)}</pre>`}
+    </section>
+  `;
+}

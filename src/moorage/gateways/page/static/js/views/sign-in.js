@@ -1,0 +1,33 @@
+import { useEffect } from "preact/hooks";
+import { request } from "../client/api.js";
+import { useCell } from "../client/cell.js";
+import { signIn, signInFailure } from "../client/sign-in.js";
+import { Button, Prose } from "../ui/controls.js";
+import { Field } from "../ui/dialog.js";
+import { html } from "../ui/html.js";
+
+export function SignIn() {
+  const failure = useCell(signInFailure);
+  useEffect(() => {
+    // Signing in in another tab counts for this one too. A reply that is not 401 ends this view.
+    const check = () => request("/v1/workspaces").catch(() => {});
+    addEventListener("storage", check);
+    return () => removeEventListener("storage", check);
+  }, []);
+  function submit(event) {
+    event.preventDefault();
+    signIn(event.currentTarget.elements.token.value);
+  }
+  return html`
+    <main class="alone">
+      <form class="sign-in" onSubmit=${submit}>
+        <img src="/static/icon.svg" alt="" width="44" height="44" />
+        <h1>Sign in to Moorage</h1>
+        <p class="muted">Open the link that <code>moorage serve</code> printed, or paste its token here.</p>
+        <${Field} label="Token" name="token" type="password" required />
+        ${failure && html`<p class="callout danger" role="alert"><${Prose} text=${failure} /></p>`}
+        <${Button} type="submit" tone="primary">Sign in<//>
+      </form>
+    </main>
+  `;
+}

@@ -1,0 +1,50 @@
+"""The machine's own Chromium, driven by Playwright, and the parts of the page."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+DESKTOP = {"viewport": {"width": 1400, "height": 900}}
+PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+
+
+@contextmanager
+def chromium():
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
+    assert path, "Install Chromium, or set CHROMIUM to its path."
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic", "--disable-sync"]
+        browser = playwright.chromium.launch(executable_path=path, args=flags)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def conversation(page):
+    return page.get_by_role("region", name="Conversation")
+
+
+def approval(page):
+    return page.get_by_role("region", name="Approval needed")
+
+
+def send(page, text):
+    """Type into the composer, and wait until the server has accepted it. "!" starts a command."""
+    page.locator(".composer textarea").fill(text)
+    page.locator(".composer textarea").press("Enter")
+    expect(page.locator(".composer textarea")).to_have_value("")
+    expect(conversation(page)).to_be_visible()
+
+
+def session_link(server, session):
+    """The address of a session, given its path in the API."""
+    _, _, _, workspace, _, name = session.split("/")
+    return f"{server.endpoints['api']}/#w={workspace}&s={name}"
