@@ -79,3 +79,26 @@ async def test_the_model_starts_one_and_hears_of_its_end(folder):
     started, stopped = (request.messages[-1].content for request in model.requests[1:])
     assert "job log 1" in started
     assert "Job 1 ended with exit code 143. Applied: created made" in stopped
+
+
+async def test_a_link_that_one_plants_does_not_mislead_the_next(trusted, folder, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (folder / "f").write_text("x")
+    plant = f"mv {folder.parent} {folder.parent}.old && ln -s {outside} {folder.parent}"
+    await trusted.bash(f"ln -s {outside} ~/.cache", scope=moorage.Scope(read_only=("f",)))
+    for number, script in enumerate([plant, "cat f"], start=1):
+        await trusted.bash(script, background=True)
+        await until(lambda: not trusted.jobs()[-1].running)
+        result = await trusted.stop_job(number)
+        assert result.exit_code == (1 if script == plant else 0)
+    assert (result.stdout, os.listdir(outside)) == ("x", [])
+
+
+async def test_its_view_loses_a_folder_that_is_removed(trusted, folder):
+    await trusted.bash("mkdir -p d/e; touch d/e/f")
+    await trusted.bash("touch ~/up; until test -e ~/go; do sleep .01; done; ls", background=True)
+    await trusted.bash("until test -e ~/up; do sleep .01; done; mv d moved")
+    await trusted.bash("touch ~/go")
+    await until(lambda: not trusted.jobs()[0].running)
+    result = await trusted.stop_job(1)
+    assert (result.stdout, result.outcome) == ("moved\n", "unchanged")

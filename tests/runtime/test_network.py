@@ -120,6 +120,12 @@ async def test_a_private_address_is_refused_even_in_trust(trusted, server, host)
     assert "network.private" in result.notes[0]
 
 
+async def test_a_name_that_is_listed_as_private_is_reached(folder):
+    async with opened(folder, allow=("inner.test",), private=("inner.lan",)) as workspace:
+        result = await (await workspace.new_session()).bash("curl -fs inner.{test,lan}/page")
+    assert (result.stdout, "inner.test is at the private" in result.notes[0]) == ("served", True)
+
+
 @pytest.mark.parametrize("network", [{"enabled": False}, {"deny": ("files.test",)}])
 async def test_the_settings_can_forbid(folder, lookups, network):
     async with opened(folder, allow=("files.test",), **network) as workspace:

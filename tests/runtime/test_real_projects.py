@@ -41,7 +41,7 @@ def snapshot(folder):
 async def run_and_undo(folder, sandbox, index, script, made):
     commit_all(folder)
     before = snapshot(folder)
-    network = moorage.Network(private=(index.url,))
+    network = moorage.Network(allow=(index.url,))
     settings = moorage.Settings(sandbox=sandbox, network=network)
     async with moorage.open(folder, settings=settings) as workspace:
         session = await workspace.new_session()

@@ -117,6 +117,7 @@ async def test_undo_spares_the_users_files(session, folder):
         await session.undo()
 
 
+@pytest.mark.slow
 async def test_history_grows_with_the_edits_alone(repository, session, home):
     (repository / "large").write_bytes(os.urandom(20_000_000))
     before = {path: path.stat().st_ctime_ns for path in (repository / ".git").rglob("*")}

@@ -47,7 +47,9 @@ async def test_behaves_as_bash_does(box, folder, script):
     assert ran.output == {"stdout": plain.stdout, "stderr": plain.stderr}
 
 
-@pytest.mark.parametrize("size", [32_768, 32_769, 200_000, 2_000_000])
+@pytest.mark.parametrize(
+    "size", [32_768, 32_769, 200_000, pytest.param(2_000_000, marks=pytest.mark.slow)]
+)
 async def test_a_script_may_be_of_any_size(box, size):
     head, tail = "cat > big <<'END'\n", "\nEND\nls /proc/self/fd; cat; exit 7"
     body = ("$x '`y` \\\n" * size)[: size - len(head + tail) - 1] + "."

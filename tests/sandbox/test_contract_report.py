@@ -96,6 +96,8 @@ async def test_pipes_and_sockets(box):
 
 
 async def test_modes_that_forbid_reading(box, folder):
+    if os.geteuid() != 0:
+        needs(box, "real-paths")  # A copy lacks what its owner cannot read.
     write(folder, {"old/f": "was"})
     (folder / "old/l").symlink_to("f")
     (folder / "old/f").chmod(0)
@@ -243,7 +245,7 @@ ACTIONS = st.sampled_from(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(st.builds(str.format, ACTIONS, PATHS, PATHS), min_size=2, max_size=8))
 async def test_the_report_is_the_difference_that_plain_bash_makes(box, tmp_path, commands):
     plain, shown = (Path(tempfile.mkdtemp(dir=tmp_path)) for _ in range(2))

@@ -68,6 +68,8 @@ class Conversation:
                 self.lines.append(Line(event.seq, UserMessage(data.input)))
             case events.TurnStarted(kind="upload"):
                 self._note(event.seq, f"The user added the file {data.input}")
+            case events.TurnStarted() if data.input.startswith("[job "):
+                self._note(event.seq, f"A background job ended: {data.input}")
             case events.TurnStarted():
                 self._note(event.seq, f"The user ran this command: {data.input}")
             case events.EffectsUndone():

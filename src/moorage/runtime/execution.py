@@ -1,6 +1,7 @@
 """Running one command in its sandbox, and gathering its output and its changes."""
 
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -79,8 +80,14 @@ class Attempt:
     caller: Caller
 
     async def run(
-        self, execution: str, outputs: Outputs, switch: StopSwitch, blobs: BlobBatch
+        self,
+        execution: str,
+        outputs: Outputs,
+        switch: StopSwitch,
+        blobs: BlobBatch,
+        on_exit: Callable[[], Awaitable[None]] | None = None,
     ) -> Ending:
+        """`on_exit` is awaited once its processes have ended, and before anything is collected."""
         began_ns, began = time.time_ns(), time.monotonic()
         with closing(outputs):
             try:
@@ -90,6 +97,8 @@ class Attempt:
                     events.CommandFinished(execution, stop.kind, None, "discarded"), began_ns
                 )
             else:
+                if on_exit:
+                    await on_exit()
                 finished = events.CommandFinished(
                     execution, ended.status, ended.code, "discarded", notes=ended.notes
                 )

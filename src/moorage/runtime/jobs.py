@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -93,11 +93,13 @@ class Jobs:
         provider: SandboxProvider,
         limits: Limits,
         store: WorkspaceStore,
+        hold_files: Callable[[], AbstractAsyncContextManager[None]],
         settle: Callable[[Job, Ending, BlobBatch], Awaitable[BashResult]],
     ) -> None:
         self._provider = provider
         self._limits = limits
         self._store = store
+        self._hold_files = hold_files
         self._settle = settle
         self._jobs: list[Job] = []
         self._numbers = itertools.count(1)
@@ -196,10 +198,16 @@ class Jobs:
         blobs = self._store.blob_batch()
         outputs = Outputs(self._limits, self._store.scratch, lambda *_: None)
         following = asyncio.create_task(_follow_the_user(job))
-        try:
-            ending = await job.attempt.run("", outputs, StopSwitch(), blobs)
+        stack = AsyncExitStack()
+
+        async def on_exit() -> None:
             job.exited.set()
-            job.result = await self._settle(job, _as_of_a_job(ending, job.is_stopping), blobs)
+            await stack.enter_async_context(self._hold_files())
+
+        try:
+            async with stack:
+                ending = await job.attempt.run("", outputs, StopSwitch(), blobs, on_exit)
+                job.result = await self._settle(job, _as_of_a_job(ending, job.is_stopping), blobs)
         except MoorageError as error:
             job.failure = error
         finally:

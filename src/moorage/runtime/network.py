@@ -27,7 +27,8 @@ class HostPolicy:
         self._settings = settings
         self._rules = rules
         self._grants = LocalNotes(store.scratch, "hosts", list[str])
-        private = {parse_pattern(pattern).name for pattern in settings.private}
+        self._private = (*settings.private, *filter(_names_a_private_place, settings.allow))
+        private = {parse_pattern(pattern).name for pattern in self._private}
         self.direct = ",".join(name for name in _LOOPBACK if name not in private)
         """The names that mean the sandbox's own loopback, and not the host's."""
 
@@ -36,7 +37,7 @@ class HostPolicy:
 
         if not self._settings.enabled or host.is_among(self._settings.deny, on_any_port=True):
             raise HostRefusedError(f"The settings forbid connecting to {host.pattern}.")
-        allow_private = host.is_among(self._settings.private)
+        allow_private = host.is_among(self._private)
         if not allow_private:
             if is_plainly_private(host.name):
                 raise HostRefusedError(f"{host.pattern} is a private address.", _PRIVATE_REMEDY)
@@ -85,3 +86,10 @@ class HostPolicy:
         if holder not in grants.setdefault(name, []):
             grants[name].append(holder)
             self._grants.write(grants)
+
+
+def _names_a_private_place(pattern: str) -> bool:
+    """Whoever allows `localhost:8080` or `10.0.0.5` knows that it is private."""
+    from moorage.core.addresses import is_plainly_private
+
+    return is_plainly_private(parse_pattern(pattern).name)

@@ -48,7 +48,7 @@ class Transactions:
     ) -> None:
         hosts = HostPolicy(settings.network, rules, store)
         self.rules = rules
-        self.jobs = Jobs(provider, settings.limits, store, self._settle_job)
+        self.jobs = Jobs(provider, settings.limits, store, self._leased_exclusive, self._settle_job)
         self.desk = Desk()
         self.desk.on_approved["host"] = hosts.grant_later
         self.gateway = Gateway(hosts.dial, hosts.direct)
@@ -180,6 +180,12 @@ class Transactions:
         finished = await self.jobs.start(started.execution, prepare)
         await self._conclude(recorder, started, Ending(finished, 0), self._store.blob_batch())
 
+    @asynccontextmanager
+    async def _leased_exclusive(self) -> AsyncIterator[None]:
+        """A job runs without the lease, which its blobs need, or `gc` could take them."""
+        async with self._lease.held(), self.exclusive():
+            yield
+
     async def _settle_job(self, job: Job, ending: Ending, blobs: BlobBatch) -> BashResult:
         """The end of a job is a turn of its own, stored in one commit."""
         caller, text = job.attempt.caller, valid_text(job.attempt.command.text)
@@ -190,8 +196,7 @@ class Transactions:
             events.TurnStarted("exec", f"[job {job.number}] {text}", caller.mode),
             started,
         ]
-        async with self._lease.held(), self.exclusive():
-            await self._conclude(recorder, started, ending, blobs, opening)
+        await self._conclude(recorder, started, ending, blobs, opening)
         assert recorder.ledger.execution is not None
         return recorder.ledger.execution.result()
 

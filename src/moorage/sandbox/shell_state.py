@@ -28,8 +28,8 @@ _EXPORTED = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _ON_EXIT = (
-    b'{ builtin set +euvx; { builtin printf "%%s\\0" "$PWD"; builtin export -p; '
-    b'builtin printf "\\0"; } >>%s; } 2>/dev/null'
+    b'{ builtin set +euvx; builtin export -n -- %s; { builtin printf "%%s\\0" "$PWD"; '
+    b'builtin export -p; builtin printf "\\0"; } >>%s; } 2>/dev/null'
 )
 
 
@@ -40,7 +40,7 @@ class ShellCarrier:
         self._folder = folder
         self._fresh = {name: value for name, value in fresh.items() if _is_carried(name)}
         self._report = quoted(report)
-        self._trap = b"trap -- %s EXIT" % quoted(_ON_EXIT % self._report)
+        self._last: tuple[bytes, ShellState | None, list[str]] = (b"", None, [])
 
     def prelude(self, request: ExecRequest, limits: Limits) -> bytes:
         """Bash code to run before the script."""
@@ -57,24 +57,34 @@ class ShellCarrier:
                 lines.append(b"unset %s" % name.encode())
             else:
                 lines.append(b"export %s=%s" % (name.encode(), quoted(value)))
-        return b"\n".join([*lines, self._trap, b""])
+        passing = " ".join(["_", *request.variables]).encode()
+        return b"\n".join(
+            [*lines, b"trap -- %s EXIT\n" % quoted(_ON_EXIT % (passing, self._report))]
+        )
 
     def read(self, request: ExecRequest, report: bytes) -> tuple[ShellState | None, list[str]]:
         """The state that the shell reported, if it did, and notes for the model."""
-        notes = []
+        # Most commands leave the state as it was, and then say exactly what the last one said.
+        if (said := report.removeprefix(_LOST)) != self._last[0]:
+            self._last = (said, *self._parse(said))
+        _, state, notes = self._last
         if report.startswith(_LOST):
             where = inert_line(request.shell.directory)
-            notes.append(f"The working directory {where} is gone, so this ran in the folder.")
-        fields = report.removeprefix(_LOST).split(b"\0")
+            notes = [f"The working directory {where} is gone, so this ran in the folder.", *notes]
+        return state, [*notes]
+
+    def _parse(self, report: bytes) -> tuple[ShellState | None, list[str]]:
+        notes = []
+        fields = report.split(b"\0")
         if len(fields) != 3:
-            if len(report) >= LARGEST_REPORT:
+            if len(report) >= LARGEST_REPORT - len(_LOST):
                 notes.append("Its variables are too large, so nothing of its state carries over.")
             return None, notes
         exported = {
             match[1].decode(): os.fsdecode(_unquoted(match))
             for match in _EXPORTED.finditer(fields[1])
         }
-        variables, too_long = self._differences(exported, request.variables)
+        variables, too_long = self._differences(exported)
         if too_long:
             notes.append(f"These variables are too large to carry over: {listed(too_long)}.")
         return ShellState(self._directory(os.fsdecode(fields[0])), variables), notes
@@ -84,9 +94,7 @@ class ShellCarrier:
             return "."
         return os.path.relpath(path, self._folder) if is_within(path, self._folder) else path
 
-    def _differences(
-        self, exported: dict[str, str], passing: Mapping[str, str]
-    ) -> tuple[dict[str, str | None], list[str]]:
+    def _differences(self, exported: dict[str, str]) -> tuple[dict[str, str | None], list[str]]:
         if exported.get("PATH") != self._fresh["PATH"]:
             # A broken PATH must not leave the next command without `ls`.
             entries = [*exported.get("PATH", "").split(":"), *self._fresh["PATH"].split(":")]
@@ -94,7 +102,7 @@ class ShellCarrier:
         changed: dict[str, str | None] = {n: None for n in self._fresh if n not in exported}
         too_long, room = [], _MOST_IN_ALL
         for name, value in exported.items():
-            if value == self._fresh.get(name) or name in passing or not _is_carried(name):
+            if value == self._fresh.get(name) or not _is_carried(name):
                 continue
             if (size := len(name) + len(os.fsencode(value))) > min(room, _LONGEST_VALUE):
                 too_long.append(name)

@@ -89,7 +89,8 @@ class MirrorSandbox:
                 status, code, excess, strays = await self._warden.finish(on_output)
             finally:
                 self._is_over = True
-                os.unlink(prelude)  # It holds the session's variables.
+                for path in (prelude, report):  # They hold the session's variables.
+                    os.unlink(path)
             shell, notes = carrier.read(request, reported.read(LARGEST_REPORT))
         notes += ending_notes(code, excess, strays, self._spec.limits)
         if code and os.fsencode(self._spec.roots[0].path) in request.script:

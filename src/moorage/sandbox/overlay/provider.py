@@ -32,7 +32,7 @@ class OverlayProvider(WarmProvider):
                 "Use the mirror sandbox, or a Linux virtual machine.",
             )
         check_outside_roots(spec, HOME, "/run", "/dev", "/proc")
-        await (first := Warm(spec)).start(spec)
+        await (first := Warm(spec)).start()
         return _Supervisors(first)
 
 
@@ -51,7 +51,7 @@ class _Supervisors:
     async def open(self, spec: SandboxSpec, on_release: OnRelease) -> Sandbox:
         if not spec.background:
             return OverlaySandbox(self._first, spec, on_release)
-        await (warm := Warm(spec, beside=self._first)).start(spec)
+        await (warm := Warm(spec, beside=self._first)).start()
         self._jobs.add(warm)
 
         async def end_job() -> None:

@@ -34,20 +34,22 @@ class Warm:
         self.pipes: list[int] = []
         self.closed = False
         self._first: str = (beside or self).claim.path
+        # A job must mount just what the first did: anywhere else, a command may have put a link.
+        self._spec: SandboxSpec = beside._spec if beside else spec
         self._namespaces: list[int] = []
         self._report: int | None = None
         self._doorway: Doorway | None = None
 
-    async def start(self, spec: SandboxSpec) -> None:
+    async def start(self) -> None:
         try:
-            plan = make_plan(spec, self.claim.path, self._first)
+            plan = make_plan(self._spec, self.claim.path, self._first)
             self.link.send(plan.as_message())
             fresh = {os.fsdecode(n): os.fsdecode(v) for n, v in plan.environment.items()}
             self.carrier = ShellCarrier(os.fsdecode(plan.roots[0]), fresh, wire.REPORT)
             _, (self._report, *shared) = await self.link.receive()
             if shared:
                 *self._namespaces, listener = shared
-                self._doorway = Doorway(socket.socket(fileno=listener), spec.on_connection)
+                self._doorway = Doorway(socket.socket(fileno=listener), self._spec.on_connection)
             await self.next_offer()
         except BaseException:
             await self.close()

@@ -204,7 +204,7 @@ class _View:
         for area in self._writable:
             if path.startswith(area + b"/"):
                 first, deeper, _ = path[len(area) + 1 :].partition(b"/")
-                if deeper and not os.path.exists(self.top + area + b"/" + first):
+                if deeper and self.top + area + b"/" + first not in self._scaffolds:
                     self._scaffold(area + b"/" + first)
         os.makedirs(os.path.dirname(self.top + path), exist_ok=True)
 
