@@ -40,6 +40,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Protocols": {
         "device": ("device", "Pair phones and remote apps with this server."),
+        "ripdock": ("ripdock", "Work with an agent on another computer."),
         "nnrp": ("nnrp", "Serve a model over NNRP, or call such a server."),
         "refine": ("refine", "Check spelling and grammar, in editors and in files."),
         "conform": ("conform", "Judge an implementation of a protocol or spec."),

@@ -1,0 +1,1 @@
+"""The App: pairing with a Runtime, and chatting with its agents."""
