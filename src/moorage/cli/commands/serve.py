@@ -20,6 +20,7 @@ from moorage.cli.terminal import Terminal, print_json
 from moorage.core.errors import UsageError
 from moorage.core.settings import Settings
 from moorage.gateways.listener import Address, Tls
+from moorage.gateways.ripdock.service import RipDockOptions
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -48,6 +49,21 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--tls-cert", type=_FILE, help="Serve the API over TLS, with this PEM certificate.")
 @click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
 @click.option("--no-tls", is_flag=True, help="Allow plain HTTP beyond loopback, as behind a proxy.")
+@click.option(
+    "--ripdock-port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="RipDock's port (default: 8471, or a free one if that is taken or --port is 0).",
+)
+@click.option(
+    "--ripdock-host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    help="Where RipDock listens, such as this machine's address in your network.",
+)
+@click.option("--ripdock-url", metavar="URL", help="Where Devices reach it, as through a tunnel.")
+@click.option("--ripdock-cert", type=_FILE, help="A PEM certificate, in place of a self-made one.")
+@click.option("--ripdock-key", type=_FILE, help="Its key, if that is in a file of its own.")
 @shared_options("mode", "model", "sandbox")
 @asynchronous
 async def serve_command(
@@ -58,8 +74,13 @@ async def serve_command(
     tls_cert: Path | None,
     tls_key: Path | None,
     no_tls: bool,
+    ripdock_port: int | None,
+    ripdock_host: str,
+    ripdock_url: str | None,
+    ripdock_cert: Path | None,
+    ripdock_key: Path | None,
 ) -> None:
-    """Serve the HTTP API for this folder and every other workspace, until interrupted.
+    """Serve the page and the HTTP API for this folder and every other workspace, until interrupted.
 
     --mode and --model are the defaults of new sessions.
     """
@@ -71,11 +92,20 @@ async def serve_command(
             f"On {host}, plain HTTP would show the token and your files to the network.",
             "Give --tls-cert and --tls-key, or --no-tls if something else protects it.",
         )
+    if ripdock_key and not ripdock_cert:
+        raise UsageError("--ripdock-key needs --ripdock-cert.")
+    ripdock = RipDockOptions(
+        ripdock_host,
+        (ripdock_port,) if ripdock_port is not None else (8471, 0) if port else (0,),
+        ripdock_url,
+        Tls(ripdock_cert, ripdock_key or ripdock_cert) if ripdock_cert else None,
+    )
+    wanted = ServeOptions(options.folder, address, hosts, ripdock)
     logging.basicConfig(format="%(levelname)s: %(message)s")
     home, stopped = find_home(), asyncio.Event()
     with ProgressDisplay() as progress, on_interrupt(stopped.set):
         assembly = Assembly(home, _settings(options, home), progress.show)
-        async with serving(assembly, ServeOptions(options.folder, address, hosts)) as endpoints:
+        async with serving(assembly, wanted) as endpoints:
             _announce(options, endpoints)
             await stopped.wait()
 
@@ -95,6 +125,8 @@ def _announce(options: Options, endpoints: Endpoints) -> None:
         print_json(endpoints)
         return
     terminal = Terminal(sys.stdout)
+    terminal.line(f"Page   {endpoints.page}")
     terminal.line(f"API    {endpoints.api}  (described at /openapi.json)")
     terminal.line(f"Token  {endpoints.token}")
+    terminal.line(f"Apps   {endpoints.ripdock}  (RipDock: pair one with `moorage device pair`)")
     terminal.line("Ctrl-C stops the server. Running turns go on at its next start.", dim=True)
