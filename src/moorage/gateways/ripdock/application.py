@@ -53,7 +53,7 @@ _BODY_SECONDS = 30
 class Runtime:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        logging.getLogger("uvicorn.error").addFilter(_keeps_secrets)
+        keep_paths_out_of_logs()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A tunnel may or may not have removed the base path.
@@ -147,6 +147,10 @@ async def _body(request: Request) -> bytes:
 
 def _json(body: m.Model, status: int = 200) -> Response:
     return Response(encode(body), status, media_type="application/json")
+
+
+def keep_paths_out_of_logs() -> None:
+    logging.getLogger("uvicorn.error").addFilter(_keeps_secrets)
 
 
 def _keeps_secrets(record: logging.LogRecord) -> bool:

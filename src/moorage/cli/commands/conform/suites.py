@@ -11,7 +11,9 @@ from moorage.core.errors import UsageError
 
 # Each suite's module, which has the members of `SuiteModule`, and its summary.
 SUITES: dict[str, tuple[str, str]] = {
+    "refine": ("moorage.cli.commands.conform.refine", "Judge a Refine client or server."),
     "harness": ("moorage.cli.commands.conform.harness", "Judge Moorage, or a server like it."),
+    "ripdock": ("moorage.cli.commands.conform.ripdock", "Judge a RipDock Runtime or App."),
 }
 
 

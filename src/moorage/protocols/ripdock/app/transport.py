@@ -22,10 +22,12 @@ from moorage.protocols.ripdock.errors import RipDockError
 M = TypeVar("M", bound=m.Model)
 
 PATIENCE = 60  # Seconds for any one answer.
-_SILENT = logging.Logger("ripdock", logging.CRITICAL + 1)
+SILENT = logging.Logger("ripdock", logging.CRITICAL + 1)
 
 
-class _Direct(connect):
+class DirectConnect(connect):
+    """Follows no redirect."""
+
     def process_redirect(self, exc: Exception) -> Exception:
         return exc
 
@@ -96,12 +98,12 @@ class Transport:
 
     async def socket(self, url: str) -> ClientConnection:
         with self._explained():
-            return await _Direct(
+            return await DirectConnect(
                 url,
                 ssl=self._tls,
                 proxy=None,
                 compression=None,
-                logger=_SILENT,
+                logger=SILENT,
                 max_size=4 * m.MAX_MESSAGE_BYTES,  # So that our own error can precede the close.
                 ping_timeout=PATIENCE,
                 close_timeout=2,

@@ -1,0 +1,33 @@
+"""The suite that judges an App, through an adapter that docs/ripdock.md describes."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from moorage.conformance import Probe, Subject, Suite
+from moorage.conformance.ripdock.app import chat, files, trust
+from moorage.conformance.ripdock.app.stage import Disguise, Listen, Stage
+from moorage.conformance.ripdock.frames import SECRET_NAMES
+from moorage.protocols.ripdock import RipDockError
+
+SUITE = Suite(
+    "ripdock",
+    "app",
+    [*trust.cases, *chat.cases, *files.cases],
+    versions=["1"],
+    timeout=60,
+    concurrency=4,
+    closed_errors=(RipDockError,),
+    secret_names=SECRET_NAMES,
+)
+
+
+def subject(
+    command: Sequence[str], listen: Listen, name: str, disguise: Disguise | None = None
+) -> Subject[Stage]:
+    @asynccontextmanager
+    async def open_stage(probe: Probe) -> AsyncIterator[Stage]:
+        stage = Stage(probe, command, disguise or Disguise())
+        await stage.set_up(listen)
+        yield stage
+
+    return Subject(SUITE, name, open_stage)

@@ -1,0 +1,242 @@
+"""Cases on uploads and artifacts."""
+
+import hashlib
+
+from moorage.conformance import Cases, Probe
+from moorage.conformance.ripdock.frames import PNG, Json, at, event, unique
+from moorage.conformance.ripdock.runtime.bench import INVALID, Bench
+from moorage.conformance.ripdock.runtime.catalog import greeted
+from moorage.conformance.ripdock.runtime.conversations import answered
+from moorage.conformance.ripdock.runtime.peer import Peer
+from moorage.protocols.ripdock import routes
+from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
+
+cases = Cases[Bench]("18 Transfer lifecycle")
+
+_OUTCOMES = ("transfer.completed", "transfer.failed")
+
+
+def _request(conversation: str, size: object, **more: object) -> Json:
+    payload = {"mime_type": "image/png", "size_bytes": size, "filename": "kit.png"} | more
+    return event("transfer.request", conversation_id=conversation, payload=payload)
+
+
+def _complete(conversation: str, transfer: object, size: object) -> Json:
+    payload = {"transfer_id": transfer, "size_bytes": size}
+    return event("transfer.complete", conversation_id=conversation, payload=payload)
+
+
+async def ready(bench: Bench, peer: Peer, conversation: str, size: int, **more: object) -> Json:
+    answer = await answered(
+        peer, bench.probe, _request(conversation, size, **more), "transfer.ready"
+    )
+    bench.own(answer["payload"]["transfer_url"], "wss")
+    return dict(answer["payload"])
+
+
+async def upload(bench: Bench, peer: Peer, conversation: str, content: bytes) -> str:
+    slot = await ready(bench, peer, conversation, len(content))
+    channel = await bench.open(slot["transfer_url"])
+    for start in range(0, len(content), MAX_CHUNK_BYTES):
+        await channel.send(content[start : start + MAX_CHUNK_BYTES])
+        total = at(await channel.expect("transfer.chunk.ack"), "payload", "received_bytes")
+        bench.probe.equal(total, min(start + MAX_CHUNK_BYTES, len(content)), "the running total")
+    await channel.send(_complete(conversation, slot["transfer_id"], len(content)))
+    for each in (channel, peer):
+        size = at(await each.expect("transfer.completed"), "payload", "size_bytes")
+        bench.probe.equal(size, len(content), "the size")
+    return str(slot["transfer_id"])
+
+
+async def failure_of(bench: Bench, url: str) -> None:
+    """Such a socket does not open, or takes no chunk."""
+    if channel := await bench.try_open(url):
+        await channel.send(PNG[:8])
+        answer = await channel.until("transfer.chunk.ack", "transfer.failed")
+        bench.probe.expect(answer["type"] != "transfer.chunk.ack", "a refusal", answer)
+    await bench.identity()
+
+
+async def offered(bench: Bench) -> tuple[Peer, Json]:
+    peer = await greeted(bench)
+    message = bench.message(peer, await bench.conversation(peer), "artifact")
+    return peer, (await answered(peer, bench.probe, message, "runtime.transfer.request"))["payload"]
+
+
+@cases.add(
+    "upload.whole",
+    "A file arrives in chunks, and a message can cite it.",
+    covers="R159 R166 R171",
+    hooks="approve",
+)
+async def whole(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    transfer = await upload(bench, peer, conversation, PNG.ljust(MAX_CHUNK_BYTES + 100, b"\0"))
+    await peer.ask(
+        bench.message(peer, conversation) | {"transfer_ids": [transfer]}, "message.completed"
+    )
+    bench.check_frames()
+
+
+@cases.add(
+    "upload.types",
+    "Three types of up to 10 MiB are ready to go.",
+    covers="R156 R157",
+    hooks="approve",
+)
+async def types(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    for kind, size in (("image/png", 1), ("image/jpeg", 100), ("application/pdf", MAX_FILE_BYTES)):
+        await ready(bench, peer, conversation, size, mime_type=kind)
+
+
+@cases.add(
+    "upload.malformed",
+    "Another type, size, name or direction is refused.",
+    covers="R158",
+    hooks="approve",
+)
+async def malformed(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    for size in (0, -1, MAX_FILE_BYTES + 1, "1", True):
+        await peer.refuses(_request(conversation, size), INVALID)
+    flaws: list[Json] = [{"mime_type": "text/html"}, {"filename": 1}, {"direction": "up"}]
+    for flaw in flaws:
+        await peer.refuses(_request(conversation, 1, **flaw), INVALID)
+
+
+def _add_failure(code: str, covers: str, declared: int, *steps: bytes | str | Json | None) -> None:
+    """A step is a frame, changes to the payload of `transfer.complete`, or `None` to close."""
+
+    @cases.add(
+        f"upload.{code}",
+        f"Such an upload fails with transfer.{code}.",
+        covers=covers,
+        hooks="approve",
+    )
+    async def check(bench: Bench, probe: Probe) -> None:
+        peer = await bench.chatting()
+        slot = await ready(bench, peer, conversation := await bench.conversation(peer), declared)
+        channel = await bench.open(slot["transfer_url"])
+        for step in steps:
+            if step is None:
+                await channel.expect("transfer.chunk.ack")
+                await channel.socket.close()
+            elif isinstance(step, dict):
+                await channel.expect("transfer.chunk.ack")
+                frame = _complete(conversation, slot["transfer_id"], declared)
+                await channel.send(frame | {"payload": frame["payload"] | step})
+            else:
+                await channel.send(step)
+        # §11 promises the outcome on both sockets only after `transfer.complete`.
+        for each in {dict: (channel, peer), type(None): (peer,)}.get(type(steps[-1]), (channel,)):
+            outcome = await each.until(*_OUTCOMES, "transfer.chunk.ack")
+            probe.equal(
+                at(outcome, "payload", "code") or outcome.get("code"),
+                f"transfer.{code}",
+                "the code",
+            )
+        citing = bench.message(peer, conversation) | {"transfer_ids": [slot["transfer_id"]]}
+        await peer.refuses(citing, INVALID)
+
+
+_add_failure("chunk_too_large", "R160", 2 * MAX_CHUNK_BYTES, bytes(MAX_CHUNK_BYTES + 1))
+_add_failure("file_too_large", "R161", 10, PNG)
+_add_failure("invalid_chunk", "R162", 10, "not a chunk")
+_add_failure("invalid_completion", "R163", len(PNG), PNG, {"transfer_id": "another"})
+_add_failure("byte_count_mismatch", "R164", len(PNG) + 1, PNG, {"size_bytes": len(PNG)})
+_add_failure("missing_completion", "R165", len(PNG), PNG, None)
+
+
+@cases.add("upload.unknown", "An unknown transfer is refused.", covers="R167")
+async def unknown(bench: Bench, probe: Probe) -> None:
+    await failure_of(bench, routes.UPLOAD.format(transfer=unique(), role="app"))
+
+
+@cases.add(
+    "upload.role", "An unknown role is refused.", section="10", covers="R168", hooks="approve"
+)
+async def role(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    slot = await ready(bench, peer, await bench.conversation(peer), len(PNG))
+    await failure_of(bench, slot["transfer_url"].rpartition("/")[0] + "/admin")
+
+
+@cases.add("upload.second-socket", "A transfer has one socket.", covers="R169", hooks="approve")
+async def second_socket(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    url = (await ready(bench, peer, await bench.conversation(peer), len(PNG)))["transfer_url"]
+    await (first := await bench.open(url)).send(PNG[:8])
+    await first.expect("transfer.chunk.ack")
+    await failure_of(bench, url)
+
+
+@cases.add(
+    "upload.citing",
+    "A message cites one finished transfer at most.",
+    section="11",
+    covers="R172",
+    hooks="approve",
+)
+async def citing(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    done = [await upload(bench, peer, conversation, PNG) for _ in range(2)]
+    unfinished = (await ready(bench, peer, conversation, 1))["transfer_id"]
+    for transfers in ([""], [unique()], [unfinished], done):
+        await peer.refuses(bench.message(peer, conversation) | {"transfer_ids": transfers}, INVALID)
+
+
+@cases.add(
+    "artifact.download",
+    "An artifact is announced, offered, and downloaded as declared.",
+    covers="R174 R175 R176 R177 R178",
+    hooks="approve prompt:artifact",
+)
+async def download(bench: Bench, probe: Probe) -> None:
+    peer, file = await offered(bench)
+    created = probe.present(at(peer.all("runtime.artifact.created"), -1), "an announcement first")
+    for name in ("artifact_id", "transfer_id", "download_url", "size_bytes", "sha256"):
+        probe.equal(created.get(name), file[name], f"the announced {name}")
+    content = (await bench.http("GET", bench.own(file["download_url"], "https"))).content
+    found = {"size_bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+    probe.equal(found, {name: file[name] for name in found}, "the download")
+    ids = {name: file[name] for name in ("transfer_id", "artifact_id")}
+    await peer.send(event("runtime.transfer.completed", payload=ids | found))
+    await peer.settle()
+    bench.check_frames()
+
+
+@cases.add(
+    "artifact.declined",
+    "An App may say that it failed.",
+    covers="R178",
+    hooks="approve prompt:artifact",
+)
+async def declined(bench: Bench, probe: Probe) -> None:
+    peer, file = await offered(bench)
+    payload = {name: file[name] for name in ("transfer_id", "artifact_id")}
+    payload |= {"code": "runtime.transfer.failed", "message": "No room."}
+    await peer.send(event("runtime.transfer.failed", payload=payload))
+    await peer.settle()
+
+
+@cases.add(
+    "artifact.unknown",
+    "An answer about no transfer gets runtime.transfer.unknown.",
+    section="11",
+    covers="R179",
+    hooks="approve",
+)
+async def artifact_unknown(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    payload = {"transfer_id": unique(), "artifact_id": "a", "size_bytes": 1, "sha256": "0" * 64}
+    await peer.send(event("runtime.transfer.completed", payload=payload))
+    async with probe.waiting_for("runtime.transfer.unknown", 10):
+        answer = await peer.until("runtime.transfer.failed")
+    probe.equal(
+        at(answer, "payload", "code") or answer.get("code"), "runtime.transfer.unknown", "the code"
+    )
