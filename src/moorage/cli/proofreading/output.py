@@ -13,7 +13,7 @@ def show(terminal: Terminal, name: str, review: Review) -> None:
     lines = re.split(r"\r\n|\r|\n", review.text)
     for finding in review.findings:
         terminal.write(f"{inert_line(name)}:{finding.line}:{finding.column}: ", bold=True)
-        change = f"{inert_line(finding.original)} -> {inert_line(finding.revised)}"
+        change = f'"{inert_line(finding.original)}" -> "{inert_line(finding.revised)}"'
         terminal.write(f"{finding.kind}: {change}\n")
         line, at = lines[finding.line - 1], finding.column - 1
         terminal.write("    " + inert_line(line[max(at - _CONTEXT, 0) : at].lstrip()), dim=True)

@@ -48,14 +48,15 @@ def structure(source: str) -> object:
     """With references defined and not, and as a list item, whose start is special."""
     flat = _CONTINUATION.sub("\n", source)
     readings = [(_PARSER, flat), (_WITHOUT_REFERENCES, flat), (_PARSER, f"- {flat}")]
-    return [
-        [
-            event
-            for event in parser.events(text)
-            if not (isinstance(event, dict) and "Text" in event)
-        ]
-        for parser, text in readings
-    ]
+    return [list(filter(None, map(_markup, parser.events(text)))) for parser, text in readings]
+
+
+def _markup(event: Any) -> Any:
+    name, content = _named(event)
+    if name == "Start" and isinstance(details := _named(content)[1], dict):
+        # Such a link's name is its text, which the scan protects where it has to.
+        return name if details.get("link_type") == "ShortcutUnknown" else event
+    return None if name == "Text" else event
 
 
 def _named(value: Any) -> tuple[str, Any]:

@@ -1,0 +1,1 @@
+"""Judging a client, through an adapter."""

@@ -1,0 +1,1 @@
+"""Judging a running server, on the wire."""
