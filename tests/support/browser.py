@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import contextmanager
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 DESKTOP = {"viewport": {"width": 1400, "height": 900}}
@@ -48,3 +49,14 @@ def session_link(server, session):
     """The address of a session, given its path in the API."""
     _, _, _, workspace, _, name = session.split("/")
     return f"{server.endpoints['api']}/#w={workspace}&s={name}"
+
+
+def assert_usable(page):
+    """axe finds nothing, however minor, and nothing has to be scrolled sideways."""
+    violations = Axe().run(page).response["violations"]
+    found = [(each["id"], [node["html"] for node in each["nodes"]]) for each in violations]
+    assert not found, found
+    too_wide = page.locator("html, main, dialog, .conversation, .view").evaluate_all(
+        "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.outerHTML.slice(0, 80))"
+    )
+    assert not too_wide, too_wide

@@ -1,8 +1,7 @@
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.support.browser import DESKTOP, PHONE, approval, button
+from tests.support.browser import DESKTOP, PHONE, approval, assert_usable, button
 from tests.support.model_server import bash, say
 from tests.support.trees import write
 
@@ -21,14 +20,6 @@ REPLY = """# Plan
 ```python
 def wide(): return "{}" + str(1)  # A comment
 ```""".format("wide " * 40)
-
-
-def assert_usable(page):
-    violations = Axe().run(page).response["violations"]
-    assert [(v["id"], [n["html"] for n in v["nodes"]]) for v in violations] == []
-    sideways = """[...document.querySelectorAll("html, main, dialog, .conversation, .view")]
-        .filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.outerHTML.slice(0, 80))"""
-    assert page.evaluate(sideways) == []
 
 
 @pytest.mark.parametrize(("device", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")])

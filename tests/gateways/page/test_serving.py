@@ -13,8 +13,7 @@ def test_the_pages_files_hold_no_data_and_its_credentials_come_in_two_halves(ser
     cookie, header = {"Cookie": f"{name}={value}"}, {"Moorage-Key": key}
     with server.client(headers={}) as anonymous:
         for path in re.findall(r'"(/static/.*?)"', document.text):
-            tag = anonymous.get(path).raise_for_status().headers["etag"]
-            assert anonymous.get(path, headers={"If-None-Match": tag}).status_code == 304
+            assert "immutable" in anonymous.get(path).raise_for_status().headers["cache-control"]
         for path, headers, status in [
             ("/", {}, 401),
             ("/", cookie, 200),

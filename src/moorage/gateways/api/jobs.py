@@ -1,5 +1,10 @@
 """Operations on a session's background jobs."""
 
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
 from moorage.core.results import BashResult
 from moorage.gateways.api.operations import SESSION, Call, Operations
 from moorage.runtime.jobs import JobInfo
@@ -7,10 +12,16 @@ from moorage.runtime.jobs import JobInfo
 operations = Operations()
 
 
+class LogLength(Struct, forbid_unknown_fields=True):
+    """`tail` is how many of the last characters of each log to give."""
+
+    tail: Annotated[int, Meta(ge=1)] = 1 << 20
+
+
 @operations.add("GET", SESSION + "/jobs")
-async def list_jobs(call: Call) -> list[JobInfo]:
+async def list_jobs(call: Call, query: LogLength) -> list[JobInfo]:
     """List the background jobs that this server has run for the session, oldest first."""
-    return (await call.session()).jobs()
+    return [replace(job, log=job.log[-query.tail :]) for job in (await call.session()).jobs()]
 
 
 @operations.add("POST", SESSION + "/jobs/{job}/stop")

@@ -30,7 +30,6 @@ _POLICY = (
     "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = {
-    "Cache-Control": "no-cache",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -47,10 +46,7 @@ def sign_in_link(base_url: str, token: str, workspace: str) -> str:
 class _Asset:
     content: bytes
     media_type: str
-
-    @cached_property
-    def tag(self) -> str:
-        return f'"{hashlib.sha256(self.content).hexdigest()[:32]}"'
+    caching: str = "max-age=31536000, immutable"
 
 
 class Page:
@@ -75,28 +71,32 @@ class Page:
     def _respond(self, request: Request, asset: _Asset) -> Response:
         gate = self._api.gate
         gate.check_site(request)
-        if request.scope["path"] == "/" and not (
-            gate.has_token(request) or gate.has_cookie(request)
-        ):
+        headers = {"Cache-Control": asset.caching}
+        is_known = gate.has_token(request) or gate.has_cookie(request)
+        if request.scope["path"] == "/" and not is_known:
             # The document holds no data. Here it shows the way to sign in.
-            return Response(asset.content, 401, {"WWW-Authenticate": "Bearer"}, asset.media_type)
-        if request.headers.get("if-none-match") == asset.tag:
-            return Response(None, 304, {"ETag": asset.tag})
-        return Response(asset.content, 200, {"ETag": asset.tag}, asset.media_type)
+            headers["WWW-Authenticate"] = "Bearer"
+            return Response(asset.content, 401, headers, asset.media_type)
+        return Response(asset.content, 200, headers, asset.media_type)
 
     @cached_property
     def _assets(self) -> dict[str, _Asset]:
         """Read once and looked up by name, so no request's path ever reaches the disk."""
-        document = _Asset((_STATIC / "index.html").read_bytes(), "text/html")
-        return {"/": document, _SIGN_IN: document} | {
-            f"/static/{path.relative_to(_STATIC).as_posix()}": _Asset(path.read_bytes(), kind)
-            for path in _STATIC.rglob("*")
+        files = {
+            path.relative_to(_STATIC).as_posix(): _Asset(path.read_bytes(), kind)
+            for path in sorted(_STATIC.rglob("*"))
             if path.is_file() and (kind := _MEDIA_TYPES.get(path.suffix))
         }
+        # Their addresses change with their content, so a browser need never ask for one twice.
+        version = hashlib.sha256(b"".join(file.content for file in files.values())).hexdigest()
+        prefix = f"/static/{version[:16]}/"
+        markup = (_STATIC / "index.html").read_text("utf-8").replace("/static/", prefix)
+        document = _Asset(markup.encode(), "text/html", "no-store")
+        return {"/": document, _SIGN_IN: document} | {prefix + k: v for k, v in files.items()}
 
     @cached_property
     def _policy(self) -> str:
         # An import map has to be inline, so the policy names it by its hash.
-        document = self._assets["/"].content.replace(b"\r\n", b"\n")
+        document = self._assets["/"].content
         [text] = re.findall(rb'<script type="importmap">(.*?)</script>', document, re.DOTALL)
         return _POLICY.format(import_map=base64.b64encode(hashlib.sha256(text).digest()).decode())

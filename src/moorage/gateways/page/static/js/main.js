@@ -7,4 +7,9 @@ import { App } from "./views/app.js";
 applyTheme();
 await signInFromLink();
 addEventListener("hashchange", signInFromLink);
-render(html`<${App} />`, document.getElementById("app"));
+render(
+  html`
+    <${App} />
+  `,
+  document.getElementById("app"),
+);

@@ -1,7 +1,7 @@
 import { Cell } from "./cell.js";
 import { browserStore } from "./storage.js";
 
-/** How the last request went: "online", "offline" or "signed-out". */
+/** "online" or "offline", as the last request went; or "signed-out", until the next sign-in. */
 export const connection = new Cell("online");
 
 /** Rises whenever the server's state may have changed, so that what is on screen is read again. */
@@ -26,7 +26,8 @@ export function withQuery(path, query) {
 
 /** The successful `Response`. Anything else is an `ApiError`, but for an abort. */
 export async function request(path, options = {}) {
-  const headers = { "Moorage-Key": browserStore.get("key") ?? "", ...options.headers };
+  const key = browserStore.get("key");
+  const headers = { "Moorage-Key": key ?? "", ...options.headers };
   let response;
   try {
     response = await fetch(path, { ...options, headers });
@@ -36,7 +37,9 @@ export async function request(path, options = {}) {
   // A reply that is not the API's own comes from a proxy with nothing behind it.
   const failure = response.ok ? null : (await response.json().catch(() => null))?.error;
   if (!response.ok && !failure) throw unreachable();
-  connection.set(response.status === 401 ? "signed-out" : "online");
+  if (connection.value === "offline") connection.set("online");
+  // A request that set out before the latest sign-in says nothing about it.
+  if (response.status === 401 && key === browserStore.get("key")) connection.set("signed-out");
   if (failure) throw new ApiError(failure);
   return response;
 }

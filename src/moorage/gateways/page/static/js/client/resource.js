@@ -2,16 +2,16 @@ import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { refresh, request, revision } from "./api.js";
 
 const POLL_MS = 2500;
+const LONGEST_POLLED = 1_000_000; // A huge reply, such as a vast folder's, is read only once.
 
 /**
- * `{ value, error }` for a GET, with neither while it loads. A null `path` reads nothing.
+ * `{ value, error }` for a GET, with neither while it loads.
  * If `live`, it is read again at each revision. While offline, the last value stays.
- * A new query on the same route keeps the old value until the new one is there if `keep` is set.
+ * With `keep`, so does the value of an earlier `path`, until the new one is there.
  */
 export function useResource(path, { live = true, keep = false } = {}) {
   const [state, setState] = useState({});
   useLayoutEffect(() => {
-    if (!path) return;
     const aborter = new AbortController();
     let lastText, isReading, isStale;
 
@@ -39,7 +39,8 @@ export function useResource(path, { live = true, keep = false } = {}) {
     }
 
     read();
-    const unwatch = revision.watch(() => (live || !(lastText || isReading)) && read());
+    const isDue = () => (lastText ? live && lastText.length <= LONGEST_POLLED : live || !isReading);
+    const unwatch = revision.watch(() => isDue() && read());
     return () => {
       aborter.abort();
       unwatch();

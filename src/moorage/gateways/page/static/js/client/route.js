@@ -11,7 +11,12 @@ export const routes = {
   devices: (w) => address({ w, view: "devices" }),
   /** `place` is a file's or a change's `path`, with its `path_base64` if it has one. */
   files: (w, { path = "", path_base64, type = "directory" } = {}) =>
-    address({ w, view: type === "directory" ? "files" : "file", path, ...(path_base64 && { path_base64 }) }),
+    address({
+      w,
+      view: type === "directory" ? "files" : "file",
+      path,
+      ...(path_base64 && { path_base64 }),
+    }),
 };
 
 function parse() {

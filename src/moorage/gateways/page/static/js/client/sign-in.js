@@ -14,6 +14,7 @@ export async function signIn(given) {
     const headers = { Authorization: `Bearer ${token}` };
     browserStore.set("key", (await get("/v1/sign-in", { method: "POST", headers })).key);
     signInFailure.set("");
+    connection.set("online");
     refresh();
   } catch (error) {
     const isWrong = error.code === "unauthorized";

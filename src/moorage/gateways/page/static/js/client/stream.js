@@ -17,7 +17,7 @@ export async function readStream(sessionPath, after, signal, onEvents) {
     });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(watchdog);
       watchdog = watch();
       const lines = chunk.value.split("\n");

@@ -7,7 +7,10 @@ const SHOWN = 5;
 
 /** The few changes that matter most. `onOpen` is given the index of the one that is chosen. */
 export function ChangeList({ changes, concerns, onOpen }) {
-  const shown = useMemo(() => mostNotable(entriesOf(changes, concerns), SHOWN), [changes, concerns]);
+  const shown = useMemo(
+    () => mostNotable(entriesOf(changes, concerns), SHOWN),
+    [changes, concerns],
+  );
   const rest = changes.length - shown.length;
   return html`
     <ul class="change-list">
@@ -22,8 +25,16 @@ export function ChangeList({ changes, concerns, onOpen }) {
           </li>
         `,
       )}
-      ${rest > 0 &&
-      html`<li><button type="button" class="more" onClick=${() => onOpen()}>and ${number(rest)} more</button></li>`}
+      ${
+        rest > 0 &&
+        html`
+          <li>
+            <button type="button" class="more" onClick=${() => onOpen()}>
+              and ${number(rest)} more
+            </button>
+          </li>
+        `
+      }
     </ul>
   `;
 }

@@ -4,7 +4,7 @@ import { inertLine, number } from "../ui/format.js";
 import { html } from "../ui/html.js";
 
 const KINDS = ["created", "modified", "renamed", "deleted"];
-const SIGNS = { created: "+", modified: "~", renamed: "→", deleted: "−" };
+const SIGNS = { created: "+", modified: "±", renamed: "→", deleted: "−" };
 const FLAGS = {
   deletes: "Deletion",
   empties: "Emptied",
@@ -23,7 +23,9 @@ export function entriesOf(changes, concerns = []) {
   return changes.map((change, index) => {
     const label = labelOf(change.root, change.path);
     const source = change.old_path && byPath.get(labelOf(change.root, change.old_path));
-    const isDirectory = [change.before, change.after].every((entry) => !entry || entry.type === "directory");
+    const isDirectory = [change.before, change.after].every(
+      (entry) => !entry || entry.type === "directory",
+    );
     return { change, index, label, isDirectory, concerns: byPath.get(label) ?? source ?? [] };
   });
 }
@@ -45,16 +47,27 @@ export const mostNotable = (entries, count) =>
 
 /** `words` has other words for some kinds. */
 export function summaryOf(changes, words = {}) {
-  const counts = KINDS.map((kind) => [kind, changes.filter((change) => change.kind === kind).length]);
-  return counts.flatMap(([kind, count]) => (count ? `${number(count)} ${words[kind] ?? kind}` : [])).join(", ");
+  const counts = KINDS.map((kind) => [
+    kind,
+    changes.filter((change) => change.kind === kind).length,
+  ]);
+  return counts
+    .flatMap(([kind, count]) => (count ? `${number(count)} ${words[kind] ?? kind}` : []))
+    .join(", ");
 }
 
-export const KindMark = ({ kind }) =>
-  html`<span class="kind ${kind}" role="img" aria-label=${kind} title=${kind}>${SIGNS[kind]}</span>`;
+export const KindMark = ({ kind }) => html`
+  <span class="kind ${kind}" role="img" aria-label=${kind} title=${kind}>${SIGNS[kind]}</span>
+`;
 
 export const ChangeName = ({ entry: { change, label, isDirectory } }) => html`
   <span class="path ${change.kind}">
-    ${change.old_path && html`<span class="muted">${inertLine(change.old_path)} → </span>`}
+    ${
+      change.old_path &&
+      html`
+        <span class="muted">${`${inertLine(change.old_path)} → `}</span>
+      `
+    }
     ${inertLine(label)}${isDirectory && "/"}
   </span>
 `;
@@ -62,5 +75,7 @@ export const ChangeName = ({ entry: { change, label, isDirectory } }) => html`
 export const Flags = ({ entry }) =>
   entry.concerns.map(({ rule, description }) => {
     const tone = rule === "deletes" || rule === "empties" ? "danger" : "warning";
-    return html`<span class="badge ${tone}" title=${description}>${FLAGS[rule] ?? rule}</span>`;
+    return html`
+      <span class="badge ${tone}" title=${description}>${FLAGS[rule] ?? rule}</span>
+    `;
   });

@@ -22,14 +22,46 @@ export function FileDiff({ entry, diffPath, isSelected }) {
         <h3><${ChangeName} entry=${entry} /></h3>
         <${Flags} entry=${entry} />
         <span class="counts">
-          ${diff?.added > 0 && html`<span class="added">+${number(diff.added)}</span>`}
-          ${diff?.removed > 0 && html`<span class="removed">−${number(diff.removed)}</span>`}
+          ${
+            diff?.added > 0 &&
+            html`
+              <span class="added">+${number(diff.added)}</span>
+            `
+          }
+          ${
+            diff?.removed > 0 &&
+            html`
+              <span class="removed">−${number(diff.removed)}</span>
+            `
+          }
         </span>
       </div>
-      ${error && html`<p class="file-note" role="alert"><${Prose} text=${error.message} /></p>`}
-      ${!diff && !error && html`<p class="file-note">Loading…</p>`}
-      ${diff && (diff.remark || !diff.hunks) && html`<p class="file-note remark">${diff.remark || silence(entry)}</p>`}
-      ${diff?.hunks && html`<${Hunks} hunks=${diff.hunks} />`}
+      ${
+        error &&
+        html`
+          <p class="file-note" role="alert"><${Prose} text=${error.message} /></p>
+        `
+      }
+      ${
+        !diff &&
+        !error &&
+        html`
+          <p class="file-note">Loading…</p>
+        `
+      }
+      ${
+        diff &&
+        (diff.remark || !diff.hunks) &&
+        html`
+          <p class="file-note remark">${diff.remark || silence(entry)}</p>
+        `
+      }
+      ${
+        diff?.hunks &&
+        html`
+          <${Hunks} hunks=${diff.hunks} />
+        `
+      }
     </div>
   `;
 }
@@ -45,17 +77,23 @@ function Hunks({ hunks }) {
   const drawn = useMemo(() => markSpans(rows.slice(0, limit)).map(drawRow), [rows, limit]);
   return html`
     <div class="lines">${drawn}</div>
-    ${rows.length > limit &&
-    html`<p class="file-note">
-      <${Button} onClick=${() => setLimit(limit + MORE_ROWS)}>Show more<//>
-      ${" "}${counted(rows.length - limit, "line")} not shown
-    </p>`}
+    ${
+      rows.length > limit &&
+      html`
+        <p class="file-note">
+          <${Button} onClick=${() => setLimit(limit + MORE_ROWS)}>Show more<//>
+          ${" "}${counted(rows.length - limit, "line")} not shown
+        </p>
+      `
+    }
   `;
 }
 
 /** A carriage return is spelled out only where some lines lack one, and so it may be the change. */
 function visible(rows) {
-  const isAllCrlf = rows.every(({ kind, text }) => kind === "gap" || kind === "remark" || text.endsWith("\r"));
+  const isAllCrlf = rows.every(
+    ({ kind, text }) => kind === "gap" || kind === "remark" || text.endsWith("\r"),
+  );
   return rows
     .filter((row, index) => index > 0 || Math.max(rows[1].before ?? 0, rows[1].after ?? 0) > 1)
     .map((row) => ({ ...row, text: inert(row.text.replace(/\r$/, isAllCrlf ? "" : "␍")) }));
@@ -63,7 +101,13 @@ function visible(rows) {
 
 function drawRow({ kind, text, before, after, span }) {
   const content = span
-    ? [text.slice(0, span[0]), html`<mark>${text.slice(...span)}</mark>`, text.slice(span[1])]
+    ? [
+        text.slice(0, span[0]),
+        html`
+          <mark>${text.slice(...span)}</mark>
+        `,
+        text.slice(span[1]),
+      ]
     : text;
   return html`
     <div class="line ${kind}">

@@ -30,10 +30,11 @@ export function markSpans(rows) {
     while (rows[end]?.kind === kind) end++;
     return end - start;
   };
-  for (let start = 0; start < rows.length; ) {
+  for (let start = 0; start < rows.length;) {
     const count = runLength(start, "removed");
     if (count && count === runLength(start + count, "added")) {
-      for (let index = start; index < start + count; index++) markPair(rows[index], rows[index + count]);
+      for (let index = start; index < start + count; index++)
+        markPair(rows[index], rows[index + count]);
     }
     start += count || 1;
   }

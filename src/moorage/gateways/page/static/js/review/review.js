@@ -12,13 +12,24 @@ import { nodesOf, Tree } from "./tree.js";
 const PAGE = 12;
 
 /** `start` is the index of the change to show first. `children` go at the foot. */
-export function Review({ title, changes, concerns, diffPath, start, onClose, onKeyDown, children }) {
+export function Review({
+  title,
+  changes,
+  concerns,
+  diffPath,
+  start,
+  onClose,
+  onKeyDown,
+  children,
+}) {
   const entries = useMemo(() => entriesOf(changes, concerns), [changes, concerns]);
   const [filter, setFilter] = useState("");
   const [isOnlyFlagged, setOnlyFlagged] = useState(false);
   const nodes = useMemo(() => {
     const matches = ({ label }) => label.toLowerCase().includes(filter.toLowerCase());
-    return nodesOf(entries.filter((entry) => matches(entry) && (!isOnlyFlagged || entry.concerns.length)));
+    return nodesOf(
+      entries.filter((entry) => matches(entry) && (!isOnlyFlagged || entry.concerns.length)),
+    );
   }, [entries, filter, isOnlyFlagged]);
   const [path, setPath] = useState(() => {
     const entry = entries[start] ?? mostNotable(entries, 1)[0];
@@ -32,7 +43,9 @@ export function Review({ title, changes, concerns, diffPath, start, onClose, onK
     <${Dialog}
       kind="review"
       title=${title}
-      heading=${html`<span class="muted">${summaryOf(changes)}</span>`}
+      heading=${html`
+        <span class="muted">${summaryOf(changes)}</span>
+      `}
       onClose=${onClose}
       onKeyDown=${onKeyDown}
     >
@@ -45,18 +58,30 @@ export function Review({ title, changes, concerns, diffPath, start, onClose, onK
               placeholder="Filter by path"
               onInput=${(event) => setFilter(event.currentTarget.value)}
             />
-            ${flagged > 0 &&
-            flagged < entries.length &&
-            html`<label>
-              <input type="checkbox" onChange=${(event) => setOnlyFlagged(event.currentTarget.checked)} />
-              Only the ${number(flagged)} flagged
-            </label>`}
+            ${
+              flagged > 0 &&
+              flagged < entries.length &&
+              html`
+                <label>
+                  <input
+                    type="checkbox"
+                    onChange=${(event) => setOnlyFlagged(event.currentTarget.checked)}
+                  />
+                  Only the ${number(flagged)} flagged
+                </label>
+              `
+            }
           </div>
           <${Tree} nodes=${nodes} selected=${selected} onSelect=${select} />
         </div>
         <${Diffs} nodes=${nodes} selected=${selected} diffPath=${diffPath} onSelect=${select} />
       </div>
-      ${children && html`<div class="review-foot">${children}</div>`}
+      ${
+        children &&
+        html`
+          <div class="review-foot">${children}</div>
+        `
+      }
     <//>
   `;
 }
@@ -77,17 +102,38 @@ function Diffs({ nodes, selected, diffPath, onSelect }) {
   return html`
     <div ref=${pane} class="review-diffs" role="region" aria-label="Diffs" tabindex="0">
       <div>
-        ${!files.length && html`<p class="loading">No changed path matches the filter.</p>`}
+        ${
+          !files.length &&
+          html`
+            <p class="loading">No changed path matches the filter.</p>
+          `
+        }
         ${files.slice(first, last).map(
-          (node) =>
-            html`<${FileDiff} key=${node.entry.index} entry=${node.entry} diffPath=${diffPath} isSelected=${node === current} />`,
+          (node) => html`
+            <${FileDiff}
+              key=${node.entry.index}
+              entry=${node.entry}
+              diffPath=${diffPath}
+              isSelected=${node === current}
+            />
+          `,
         )}
-        ${files.length > PAGE &&
-        html`<div class="pager">
-          <${Button} disabled=${first === 0} onClick=${() => onSelect(files[first - PAGE])}>Previous<//>
-          <span class="muted">${number(first + 1)}–${number(last)} of ${number(files.length)}</span>
-          <${Button} disabled=${last === files.length} onClick=${() => onSelect(files[last])}>Next<//>
-        </div>`}
+        ${
+          files.length > PAGE &&
+          html`
+            <div class="pager">
+              <${Button} disabled=${first === 0} onClick=${() => onSelect(files[first - PAGE])}>
+                Previous
+              <//>
+              <span class="muted">
+                ${number(first + 1)}–${number(last)} of ${number(files.length)}
+              </span>
+              <${Button} disabled=${last === files.length} onClick=${() => onSelect(files[last])}>
+                Next
+              <//>
+            </div>
+          `
+        }
       </div>
     </div>
   `;
@@ -101,7 +147,10 @@ function useSelectionInView(pane, current) {
     observer.observe(element.firstElementChild);
     const released = new AbortController();
     for (const type of ["wheel", "pointerdown", "keydown"]) {
-      element.addEventListener(type, () => observer.disconnect(), { signal: released.signal, passive: true });
+      element.addEventListener(type, () => observer.disconnect(), {
+        signal: released.signal,
+        passive: true,
+      });
     }
     return () => {
       observer.disconnect();

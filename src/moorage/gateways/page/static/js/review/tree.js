@@ -31,7 +31,7 @@ export function nodesOf(entries) {
     node.entry = entry;
   }
   const nodes = [];
-  for (const stack = [root]; stack.length; ) {
+  for (const stack = [root]; stack.length;) {
     const node = stack.pop();
     nodes.push(node);
     for (const child of [...node.children.values()].reverse()) stack.push(child);
@@ -59,7 +59,10 @@ export function Tree({ nodes, selected, onSelect }) {
   useLayoutEffect(() => {
     const { scrollTop, clientHeight } = element.current;
     const edge = active * ROW_HEIGHT;
-    element.current.scrollTop = Math.min(Math.max(scrollTop, edge + ROW_HEIGHT - clientHeight), edge);
+    element.current.scrollTop = Math.min(
+      Math.max(scrollTop, edge + ROW_HEIGHT - clientHeight),
+      edge,
+    );
   }, [selected]);
 
   function toggle({ path }) {
@@ -103,16 +106,39 @@ export function Tree({ nodes, selected, onSelect }) {
         aria-selected=${index === active}
         onClick=${() => (onSelect(node), isFolder && toggle(node))}
       >
-        ${isFolder ? html`<${Icon} name="chevron" />` : html`<${KindMark} kind=${entry.change.kind} />`}
+        ${
+          isFolder
+            ? html`
+                <${Icon} name="chevron" />
+              `
+            : html`
+                <${KindMark} kind=${entry.change.kind} />
+              `
+        }
         <span class="name">${inertLine(node.name)}${(isFolder || entry.isDirectory) && "/"}</span>
-        ${isFolder && html`<span class="muted">${number(node.count)}</span>`}
-        ${node.isFlagged && html`<span class="flag" role="img" aria-label="needs approval"><${Icon} name="shield" /></span>`}
+        ${
+          isFolder &&
+          html`
+            <span class="muted">${number(node.count)}</span>
+          `
+        }
+        ${
+          node.isFlagged &&
+          html`
+            <span class="flag" role="img" aria-label="needs approval">
+              <${Icon} name="shield" />
+            </span>
+          `
+        }
       </div>
     `;
   }
 
   const first = Math.max(Math.floor(top / ROW_HEIGHT) - SPARE_ROWS, 0);
-  const inView = Array.from({ length: Math.ceil(innerHeight / ROW_HEIGHT) + 2 * SPARE_ROWS }, (_, n) => first + n);
+  const inView = Array.from(
+    { length: Math.ceil(innerHeight / ROW_HEIGHT) + 2 * SPARE_ROWS },
+    (_, n) => first + n,
+  );
   const drawn = [...new Set([...inView, active])].filter((index) => index < rows.length);
   return html`
     <div
@@ -126,7 +152,9 @@ export function Tree({ nodes, selected, onSelect }) {
       onScroll=${(event) => setTop(event.currentTarget.scrollTop)}
       onKeyDown=${onKeyDown}
     >
-      <div style=${{ height: `${rows.length * ROW_HEIGHT}px` }}>${drawn.sort((a, b) => a - b).map(drawRow)}</div>
+      <div style=${{ height: `${rows.length * ROW_HEIGHT}px` }}>
+        ${drawn.sort((a, b) => a - b).map(drawRow)}
+      </div>
     </div>
   `;
 }

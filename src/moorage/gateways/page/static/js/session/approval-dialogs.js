@@ -10,14 +10,35 @@ const EFFECTS = {
 };
 
 export const DenyDialog = ({ decide, onClose }) => html`
-  <${FormDialog} title="Deny this?" action="Deny" tone="danger" onSubmit=${({ reason }) => decide({ approved: false, reason })} onClose=${onClose}>
-    <${Field} label="Reason (optional)" name="reason" hint="The agent is told, and can try another way." maxlength="10000" spellcheck autofocus />
+  <${FormDialog}
+    title="Deny this?"
+    action="Deny"
+    tone="danger"
+    onSubmit=${({ reason }) => decide({ approved: false, reason })}
+    onClose=${onClose}
+  >
+    <${Field}
+      label="Reason (optional)"
+      name="reason"
+      hint="The agent is told, and can try another way."
+      maxlength="10000"
+      spellcheck
+      autofocus
+    />
   <//>
 `;
 
 export const AlwaysDialog = ({ rules, decide, onClose }) => html`
-  <${FormDialog} title="Always allow this?" action="Approve and save" onSubmit=${() => decide({ approved: true, always: true })} onClose=${onClose}>
-    <p>This goes into your settings file, where you can take it out again. You will no longer be asked about:</p>
+  <${FormDialog}
+    title="Always allow this?"
+    action="Approve and save"
+    onSubmit=${() => decide({ approved: true, always: true })}
+    onClose=${onClose}
+  >
+    <p>
+      This goes into your settings file, where you can take it out again. You will no longer be
+      asked about:
+    </p>
     <dl class="facts rules" tabindex="0">${rules.map(describe)}</dl>
   <//>
 `;
@@ -25,7 +46,16 @@ export const AlwaysDialog = ({ rules, decide, onClose }) => html`
 function describe({ effects, paths, hosts, folder }) {
   const entry = (what, names) =>
     names.length > 0 &&
-    html`<dt>${what}, in ${folder ? "this folder" : "every folder"}</dt>
-      ${names.map((name) => html`<dd><code>${inertLine(name)}</code></dd>`)}`;
-  return [entry(effects.map((effect) => EFFECTS[effect] ?? effect).join(", "), paths), entry("Connecting", hosts)];
+    html`
+      <dt>${what}, in ${folder ? "this folder" : "every folder"}</dt>
+      ${names.map(
+        (name) => html`
+          <dd><code>${inertLine(name)}</code></dd>
+        `,
+      )}
+    `;
+  return [
+    entry(effects.map((effect) => EFFECTS[effect] ?? effect).join(", "), paths),
+    entry("Connecting", hosts),
+  ];
 }

@@ -13,8 +13,8 @@ import { html } from "../ui/html.js";
 import { Icon } from "../ui/icon.js";
 import { announce } from "../ui/notices.js";
 import { AlwaysDialog, DenyDialog } from "./approval-dialogs.js";
-import { RequestDetails } from "./approval-request.js";
 import { focusComposer } from "./composer.js";
+import { RequestDetails } from "./requests.js";
 
 /** `others` counts the approvals that wait behind this one. */
 export function ApprovalPanel({ workspace, id, others }) {
@@ -50,36 +50,102 @@ export function ApprovalPanel({ workspace, id, others }) {
 
   const answers = () => html`
     <${Button} tone="deny" shortcut="N" onClick=${actions.n}>Deny<//>
-    ${rules.length > 0 && html`<${Button} shortcut="A" onClick=${actions.a}>Always allow<//>`}
+    ${
+      rules.length > 0 &&
+      html`
+        <${Button} shortcut="A" onClick=${actions.a}>Always allow<//>
+      `
+    }
     <${Button} tone="primary" shortcut="Y" isBusy=${isApproving} onClick=${approve}>Approve<//>
   `;
   const reasons = concerns.map(({ description }) => inert(description));
   return html`
-    <section ref=${panel} class="approval" aria-label="Approval needed" tabindex="-1" onKeyDown=${onKeyDown}>
+    <section
+      ref=${panel}
+      class="approval"
+      aria-label="Approval needed"
+      tabindex="-1"
+      onKeyDown=${onKeyDown}
+    >
       <div class="approval-head">
         <${Icon} name=${approval.kind === "host" ? "globe" : "shield"} />
-        <h2>${reasons.map((reason) => html`<span>${reason}</span>`)}</h2>
-        ${others > 0 && html`<span class="badge warning">${number(others)} more waiting</span>`}
-        <span class="hint" aria-hidden="true"><kbd>Esc</kbd> to answer by key</span>
+        <h2>
+          ${reasons.map(
+            (reason) => html`
+              <span>${reason}</span>
+            `,
+          )}
+        </h2>
+        ${
+          others > 0 &&
+          html`
+            <span class="badge warning">${number(others)} more waiting</span>
+          `
+        }
+        <span class="hint" aria-hidden="true">
+          <kbd>Esc</kbd>
+          to answer by key
+        </span>
       </div>
       <div class="approval-body" tabindex="0">
-        <code class="command">${inert(approval.command)}</code>
-        ${hasFiles
-          ? html`<${ChangeList} changes=${changes} concerns=${concerns} onOpen=${(start) => setReview({ start })} />`
-          : html`<${RequestDetails} approval=${approval} />`}
+        <code class="command" tabindex="0">${inert(approval.command)}</code>
+        ${
+          hasFiles
+            ? html`
+                <${ChangeList}
+                  changes=${changes}
+                  concerns=${concerns}
+                  onOpen=${(start) => setReview({ start })}
+                />
+              `
+            : html`
+                <${RequestDetails} approval=${approval} />
+              `
+        }
       </div>
       <div class="actions">
-        ${hasFiles && html`<${Button} tone="review-button" shortcut="R" onClick=${actions.r}>Review ${summaryOf(changes)}<//>`}
+        ${
+          hasFiles &&
+          html`
+            <${Button} tone="review-button" shortcut="R" onClick=${actions.r}>
+              Review ${summaryOf(changes)}
+            <//>
+          `
+        }
         <span class="spacer" />
         ${answers()}
       </div>
-      ${review &&
-      html`<${Review} title="Review" changes=${changes} concerns=${concerns} diffPath="${path}/diff" start=${review.start} onClose=${() => setReview(null)}>
-        <p class="reasons"><${Icon} name="shield" /> ${reasons.join(". ")}.</p>
-        <div class="actions">${answers()}</div>
-      <//>`}
-      ${question === "deny" && html`<${DenyDialog} decide=${decide} onClose=${() => setQuestion(null)} />`}
-      ${question === "always" && html`<${AlwaysDialog} rules=${rules} decide=${decide} onClose=${() => setQuestion(null)} />`}
+      ${
+        review &&
+        html`
+          <${Review}
+            title="Review"
+            changes=${changes}
+            concerns=${concerns}
+            diffPath="${path}/diff"
+            start=${review.start}
+            onClose=${() => setReview(null)}
+          >
+            <p class="reasons">
+              <${Icon} name="shield" />
+              ${reasons.join(". ")}.
+            </p>
+            <div class="actions">${answers()}</div>
+          <//>
+        `
+      }
+      ${
+        question === "deny" &&
+        html`
+          <${DenyDialog} decide=${decide} onClose=${() => setQuestion(null)} />
+        `
+      }
+      ${
+        question === "always" &&
+        html`
+          <${AlwaysDialog} rules=${rules} decide=${decide} onClose=${() => setQuestion(null)} />
+        `
+      }
     </section>
   `;
 }

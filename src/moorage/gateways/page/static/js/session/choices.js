@@ -19,31 +19,62 @@ export function Choices({ mode, model, onChange }) {
   const [isChoosingModel, setChoosingModel] = useState(false);
   const [chooseMode] = useAction((mode) => onChange({ mode }));
   return html`
-    <select aria-label="Mode" title=${MODES[mode]?.[1]} value=${mode ?? ""} onChange=${(event) => chooseMode(event.currentTarget.value)}>
-      ${!mode && html`<option value="">Default mode</option>`}
-      ${Object.entries(MODES).map(([value, [name, meaning]]) => html`<option value=${value} title=${meaning}>${name}</option>`)}
+    <select
+      aria-label="Mode"
+      title=${MODES[mode]?.[1]}
+      value=${mode ?? ""}
+      onChange=${(event) => chooseMode(event.currentTarget.value)}
+    >
+      ${
+        !mode &&
+        html`
+          <option value="">Default mode</option>
+        `
+      }
+      ${Object.entries(MODES).map(
+        ([value, [name, meaning]]) => html`
+          <option value=${value} title=${meaning}>${name}</option>
+        `,
+      )}
     </select>
     <${Button} tone="quiet model" title="Change the model" onClick=${() => setChoosingModel(true)}>
       ${model ? inertLine(model) : "Default model"}
     <//>
-    ${isChoosingModel &&
-    html`<${FormDialog} title="Model" action="Use this model" onSubmit=${({ model }) => onChange({ model: model.trim() })} onClose=${() => setChoosingModel(false)}>
-      <${Field}
-        label="Model for the next turns"
-        name="model"
-        defaultValue=${model}
-        hint="Such as \`anthropic:NAME\`, \`openai:NAME\`, \`ollama:NAME\` or \`local\`."
-        required
-        autofocus
-      />
-    <//>`}
+    ${
+      isChoosingModel &&
+      html`
+        <${FormDialog}
+          title="Model"
+          action="Use this model"
+          onSubmit=${({ model }) => onChange({ model: model.trim() })}
+          onClose=${() => setChoosingModel(false)}
+        >
+          <${Field}
+            label="Model for the next turns"
+            name="model"
+            defaultValue=${model}
+            hint="Such as \`anthropic:NAME\`, \`openai:NAME\`, \`ollama:NAME\` or \`local\`."
+            required
+            autofocus
+          />
+        <//>
+      `
+    }
   `;
 }
 
-export function UsageFigure({ usage: { input_tokens: input, output_tokens: output, cached_tokens: cached } }) {
+export function UsageFigure({
+  usage: { input_tokens: input, output_tokens: output, cached_tokens: cached },
+}) {
   if (!input && !output) return null;
   const exact = `${number(input)} tokens in (${number(cached)} from a cache), ${number(output)} out`;
-  return html`<span class="usage" title=${exact}><span class="unseen">Tokens:</span><span>${compact(input)} in</span><span>${compact(output)} out</span></span>`;
+  return html`
+    <span class="usage" title=${exact}>
+      <span class="unseen">Tokens:</span>
+      <span>${compact(input)} in</span>
+      <span>${compact(output)} out</span>
+    </span>
+  `;
 }
 
 export function SessionDialog({ path, info, onClose }) {
@@ -55,11 +86,21 @@ export function SessionDialog({ path, info, onClose }) {
     <${FormDialog}
       title="Session"
       action="Save"
-      extra=${html`<${Button} tone="quiet" onClick=${archive}>${info.archived ? "Unarchive" : "Archive"}<//><span class="spacer" />`}
+      extra=${html`
+        <${Button} tone="quiet" onClick=${archive}>${info.archived ? "Unarchive" : "Archive"}<//>
+        <span class="spacer" />
+      `}
       onSubmit=${(fields) => send("PATCH", path, fields)}
       onClose=${onClose}
     >
-      <${Field} label="Title" name="title" defaultValue=${info.title} maxlength="200" required autofocus />
+      <${Field}
+        label="Title"
+        name="title"
+        defaultValue=${info.title}
+        maxlength="200"
+        required
+        autofocus
+      />
     <//>
   `;
 }

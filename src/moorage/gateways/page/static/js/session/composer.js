@@ -54,7 +54,9 @@ export function Composer({ draftName, isSteering, onSubmit, onCancel, children }
     input.current.style.height = `${input.current.scrollHeight}px`;
   }, [text]);
 
-  const prompt = isSteering ? "Add to the turn in progress…" : "Describe a task, or type ! for a command";
+  const prompt = isSteering
+    ? "Add to the turn in progress…"
+    : "Describe a task, or type ! for a command";
   return html`
     <div class=${classes("composer", isShell && "shell")}>
       <textarea
@@ -69,11 +71,27 @@ export function Composer({ draftName, isSteering, onSubmit, onCancel, children }
         onKeyDown=${onKeyDown}
       />
       <div class="composer-tools">
-        <${IconButton} icon="terminal" label="Run a command yourself" aria-pressed=${isShell} onClick=${toggleShell} />
+        <${IconButton}
+          icon="terminal"
+          label="Run a command yourself"
+          aria-pressed=${isShell}
+          onClick=${toggleShell}
+        />
         ${children}
         <span class="spacer" />
-        ${onCancel && html`<${Button} icon="stop" onClick=${onCancel}>Cancel<//>`}
-        <${IconButton} icon="send" tone="primary" label=${isShell ? "Run" : "Send"} disabled=${!text.trim()} onClick=${submit} />
+        ${
+          onCancel &&
+          html`
+            <${Button} onClick=${onCancel}>Cancel<//>
+          `
+        }
+        <${IconButton}
+          icon="send"
+          tone="primary"
+          label=${isShell ? "Run" : "Send"}
+          disabled=${!text.trim()}
+          onClick=${submit}
+        />
       </div>
     </div>
   `;

@@ -19,12 +19,14 @@ export function Conversation({ items, path, sought, isWorking, onEarlier, onRevi
 
   // What the user was reading stays where it is when older items are put above it.
   useLayoutEffect(() => {
-    if (distanceFromEnd.current) scroller.current.scrollTop = scroller.current.scrollHeight - distanceFromEnd.current;
+    if (distanceFromEnd.current)
+      scroller.current.scrollTop = scroller.current.scrollHeight - distanceFromEnd.current;
     distanceFromEnd.current = undefined;
   }, [items[0]?.key]);
 
   useLayoutEffect(() => {
-    const target = sought?.turn && scroller.current.querySelector(`[data-turn="${CSS.escape(sought.turn)}"]`);
+    const target =
+      sought?.turn && scroller.current.querySelector(`[data-turn="${CSS.escape(sought.turn)}"]`);
     if (!target) return scrollToEnd();
     target.scrollIntoView();
     target.focus();
@@ -35,13 +37,43 @@ export function Conversation({ items, path, sought, isWorking, onEarlier, onRevi
   return html`
     <div ref=${scroller} class="conversation" role="region" aria-label="Conversation" tabindex="0">
       <div class="column">
-        ${onEarlier && html`<${Button} tone="quiet earlier" isBusy=${isReading} onClick=${readEarlier}>Show earlier<//>`}
-        ${!items.length && html`<${Empty} icon="message" title="Nothing here yet"><p>Describe a task below.</p><//>`}
-        ${items.map((item) => html`<${Item} key=${item.key} item=${item} path=${path} onReview=${onReview} />`)}
-        ${isWorking && !isBusyInSight && html`<p class="working"><${Spinner} /> Working…</p>`}
+        ${
+          onEarlier &&
+          html`
+            <${Button} tone="quiet earlier" isBusy=${isReading} onClick=${readEarlier}>
+              Show earlier
+            <//>
+          `
+        }
+        ${
+          !items.length &&
+          html`
+            <${Empty} icon="message" title="Nothing here yet"><p>Describe a task below.</p><//>
+          `
+        }
+        ${items.map(
+          (item) => html`
+            <${Item} key=${item.key} item=${item} path=${path} onReview=${onReview} />
+          `,
+        )}
+        ${
+          isWorking &&
+          !isBusyInSight &&
+          html`
+            <p class="working">
+              <${Spinner} />
+              Working…
+            </p>
+          `
+        }
       </div>
     </div>
-    ${!isAtEnd && html`<div class="to-end"><${Button} onClick=${scrollToEnd}>Jump to the latest<//></div>`}
+    ${
+      !isAtEnd &&
+      html`
+        <div class="to-end"><${Button} onClick=${scrollToEnd}>Jump to the latest<//></div>
+      `
+    }
   `;
 }
 

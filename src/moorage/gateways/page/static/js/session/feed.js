@@ -38,7 +38,9 @@ export class Feed {
       try {
         if (!this.#transcript) await this.#open();
         if (!document.hidden) {
-          await readStream(this.#path, this.#events.at(-1).seq, signal, (batch) => this.#add(batch));
+          await readStream(this.#path, this.#events.at(-1).seq, signal, (batch) =>
+            this.#add(batch),
+          );
         }
       } catch (error) {
         // The server has fewer events than we do, as after a restore from a backup.
@@ -69,7 +71,9 @@ export class Feed {
 
   async #readBack(seq) {
     const wanted = this.#transcript.items.length + ENOUGH_ITEMS;
-    await this.#readUntil(() => (seq ? this.#events[0].seq <= seq : this.#fold().items.length >= wanted));
+    await this.#readUntil(() =>
+      seq ? this.#events[0].seq <= seq : this.#fold().items.length >= wanted,
+    );
   }
 
   async #readUntil(isEnough) {

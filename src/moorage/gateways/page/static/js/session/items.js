@@ -2,7 +2,7 @@
 
 import { summaryOf } from "../review/changes.js";
 import { Badge, Button, Prose } from "../ui/controls.js";
-import { inert, inertLine } from "../ui/format.js";
+import { inert, listed } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { Icon } from "../ui/icon.js";
 import { Markdown } from "../ui/markdown.js";
@@ -10,20 +10,46 @@ import { CommandCard } from "./command-card.js";
 
 const Message = ({ item }) => html`
   <div class="message">
-    <span class="unseen">You said: </span>
+    <span class="unseen">You said:</span>
     <p>${inert(item.text)}</p>
-    ${item.isQueued && html`<${Badge}>Queued<//>`}
+    ${
+      item.isQueued &&
+      html`
+        <${Badge}>Queued<//>
+      `
+    }
   </div>
 `;
 
 function Reply({ item: { text, reasoning, state } }) {
   // The model says it again when the turn goes on, so it must not read as part of the answer.
   if (state === "abandoned") {
-    return text && html`<details class="aside"><summary>An unfinished reply</summary><${Markdown} text=${text} /></details>`;
+    return (
+      text &&
+      html`
+        <details class="aside">
+          <summary>An unfinished reply</summary>
+          <${Markdown} text=${text} />
+        </details>
+      `
+    );
   }
   return html`
-    ${reasoning && html`<details class="aside"><summary>Reasoning</summary><p class="literal">${inert(reasoning)}</p></details>`}
-    ${text && html`<div class="reply ${state}"><${Markdown} text=${text} /></div>`}
+    ${
+      reasoning &&
+      html`
+        <details class="aside">
+          <summary>Reasoning</summary>
+          <p class="literal">${inert(reasoning)}</p>
+        </details>
+      `
+    }
+    ${
+      text &&
+      html`
+        <div class="reply ${state}"><${Markdown} text=${text} /></div>
+      `
+    }
   `;
 }
 
@@ -34,7 +60,12 @@ const Notice = ({ item: { icon, text, tone } }) => html`
   </div>
 `;
 
-const UNDONE = { created: "restored", modified: "changed back", renamed: "moved back", deleted: "removed" };
+const UNDONE = {
+  created: "restored",
+  modified: "changed back",
+  renamed: "moved back",
+  deleted: "removed",
+};
 
 function Reversal({ item: { isUndo, changes, left, seq }, path, onReview }) {
   const title = isUndo ? "Undone" : "Redone";
@@ -44,11 +75,22 @@ function Reversal({ item: { isUndo, changes, left, seq }, path, onReview }) {
       <${Icon} name=${isUndo ? "undo" : "redo"} />
       <p>
         ${title}${changes.length > 0 && `: ${summaryOf(changes, isUndo ? UNDONE : {})}`}.
-        ${left.length > 0 && ` Left as they were: ${left.slice(0, 10).map(inertLine).join(", ")}.`}
+        ${left.length > 0 && ` Left as they were: ${listed(left)}.`}
       </p>
-      ${changes.length > 0 && html`<${Button} tone="quiet small" onClick=${review}>View<//>`}
+      ${
+        changes.length > 0 &&
+        html`
+          <${Button} tone="quiet small" onClick=${review}>View<//>
+        `
+      }
     </div>
   `;
 }
 
-export const VIEWS = { message: Message, reply: Reply, command: CommandCard, notice: Notice, reversal: Reversal };
+export const VIEWS = {
+  message: Message,
+  reply: Reply,
+  command: CommandCard,
+  notice: Notice,
+  reversal: Reversal,
+};

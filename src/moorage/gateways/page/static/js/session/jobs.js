@@ -6,12 +6,19 @@ import { inert, inertLine } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { Spinner } from "../ui/icon.js";
 
+const TAIL_CHARACTERS = 4000;
 const LAST_LINES = 12;
 
 /** The background jobs that still run. The end of one is a card in the conversation. */
 export function Jobs({ path }) {
-  const { value: jobs = [] } = useResource(`${path}/jobs`);
-  return jobs.filter((job) => job.running).map((job) => html`<${Job} key=${job.number} job=${job} path=${path} />`);
+  const { value: jobs = [] } = useResource(`${path}/jobs?tail=${TAIL_CHARACTERS}`);
+  return jobs
+    .filter((job) => job.running)
+    .map(
+      (job) => html`
+        <${Job} key=${job.number} job=${job} path=${path} />
+      `,
+    );
 }
 
 function Job({ job, path }) {
@@ -24,7 +31,12 @@ function Job({ job, path }) {
         <code class="command">${inertLine(job.command.slice(0, 80))}</code>
         <${Button} tone="small" isBusy=${isStopping} onClick=${stop}>Stop<//>
       </div>
-      ${tail && html`<pre class="output" tabindex="0">${inert(tail)}</pre>`}
+      ${
+        tail &&
+        html`
+          <pre class="output" tabindex="0">${inert(tail)}</pre>
+        `
+      }
     </section>
   `;
 }

@@ -28,7 +28,10 @@ export function SessionView({ workspace, id, approvals }) {
   const { items, hasEarlier, error } = useCell(feed.state);
   const { value: info } = useResource(path);
   const [turnLimit, setTurnLimit] = useState(TURNS_AT_A_TIME);
-  const turnsPath = withQuery(`${workspacePath(workspace)}/turns`, { session: id, limit: turnLimit });
+  const turnsPath = withQuery(`${workspacePath(workspace)}/turns`, {
+    session: id,
+    limit: turnLimit,
+  });
   const { value: turns = [] } = useResource(turnsPath, { keep: true });
   const [hasTimeline, setTimeline] = useState(isWide);
   const [isEditing, setEditing] = useState(false);
@@ -52,14 +55,33 @@ export function SessionView({ workspace, id, approvals }) {
   }
 
   const tools = html`
-    ${info && html`<${UsageFigure} usage=${info.usage} />`}
-    ${info && html`<${IconButton} icon="edit" label="Rename or archive" onClick=${() => setEditing(true)} />`}
-    <${IconButton} icon="clock" label="Timeline" aria-expanded=${hasTimeline} onClick=${() => setTimeline(!hasTimeline)} />
+    ${
+      info &&
+      html`
+        <${UsageFigure} usage=${info.usage} />
+      `
+    }
+    ${
+      info &&
+      html`
+        <${IconButton} icon="edit" label="Rename or archive" onClick=${() => setEditing(true)} />
+      `
+    }
+    <${IconButton}
+      icon="clock"
+      label="Timeline"
+      aria-expanded=${hasTimeline}
+      onClick=${() => setTimeline(!hasTimeline)}
+    />
   `;
   if (!items) {
-    return html`<${Frame} title="Session">
-      <${Unready} error=${error}><a href=${routes.newSession(workspace)}>Start a new session</a><//>
-    <//>`;
+    return html`
+      <${Frame} title="Session">
+        <${Unready} error=${error}>
+          <a href=${routes.newSession(workspace)}>Start a new session</a>
+        <//>
+      <//>
+    `;
   }
   return html`
     <${Frame} title=${info ? info.title || "New session" : "Session"} tools=${tools}>
@@ -74,35 +96,71 @@ export function SessionView({ workspace, id, approvals }) {
             onReview=${setReview}
           />
           <div class="dock">
-            ${open.some(({ state }) => state === "interrupted") &&
-            html`<div class="callout warning">
-              <p>This turn was interrupted. No command runs twice if it goes on.</p>
-              <${Button} onClick=${resume}>Resume<//>
-            </div>`}
-            ${approvals.length > 0 &&
-            html`<${ApprovalPanel} key=${approvals[0].id} workspace=${workspace} id=${approvals[0].id} others=${approvals.length - 1} />`}
-            <${Composer} draftName=${id} isSteering=${isSteering} onSubmit=${submit} onCancel=${open.length > 0 && cancel}>
-              ${info &&
-              html`<${Choices}
-                mode=${info.mode}
-                model=${info.model ?? turns.find((turn) => turn.model)?.model}
-                onChange=${(change) => send("PATCH", path, change)}
-              />`}
+            ${
+              open.some(({ state }) => state === "interrupted") &&
+              html`
+                <div class="callout warning">
+                  <p>This turn was interrupted. No command runs twice if it goes on.</p>
+                  <${Button} onClick=${resume}>Resume<//>
+                </div>
+              `
+            }
+            ${
+              approvals.length > 0 &&
+              html`
+                <${ApprovalPanel}
+                  key=${approvals[0].id}
+                  workspace=${workspace}
+                  id=${approvals[0].id}
+                  others=${approvals.length - 1}
+                />
+              `
+            }
+            <${Composer}
+              draftName=${id}
+              isSteering=${isSteering}
+              onSubmit=${submit}
+              onCancel=${open.length > 0 && cancel}
+            >
+              ${
+                info &&
+                html`
+                  <${Choices}
+                    mode=${info.mode}
+                    model=${info.model ?? turns.find((turn) => turn.model)?.model}
+                    onChange=${(change) => send("PATCH", path, change)}
+                  />
+                `
+              }
             <//>
           </div>
         </div>
-        ${hasTimeline &&
-        html`<${Timeline}
-          workspace=${workspace}
-          session=${id}
-          turns=${turns}
-          onMore=${turns.length >= turnLimit && (() => setTurnLimit(turnLimit + TURNS_AT_A_TIME))}
-          onSeek=${seek}
-          onReview=${setReview}
-        />`}
+        ${
+          hasTimeline &&
+          html`
+            <${Timeline}
+              workspace=${workspace}
+              session=${id}
+              turns=${turns}
+              onMore=${turns.length >= turnLimit && (() => setTurnLimit(turnLimit + TURNS_AT_A_TIME))}
+              onSeek=${seek}
+              onReview=${setReview}
+            />
+          `
+        }
       </div>
-      ${review && html`<${Review} ...${review} onClose=${() => setReview(null)} />`}
-      ${isEditing && html`<${SessionDialog} path=${path} info=${info} onClose=${() => setEditing(false)} />`}
+      ${
+        review &&
+        html`
+          <${Review} ...${review} onClose=${() => setReview(null)} />
+        `
+      }
+      ${
+        isEditing &&
+        html`
+          <${SessionDialog} path=${path} info=${info} onClose=${() => setEditing(false)} />
+        `
+      }
     <//>
   `;
 }

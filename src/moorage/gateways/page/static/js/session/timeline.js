@@ -27,17 +27,27 @@ export function Timeline({ workspace, session, turns, onMore, onSeek, onReview }
   const [review] = useAction(async (turn) => {
     const path = `${base}/turns/${encodeURIComponent(turn.id)}`;
     const changes = await get(`${path}/changes`);
-    if (changes.length) onReview({ title: inertLine(turn.title), changes, diffPath: `${path}/diff` });
-    else notify("That turn changed no files.");
+    if (changes.length)
+      onReview({ title: inertLine(turn.title), changes, diffPath: `${path}/diff` });
+    else notify("That turn has applied no changes.");
   });
 
   const drawTurn = (turn) => html`
     <li key=${turn.id} class=${classes("turn", turn.state, turn.undone && "undone")}>
-      <button type="button" class="turn-title ${turn.kind}" onClick=${() => onSeek(turn)}>${inertLine(turn.title)}</button>
+      <button type="button" class="turn-title ${turn.kind}" onClick=${() => onSeek(turn)}>
+        ${inertLine(turn.title)}
+      </button>
       <div class="turn-facts">
-        <span>${[when(turn.started_at), turn.undone ? "Undone" : STATES[turn.state]].filter(Boolean).join(" · ")}</span>
+        <span>
+          ${[when(turn.started_at), turn.undone ? "Undone" : STATES[turn.state]].filter(Boolean).join(" · ")}
+        </span>
         <${Button} tone="quiet small" onClick=${() => review(turn)}>Diff<//>
-        <${IconButton} tone="quiet small" icon="fork" label="Fork from here" onClick=${() => setForked(turn)} />
+        <${IconButton}
+          tone="quiet small"
+          icon="fork"
+          label="Fork from here"
+          onClick=${() => setForked(turn)}
+        />
       </div>
     </li>
   `;
@@ -45,13 +55,50 @@ export function Timeline({ workspace, session, turns, onMore, onSeek, onReview }
     <aside class="timeline" aria-label="Timeline">
       <div class="timeline-head">
         <h2>Timeline</h2>
-        <${Button} tone="small" icon="undo" disabled=${!undoable} isBusy=${isUndoing} title=${undoable ? `Undo “${undoable.title}”` : "Nothing to undo"} onClick=${undo}>Undo<//>
-        <${Button} tone="small" icon="redo" disabled=${!turns.some((turn) => turn.undone)} isBusy=${isRedoing} onClick=${redo}>Redo<//>
+        <${Button}
+          tone="small"
+          icon="undo"
+          disabled=${!undoable}
+          isBusy=${isUndoing}
+          title=${undoable ? `Undo “${undoable.title}”` : "Nothing to undo"}
+          onClick=${undo}
+        >
+          Undo
+        <//>
+        <${Button}
+          tone="small"
+          icon="redo"
+          disabled=${!turns.some((turn) => turn.undone)}
+          isBusy=${isRedoing}
+          onClick=${redo}
+        >
+          Redo
+        <//>
       </div>
       <${Jobs} path=${sessionPath(workspace, session)} />
-      ${turns.length ? html`<ol class="turns">${turns.map(drawTurn)}</ol>` : html`<p class="muted">Turns will be listed here.</p>`}
-      ${onMore && html`<${Button} tone="quiet" onClick=${onMore}>Older turns<//>`}
-      ${forked && html`<${ForkDialog} workspace=${workspace} turn=${forked} onClose=${() => setForked(null)} />`}
+      ${
+        turns.length
+          ? html`
+              <ol class="turns">
+                ${turns.map(drawTurn)}
+              </ol>
+            `
+          : html`
+              <p class="muted">Turns will be listed here.</p>
+            `
+      }
+      ${
+        onMore &&
+        html`
+          <${Button} tone="quiet" onClick=${onMore}>Older turns<//>
+        `
+      }
+      ${
+        forked &&
+        html`
+          <${ForkDialog} workspace=${workspace} turn=${forked} onClose=${() => setForked(null)} />
+        `
+      }
     </aside>
   `;
 }

@@ -12,7 +12,7 @@ export class Transcript {
   #positions = new Map();
   #replies = new Map(); // By turn, the key of the reply that is streaming.
   #queued = []; // The keys of messages that the model has not seen.
-  #approvals = new Map(); // By ID, the request.
+  #executions = new Map(); // By the ID of an approval or a write, the command that it came from.
 
   constructor(events = []) {
     for (const event of events) this.add(event);
@@ -45,24 +45,45 @@ export class Transcript {
         this.#endReply(turn, { state: "complete", text: data.text });
         break;
       case "command.started":
-        this.#append(event, "command", { ...data, output: [], verdicts: [] }, data.execution);
+        this.#append(
+          event,
+          "command",
+          { ...data, output: [], verdicts: [], writes: [] },
+          data.execution,
+        );
         break;
       case "output.delta":
         this.#update(data.execution, ({ output }) => ({ output: withOutput(output, data) }));
         break;
       case "command.finished":
-        this.#update(data.execution, ({ output }) => ({ result: data, output: wholeOutput(output, data) }));
+        this.#update(data.execution, ({ output }) => ({
+          result: data,
+          output: wholeOutput(output, data),
+        }));
         break;
       case "effects.reported":
         this.#update(data.execution, () => ({ effects: { ...data, seq: event.seq } }));
         break;
       case "approval.requested":
-        this.#approvals.set(data.id, data);
-        this.#update(data.execution, ({ verdicts }) => ({ verdicts: [...verdicts, { request: data }] }));
+        this.#executions.set(data.id, data.execution);
+        this.#update(data.execution, ({ verdicts }) => ({
+          verdicts: [...verdicts, { request: data }],
+        }));
         break;
       case "approval.decided":
-        this.#update(this.#approvals.get(data.id)?.execution, ({ verdicts }) => ({
-          verdicts: verdicts.map((each) => (each.request.id === data.id ? { ...each, decision: data } : each)),
+        this.#update(this.#executions.get(data.id), ({ verdicts }) => ({
+          verdicts: verdicts.map((each) =>
+            each.request.id === data.id ? { ...each, decision: data } : each,
+          ),
+        }));
+        break;
+      case "connector.sent":
+        this.#executions.set(data.id, data.execution);
+        this.#update(data.execution, ({ writes }) => ({ writes: [...writes, data] }));
+        break;
+      case "connector.answered":
+        this.#update(this.#executions.get(data.id), ({ writes }) => ({
+          writes: writes.map((each) => (each.id === data.id ? { ...each, answer: data } : each)),
         }));
         break;
       case "effects.undone":
@@ -97,11 +118,20 @@ export class Transcript {
   }
 
   #reverse(event, isUndone) {
-    const { turn, changes, left } = event.data;
+    const { turn, changes, left, outside = [] } = event.data;
     for (const item of this.items) {
       if (item.turn === turn) this.#update(item.key, () => ({ isUndone }));
     }
     this.#append(event, "reversal", { isUndo: isUndone, changes, left, seq: event.seq });
+    if (outside.length) {
+      const text = `Undo cannot take back what connectors sent: ${outside.join("; ")}.`;
+      this.#append(
+        event,
+        "notice",
+        { icon: "alert", text, tone: "warning" },
+        `outside-${event.seq}`,
+      );
+    }
   }
 
   #reply(event) {
@@ -140,13 +170,17 @@ export class Transcript {
 function withOutput(output, { stream, text }) {
   const last = output.at(-1);
   if (last?.stream !== stream) return [...output, { stream, text }];
-  return [...output.slice(0, -1), { stream, text: (last.text + text).slice(-LIVE_OUTPUT_CHARACTERS) }];
+  return [
+    ...output.slice(0, -1),
+    { stream, text: (last.text + text).slice(-LIVE_OUTPUT_CHARACTERS) },
+  ];
 }
 
 /** The live output is kept if it is all there, as only it has the order of the two streams. */
 function wholeOutput(live, result) {
   const streams = ["stdout", "stderr"];
-  const textOf = (stream) => live.flatMap((part) => (part.stream === stream ? part.text : [])).join("");
+  const textOf = (stream) =>
+    live.flatMap((part) => (part.stream === stream ? part.text : [])).join("");
   const isLost = !result.stdout && !result.stderr; // As after a crash.
   if (isLost || streams.every((stream) => textOf(stream) === result[stream])) return live;
   return streams.map((stream) => ({ stream, text: result[stream] })).filter(({ text }) => text);

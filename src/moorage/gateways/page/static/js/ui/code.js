@@ -19,7 +19,11 @@ export function useColouredLines(text, language) {
   const isWanted = Boolean(language) && text.length <= LONGEST_COLOURED;
   useEffect(() => {
     // If it cannot be fetched, plain code will do.
-    if (isWanted) import("highlight.js").then((module) => highlighter.set(module.default), () => {});
+    if (isWanted)
+      import("highlight.js").then(
+        (module) => highlighter.set(module.default),
+        () => {},
+      );
   }, [isWanted]);
   return useMemo(() => {
     if (!isWanted || !library?.getLanguage(language)) return text.split("\n");
@@ -37,7 +41,13 @@ function linesOf(markup) {
       const text = escaped.replace(/&[^;]+;/g, (entity) => ENTITIES[entity]);
       text.split("\n").forEach((part, index) => {
         if (index) lines.push([]);
-        lines.at(-1).push(scopes.length ? html`<span class=${scopes.at(-1)}>${part}</span>` : part);
+        lines.at(-1).push(
+          scopes.length
+            ? html`
+                <span class=${scopes.at(-1)}>${part}</span>
+              `
+            : part,
+        );
       });
     }
   }

@@ -6,14 +6,34 @@ import { Icon, Spinner } from "./icon.js";
 /** `shortcut` is only shown: whoever owns the button listens for it. */
 export const Button = ({ icon, tone, shortcut, isBusy, children, ...rest }) => html`
   <button type="button" class=${classes("button", tone)} aria-keyshortcuts=${shortcut} ...${rest}>
-    ${isBusy ? html`<${Spinner} />` : icon && html`<${Icon} name=${icon} />`}
+    ${
+      isBusy
+        ? html`
+            <${Spinner} />
+          `
+        : icon &&
+          html`
+            <${Icon} name=${icon} />
+          `
+    }
     <span>${children}</span>
-    ${shortcut && html`<kbd aria-hidden="true">${shortcut}</kbd>`}
+    ${
+      shortcut &&
+      html`
+        <kbd aria-hidden="true">${shortcut}</kbd>
+      `
+    }
   </button>
 `;
 
 export const IconButton = ({ icon, label, tone, ...rest }) => html`
-  <button type="button" class=${classes("button square", tone ?? "quiet")} aria-label=${label} title=${label} ...${rest}>
+  <button
+    type="button"
+    class=${classes("button square", tone ?? "quiet")}
+    aria-label=${label}
+    title=${label}
+    ...${rest}
+  >
     <${Icon} name=${icon} />
   </button>
 `;
@@ -26,7 +46,9 @@ export function CopyButton({ text, label }) {
     setTimeout(() => setCopied(false), 1500);
   }
   if (!navigator.clipboard) return null; // Browsers offer it on loopback and over TLS only.
-  return html`<${IconButton} icon=${isCopied ? "check" : "copy"} label=${label} onClick=${copy} />`;
+  return html`
+    <${IconButton} icon=${isCopied ? "check" : "copy"} label=${label} onClick=${copy} />
+  `;
 }
 
 /** A button that asks for files. */
@@ -36,16 +58,26 @@ export function FileButton({ onFiles, multiple, ...rest }) {
     input.addEventListener("change", () => onFiles([...input.files]));
     input.click();
   }
-  return html`<${Button} icon="upload" onClick=${choose} ...${rest} />`;
+  return html`
+    <${Button} icon="upload" onClick=${choose} ...${rest} />
+  `;
 }
 
-export const Badge = ({ tone, children }) => html`<span class=${classes("badge", tone)}>${children}</span>`;
+export const Badge = ({ tone, children }) => html`
+  <span class=${classes("badge", tone)}>${children}</span>
+`;
 
 /** One of Moorage's own messages, which put commands in backticks. */
 export const Prose = ({ text }) =>
   inert(text)
     .split(/`([^`]+)`/)
-    .map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
+    .map((part, index) =>
+      index % 2
+        ? html`
+            <code>${part}</code>
+          `
+        : part,
+    );
 
 export const Empty = ({ icon, title, children }) => html`
   <div class="empty">
@@ -58,8 +90,15 @@ export const Empty = ({ icon, title, children }) => html`
 /** What to show in place of a resource that is not there yet, or will not be. */
 export const Unready = ({ error, children }) =>
   error
-    ? html`<${Empty} icon="alert" title="This could not be loaded">
-        <p role="alert"><${Prose} text=${error.message} /></p>
-        ${children}
-      <//>`
-    : html`<p class="loading" role="status"><${Spinner} /> Loading…</p>`;
+    ? html`
+        <${Empty} icon="alert" title="This could not be loaded">
+          <p role="alert"><${Prose} text=${error.message} /></p>
+          ${children}
+        <//>
+      `
+    : html`
+        <p class="loading" role="status">
+          <${Spinner} />
+          Loading…
+        </p>
+      `;

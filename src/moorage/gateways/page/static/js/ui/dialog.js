@@ -25,7 +25,15 @@ export function Dialog({ title, kind = "", heading, onClose, children, ...rest }
 }
 
 /** `onSubmit` is given the fields by name. If it fails, the dialog stays open and says why. */
-export function FormDialog({ title, action, tone = "primary", extra, onSubmit, onClose, children }) {
+export function FormDialog({
+  title,
+  action,
+  tone = "primary",
+  extra,
+  onSubmit,
+  onClose,
+  children,
+}) {
   const [failure, setFailure] = useState();
   const [submit, isBusy] = useAction(async (form) => {
     await onSubmit(Object.fromEntries(new FormData(form)));
@@ -39,7 +47,12 @@ export function FormDialog({ title, action, tone = "primary", extra, onSubmit, o
     <${Dialog} title=${title} onClose=${onClose} onKeyDown=${(event) => event.stopPropagation()}>
       <form class="dialog-body" onSubmit=${submitted}>
         ${children}
-        ${failure && html`<p class="callout danger" role="alert"><${Prose} text=${failure.message} /></p>`}
+        ${
+          failure &&
+          html`
+            <p class="callout danger" role="alert"><${Prose} text=${failure.message} /></p>
+          `
+        }
         <div class="actions">
           ${extra}
           <${Button} onClick=${onClose}>Cancel<//>
@@ -55,8 +68,19 @@ export function Field({ label, hint, ...rest }) {
   return html`
     <div class="field">
       <label for=${id}>${label}</label>
-      <input id=${id} autocomplete="off" spellcheck=${false} aria-describedby=${hint && `${id}-hint`} ...${rest} />
-      ${hint && html`<small id="${id}-hint"><${Prose} text=${hint} /></small>`}
+      <input
+        id=${id}
+        autocomplete="off"
+        spellcheck=${false}
+        aria-describedby=${hint && `${id}-hint`}
+        ...${rest}
+      />
+      ${
+        hint &&
+        html`
+          <small id="${id}-hint"><${Prose} text=${hint} /></small>
+        `
+      }
     </div>
   `;
 }

@@ -13,6 +13,12 @@ export const number = (value) => value.toLocaleString("en");
 
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** The first few names, and how many more there are. */
+export function listed(names, limit = 10) {
+  const shown = names.slice(0, limit).map(inertLine).join(", ");
+  return names.length > limit ? `${shown} and ${number(names.length - limit)} more` : shown;
+}
+
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 
 export function byteSize(size) {

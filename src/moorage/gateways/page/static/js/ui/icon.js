@@ -31,7 +31,16 @@ const PATHS = {
   upload: "M12 15V4M7 9l5-5 5 5M5 20h14",
 };
 
-export const Icon = ({ name }) =>
-  html`<svg class="icon" data-icon=${name} viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+export const Icon = ({ name }) => html`
+  <svg class="icon" data-icon=${name} viewBox="0 0 24 24" aria-hidden="true">
+    <path d=${PATHS[name]} />
+  </svg>
+`;
 
-export const Spinner = () => html`<span class="spinner" aria-hidden="true" />`;
+export const Spinner = () => html`
+  <span class="spinner" aria-hidden="true" />
+`;
+
+export const Logo = ({ size, alt = "" }) => html`
+  <img src=${import.meta.resolve("../../icon.svg")} alt=${alt} width=${size} height=${size} />
+`;

@@ -15,7 +15,9 @@ const FIRST_HEADING = 2; // The page's own title is the only first-level heading
 
 export function Markdown({ text }) {
   const content = useMemo(() => parse(inert(text)), [text]);
-  return html`<div class="markdown">${content}</div>`;
+  return html`
+    <div class="markdown">${content}</div>
+  `;
 }
 
 function parse(text) {
@@ -24,30 +26,44 @@ function parse(text) {
   } catch {
     // Nested too deeply. It is still text.
   }
-  return html`<p class="literal">${text}</p>`;
+  return html`
+    <p class="literal">${text}</p>
+  `;
 }
 
 const draw = (tokens) => tokens.map((token) => (DRAWERS[token.type] ?? literal)(token));
 const literal = ({ raw }) => raw;
 const inside = (tag) => (token) => h(tag, null, draw(token.tokens));
-const decoded = (text) => text.replace(/&(#?\w+);/g, (whole, name) => (Object.hasOwn(ENTITIES, name) ? ENTITIES[name] : whole));
+const decoded = (text) =>
+  text.replace(/&(#?\w+);/g, (whole, name) =>
+    Object.hasOwn(ENTITIES, name) ? ENTITIES[name] : whole,
+  );
 
 const DRAWERS = {
   blockquote: inside("blockquote"),
   br: () => h("br"),
   checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
-  code: ({ text, lang }) => html`<${CodeBlock} text=${text} language=${lang?.split(/\s/)[0]} />`,
+  code: ({ text, lang }) => html`
+    <${CodeBlock} text=${text} language=${lang?.split(/\s/)[0]} />
+  `,
   codespan: ({ text }) => h("code", null, text),
   def: () => null,
   del: inside("del"),
   em: inside("em"),
   escape: ({ text }) => text,
-  heading: ({ depth, tokens }) => h(`h${Math.min(Math.max(depth, FIRST_HEADING), 6)}`, null, draw(tokens)),
+  heading: ({ depth, tokens }) =>
+    h(`h${Math.min(Math.max(depth, FIRST_HEADING), 6)}`, null, draw(tokens)),
   hr: () => h("hr"),
-  html: ({ raw, block }) => (block ? html`<p class="literal">${raw.trimEnd()}</p>` : raw),
+  html: ({ raw, block }) =>
+    block
+      ? html`
+          <p class="literal">${raw.trimEnd()}</p>
+        `
+      : raw,
   image: (token) => link(token, `[Image: ${token.text || token.href}]`),
   link: (token) => link(token, draw(token.tokens)),
-  list: ({ ordered, start, items }) => h(ordered ? "ol" : "ul", ordered ? { start } : null, items.map(inside("li"))),
+  list: ({ ordered, start, items }) =>
+    h(ordered ? "ol" : "ul", ordered ? { start } : null, items.map(inside("li"))),
   paragraph: inside("p"),
   space: () => null,
   strong: inside("strong"),
@@ -57,12 +73,18 @@ const DRAWERS = {
 
 function link({ href, raw }, content) {
   if (!SAFE_LINK.test(href)) return raw;
-  return html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${content}</a>`;
+  return html`
+    <a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${content}</a>
+  `;
 }
 
 function table({ header, rows }) {
   const row = (tag, cells) =>
-    h("tr", null, cells.map(({ align, tokens }) => h(tag, { style: { textAlign: align } }, draw(tokens))));
+    h(
+      "tr",
+      null,
+      cells.map(({ align, tokens }) => h(tag, { style: { textAlign: align } }, draw(tokens))),
+    );
   return html`
     <div class="table" tabindex="0">
       <table>

@@ -27,14 +27,22 @@ export function Notices() {
   const shown = useCell(toast);
   return html`
     <div class="toasts" role="status">
-      ${shown &&
-      html`<div class="toast ${shown.tone}">
-        <p><${Prose} text=${shown.text} /></p>
-        <${IconButton} icon="close" label="Dismiss" onClick=${() => toast.set(null)} />
-      </div>`}
+      ${
+        shown &&
+        html`
+          <div class="toast ${shown.tone}">
+            <p><${Prose} text=${shown.text} /></p>
+            <${IconButton} icon="close" label="Dismiss" onClick=${() => toast.set(null)} />
+          </div>
+        `
+      }
     </div>
     <div class="unseen" aria-live="polite">
-      ${useCell(announcements).map(({ key, text }) => html`<p key=${key}>${text}</p>`)}
+      ${useCell(announcements).map(
+        ({ key, text }) => html`
+          <p key=${key}>${text}</p>
+        `,
+      )}
     </div>
   `;
 }

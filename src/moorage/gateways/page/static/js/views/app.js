@@ -9,35 +9,52 @@ import { SessionView } from "../session/session-view.js";
 import { Button, Empty, Unready } from "../ui/controls.js";
 import { html } from "../ui/html.js";
 import { Notices } from "../ui/notices.js";
+import { DevicesView } from "./devices-view.js";
 import { FileView } from "./file-view.js";
 import { FilesView } from "./files-view.js";
 import { Frame, waitingCount } from "./frame.js";
 import { Sidebar, useSessions } from "./sidebar.js";
 import { SignIn } from "./sign-in.js";
 
+const VIEWS = new Map([
+  ["devices", DevicesView],
+  ["file", FileView],
+  ["files", FilesView],
+]);
+
 export function App() {
   const isSignedOut = useCell(connection) === "signed-out";
   const [crash] = useErrorBoundary((error) => console.error(error));
   if (crash) {
-    return html`<main class="alone">
-      <${Empty} icon="alert" title="The page has failed">
-        <p>Nothing is lost: your work is on the server.</p>
-        <${Button} tone="primary" onClick=${() => location.reload()}>Reload<//>
-      <//>
-    </main>`;
+    return html`
+      <main class="alone">
+        <${Empty} icon="alert" title="The page has failed">
+          <p>Nothing is lost: your work is on the server.</p>
+          <${Button} tone="primary" onClick=${() => location.reload()}>Reload<//>
+        <//>
+      </main>
+    `;
   }
-  return html`<${isSignedOut ? SignIn : Workspaces} /><${Notices} />`;
+  return html`
+    <${isSignedOut ? SignIn : Workspaces} />
+    <${Notices} />
+  `;
 }
 
 function Workspaces() {
   usePolling();
   const { value: all, error } = useResource("/v1/workspaces");
   const { workspace: wanted } = useCell(route);
-  if (!all?.length) return html`<main class="alone"><${Unready} error=${error} /></main>`;
+  if (!all?.length)
+    return html`
+      <main class="alone"><${Unready} error=${error} /></main>
+    `;
   const id = wanted ?? (all.find((each) => each.id === browserStore.get("workspace")) ?? all[0]).id;
   // One that was made a moment ago is not in the list yet. One that does not exist fails below.
   const workspace = all.find((each) => each.id === id) ?? { id, name: "this workspace" };
-  return html`<${Workspace} key=${id} workspace=${workspace} all=${all} />`;
+  return html`
+    <${Workspace} key=${id} workspace=${workspace} all=${all} />
+  `;
 }
 
 function Workspace({ workspace, all }) {
@@ -55,22 +72,33 @@ function Workspace({ workspace, all }) {
 
   function view() {
     if (sessions.error || !(here.session || here.view)) {
-      return html`<${Frame} title=${workspace.name}>
-        <${Unready} error=${sessions.error}><p>You can choose another workspace in the menu.</p><//>
-      <//>`;
+      return html`
+        <${Frame} title=${workspace.name}>
+          <${Unready} error=${sessions.error}>
+            <p>You can choose another workspace in the menu.</p>
+          <//>
+        <//>
+      `;
     }
     if (here.session) {
       const own = approvals.filter(({ session }) => session === here.session);
-      return html`<${SessionView} key=${here.session} workspace=${workspace.id} id=${here.session} approvals=${own} />`;
+      return html`
+        <${SessionView}
+          key=${here.session}
+          workspace=${workspace.id}
+          id=${here.session}
+          approvals=${own}
+        />
+      `;
     }
     const View = VIEWS.get(here.view) ?? NewSession;
-    return html`<${View} key=${location.hash} workspace=${workspace} place=${here.place} />`;
+    return html`
+      <${View} key=${location.hash} workspace=${workspace} place=${here.place} />
+    `;
   }
 
-  return html`<${Sidebar} workspace=${workspace} all=${all} sessions=${sessions} approvals=${approvals} />${view()}`;
+  return html`
+    <${Sidebar} workspace=${workspace} all=${all} sessions=${sessions} approvals=${approvals} />
+    ${view()}
+  `;
 }
-
-const VIEWS = new Map([
-  ["files", FilesView],
-  ["file", FileView],
-]);

@@ -26,10 +26,23 @@ export function FileView({ workspace, place }) {
     );
   }, [path]);
   return html`
-    <${Frame} title=${name} tools=${html`<${Button} icon="download" isBusy=${isSaving} onClick=${save}>Download<//>`}>
+    <${Frame}
+      title=${name}
+      tools=${html`
+        <${Button} icon="download" isBusy=${isSaving} onClick=${save}>Download<//>
+      `}
+    >
       <div class="view" tabindex="0">
         <${Breadcrumbs} workspace=${workspace} place=${place} />
-        ${start ? html`<${Content} name=${name} ...${start} />` : html`<${Unready} error=${error} />`}
+        ${
+          start
+            ? html`
+                <${Content} name=${name} ...${start} />
+              `
+            : html`
+                <${Unready} error=${error} />
+              `
+        }
       </div>
     <//>
   `;
@@ -39,7 +52,11 @@ async function readStart(path, limit) {
   const reader = (await request(path)).body.getReader();
   const chunks = [];
   let size = 0;
-  for (let chunk; size <= limit && !(chunk = await reader.read()).done; size += chunk.value.length) {
+  for (
+    let chunk;
+    size <= limit && !(chunk = await reader.read()).done;
+    size += chunk.value.length
+  ) {
     chunks.push(chunk.value);
   }
   await reader.cancel();
@@ -48,26 +65,49 @@ async function readStart(path, limit) {
 }
 
 function Content({ name, bytes, isWhole }) {
-  if (!bytes.length) return html`<${Empty} icon="file" title="This file is empty" />`;
-  if (IMAGE.test(name) && isWhole) return html`<${Picture} name=${name} bytes=${bytes} />`;
+  if (!bytes.length)
+    return html`
+      <${Empty} icon="file" title="This file is empty" />
+    `;
+  if (IMAGE.test(name) && isWhole)
+    return html`
+      <${Picture} name=${name} bytes=${bytes} />
+    `;
   if (bytes.includes(0)) {
-    return html`<${Empty} icon="file" title="This file is not text"><p>Download it to open it.</p><//>`;
+    return html`
+      <${Empty} icon="file" title="This file is not text"><p>Download it to open it.</p><//>
+    `;
   }
   const lines = inert(new TextDecoder().decode(bytes)).replace(/\n$/, "").split("\n");
   return html`
     <${Text} text=${lines.slice(0, TEXT_LINES).join("\n")} language=${languageOf(name)} />
-    ${(!isWhole || lines.length > TEXT_LINES) && html`<p class="muted">This is only its start. Download it for the rest.</p>`}
+    ${
+      (!isWhole || lines.length > TEXT_LINES) &&
+      html`
+        <p class="muted">This is only its start. Download it for the rest.</p>
+      `
+    }
   `;
 }
 
 function Picture({ name, bytes }) {
-  const [source] = useState(() => URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" })));
+  const [source] = useState(() =>
+    URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" })),
+  );
   useEffect(() => () => URL.revokeObjectURL(source), []);
-  return html`<img class="picture" src=${source} alt=${name} />`;
+  return html`
+    <img class="picture" src=${source} alt=${name} />
+  `;
 }
 
 function Text({ text, language }) {
-  const drawLine = (line, index) =>
-    html`<div class="line"><span class="number" aria-hidden="true">${index + 1}</span><span class="text">${line}</span></div>`;
-  return html`<div class="card lines">${useColouredLines(text, language).map(drawLine)}</div>`;
+  const drawLine = (line, index) => html`
+    <div class="line">
+      <span class="number" aria-hidden="true">${index + 1}</span>
+      <span class="text">${line}</span>
+    </div>
+  `;
+  return html`
+    <div class="card lines">${useColouredLines(text, language).map(drawLine)}</div>
+  `;
 }

@@ -21,7 +21,9 @@ export function FilesView({ workspace, place }) {
   const { upload, isUploading, question } = useUpload(workspace.id, place);
   const [exportAll, isExporting] = useAction(async () => {
     const headers = await download(`${base}/export`, `${workspace.name}.tar`);
-    const missing = decodeURIComponent(headers.get("Moorage-Not-Carried") ?? "").split("\n").join(" ");
+    const missing = decodeURIComponent(headers.get("Moorage-Not-Carried") ?? "")
+      .split("\n")
+      .join(" ");
     if (missing) notify(`Exported, but not everything: ${missing}`, "warning");
   });
 
@@ -32,13 +34,28 @@ export function FilesView({ workspace, place }) {
 
   const tools = html`
     <${FileButton} multiple isBusy=${isUploading} onFiles=${upload}>Upload<//>
-    <${Button} icon="download" isBusy=${isExporting} title="The files and the whole history, as one archive" onClick=${exportAll}>Export<//>
+    <${Button}
+      icon="download"
+      isBusy=${isExporting}
+      title="The files and the whole history, as one archive"
+      onClick=${exportAll}
+    >
+      Export
+    <//>
   `;
   return html`
     <${Frame} title="Files" tools=${tools}>
       <div class="view" onDragOver=${(event) => event.preventDefault()} onDrop=${onDrop}>
         <${Breadcrumbs} workspace=${workspace} place=${place} />
-        ${files ? html`<${Listing} workspace=${workspace.id} files=${files} />` : html`<${Unready} error=${error} />`}
+        ${
+          files
+            ? html`
+                <${Listing} workspace=${workspace.id} files=${files} />
+              `
+            : html`
+                <${Unready} error=${error} />
+              `
+        }
       </div>
       ${question}
     <//>
@@ -48,9 +65,15 @@ export function FilesView({ workspace, place }) {
 function Listing({ workspace, files }) {
   const [limit, setLimit] = useState(FILES_AT_A_TIME);
   if (!files.length) {
-    return html`<${Empty} icon="folder" title="This folder is empty"><p>Drop a file here, or choose Upload.</p><//>`;
+    return html`
+      <${Empty} icon="folder" title="This folder is empty">
+        <p>Drop a file here, or choose Upload.</p>
+      <//>
+    `;
   }
-  const ordered = files.toSorted((left, right) => (right.type === "directory") - (left.type === "directory"));
+  const ordered = files.toSorted(
+    (left, right) => (right.type === "directory") - (left.type === "directory"),
+  );
   const drawFile = (file) => {
     const isOpenable = file.type === "file" || file.type === "directory"; // No link is followed.
     return html`
@@ -65,8 +88,16 @@ function Listing({ workspace, files }) {
     `;
   };
   return html`
-    <ul class="card listing">${ordered.slice(0, limit).map(drawFile)}</ul>
-    ${files.length > limit &&
-    html`<${Button} onClick=${() => setLimit(limit + FILES_AT_A_TIME)}>Show more of ${number(files.length)}<//>`}
+    <ul class="card listing">
+      ${ordered.slice(0, limit).map(drawFile)}
+    </ul>
+    ${
+      files.length > limit &&
+      html`
+        <${Button} onClick=${() => setLimit(limit + FILES_AT_A_TIME)}>
+          Show more of ${number(files.length)}
+        <//>
+      `
+    }
   `;
 }

@@ -1,16 +1,17 @@
 import { useEffect } from "preact/hooks";
-import { request } from "../client/api.js";
+import { connection } from "../client/api.js";
 import { useCell } from "../client/cell.js";
 import { signIn, signInFailure } from "../client/sign-in.js";
 import { Button, Prose } from "../ui/controls.js";
 import { Field } from "../ui/dialog.js";
 import { html } from "../ui/html.js";
+import { Logo } from "../ui/icon.js";
 
 export function SignIn() {
   const failure = useCell(signInFailure);
   useEffect(() => {
-    // Signing in in another tab counts for this one too. A reply that is not 401 ends this view.
-    const check = () => request("/v1/workspaces").catch(() => {});
+    // Signing in in another tab counts for this one too.
+    const check = ({ key, newValue }) => key === "key" && newValue && connection.set("online");
     addEventListener("storage", check);
     return () => removeEventListener("storage", check);
   }, []);
@@ -21,11 +22,18 @@ export function SignIn() {
   return html`
     <main class="alone">
       <form class="sign-in" onSubmit=${submit}>
-        <img src="/static/icon.svg" alt="" width="44" height="44" />
+        <${Logo} size="44" />
         <h1>Sign in to Moorage</h1>
-        <p class="muted">Open the link that <code>moorage serve</code> printed, or paste its token here.</p>
+        <p class="muted">
+          <${Prose} text="Open the link that \`moorage serve\` printed, or paste its token here." />
+        </p>
         <${Field} label="Token" name="token" type="password" required />
-        ${failure && html`<p class="callout danger" role="alert"><${Prose} text=${failure} /></p>`}
+        ${
+          failure &&
+          html`
+            <p class="callout danger" role="alert"><${Prose} text=${failure} /></p>
+          `
+        }
         <${Button} type="submit" tone="primary">Sign in<//>
       </form>
     </main>

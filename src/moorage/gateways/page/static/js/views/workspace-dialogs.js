@@ -15,13 +15,24 @@ function arrive({ workspace, notes }, verb) {
 export function AddWorkspaceDialog({ onClose }) {
   async function add(fields) {
     const folder = fields.folder.trim() || null;
-    if (fields.archive.name) arrive(await post(withQuery("/v1/imports", { folder }), fields.archive), "Imported");
+    if (fields.archive.name)
+      arrive(await post(withQuery("/v1/imports", { folder }), fields.archive), "Imported");
     else go(routes.workspace((await post("/v1/workspaces", { folder })).id));
   }
   return html`
     <${FormDialog} title="Add a workspace" action="Add" onSubmit=${add} onClose=${onClose}>
-      <${Field} label="Folder" name="folder" hint="A full path on the server. With none, Moorage keeps the files itself." autofocus />
-      <${Field} label="Export to import (optional)" name="archive" type="file" hint="The folder must then be missing or empty." />
+      <${Field}
+        label="Folder"
+        name="folder"
+        hint="A full path on the server. With none, Moorage keeps the files itself."
+        autofocus
+      />
+      <${Field}
+        label="Export to import (optional)"
+        name="archive"
+        type="file"
+        hint="The folder must then be missing or empty."
+      />
     <//>
   `;
 }
@@ -33,8 +44,16 @@ export function ForkDialog({ workspace, turn, onClose }) {
   }
   return html`
     <${FormDialog} title="Fork from here" action="Fork" onSubmit=${fork} onClose=${onClose}>
-      <p>This makes a new workspace, with the files and the history as they were after “${inertLine(turn.title)}”.</p>
-      <${Field} label="Folder (optional)" name="folder" hint="A missing or empty folder on the server. With none, Moorage keeps the files itself." autofocus />
+      <p>
+        This makes a new workspace, with the files and the history as they were after
+        “${inertLine(turn.title)}”.
+      </p>
+      <${Field}
+        label="Folder (optional)"
+        name="folder"
+        hint="A missing or empty folder on the server. With none, Moorage keeps the files itself."
+        autofocus
+      />
     <//>
   `;
 }
