@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from moorage.connectors.schema import declaration_schema
 from moorage.core.effects import Change
 from moorage.core.event_schema import event_schema
 from moorage.gateways.api.application import OPERATIONS
@@ -25,6 +26,7 @@ def generated() -> dict[str, str]:
         "event.json": event_schema(),
         "change.json": DIALECT | msgspec.json.schema(Change),
         "bash-arguments.json": DIALECT | BASH.parameters,
+        "connector.json": declaration_schema(),
         "openapi.json": api,
     }
     migrations = (

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from moorage.app.home import find_home
 from moorage.app.settings import FOLDER_FILE, load_settings, save_rules, tightened
@@ -22,6 +23,9 @@ from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
 from moorage.sandbox.choice import BUILT_IN, BestProvider
 from moorage.store.catalog import SqliteCatalog
+
+if TYPE_CHECKING:
+    from moorage.core.connector import ConnectorLibrary
 
 
 @asynccontextmanager
@@ -97,9 +101,16 @@ class Assembly:
             on_progress=self._on_progress,
             save_rules=partial(save_rules, self.home),
             catalog=self.catalog,
+            open_connectors=partial(_connectors, self.home, store),
         )
         model_name = model if isinstance(model, str | None) else model.name
         return Workspace(parts, mode and checked_mode(mode), model_name)
+
+
+def _connectors(home: Path, store: WorkspaceStore) -> "ConnectorLibrary":
+    from moorage.connectors.library import Library
+
+    return Library(home, os.environ, [root.path for root in store.roots])
 
 
 def _model_opener(

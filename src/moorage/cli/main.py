@@ -38,6 +38,10 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "gc": ("workspaces", "Drop old content from the history."),
         "doctor": ("doctor", "Try what this machine can enforce."),
     },
+    "Outside services": {
+        "connector": ("connector", "Let the agent use a service or an MCP server."),
+        "secret": ("secret", "Keep the credentials that connectors use."),
+    },
     "Protocols": {
         "device": ("device", "Pair phones and remote apps with this server."),
         "ripdock": ("ripdock", "Work with an agent on another computer."),

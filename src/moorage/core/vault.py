@@ -41,6 +41,9 @@ class Vault:
     def names(self, prefix: str = "") -> list[str]:
         return sorted(name for name in self._read() if name.startswith(prefix))
 
+    def is_in_file(self, name: str) -> bool:
+        return self._read().get(name) is not None
+
     def get(self, name: str) -> str | None:
         secrets = self._read()
         if name not in secrets or secrets[name] is not None:

@@ -21,8 +21,6 @@ async def run(access: Connectors, caller: Caller, words: list[str]) -> Reply:
     try:
         return await _answer(access, caller, words)
     except MoorageError as error:
-        if isinstance(error, WaitingError):
-            caller.note(str(error))
         code = next((code for kind, code in _EXIT_CODES if isinstance(error, kind)), 1)
         return Reply(stderr=f"connector: {error}\n", code=code)
 

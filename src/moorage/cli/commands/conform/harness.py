@@ -11,10 +11,12 @@ from typing import Any
 import click
 
 from moorage.app.examined import catalog_in, private_server, provider_name
+from moorage.app.examined_connectors import harness_in
 from moorage.app.opening import new_provider
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.conformance import Facts, Subject, Suite, Trial
-from moorage.conformance.harness import protocol, sandbox, store
+from moorage.conformance.harness import connector, protocol, sandbox, store
+from moorage.conformance.harness.connector import faults as connector_faults
 from moorage.conformance.harness.protocol import faults as server_faults
 from moorage.conformance.harness.protocol.obedient import ObedientModel
 from moorage.conformance.harness.sandbox import faults as sandbox_faults
@@ -28,7 +30,7 @@ _STORE = "sqlite"
 
 
 def suites() -> list[Suite[Any]]:
-    return [store.SUITE, sandbox.SUITE, protocol.SUITE]
+    return [store.SUITE, sandbox.SUITE, protocol.SUITE, connector.SUITE]
 
 
 def facts(version: str) -> Facts:
@@ -41,6 +43,7 @@ def trials() -> list[Trial[Any]]:
         Trial(lambda fault: nullcontext(_store(fault)), [*store_faults.faults]),
         Trial(partial(_sandbox, None), [*sandbox_faults.faults]),
         Trial(partial(_server, None), [*server_faults.faults]),
+        Trial(partial(_connectors, None), [*connector_faults.faults]),
     ]
 
 
@@ -81,6 +84,7 @@ async def command(
         "store": lambda: nullcontext(_store()),
         "sandbox": lambda: _sandbox(provider),
         "protocol": lambda: _server(provider),
+        "connector": lambda: _connectors(provider),
     }
     async with AsyncExitStack() as stack:
         chosen = [opener for name, opener in openers.items() if name in (sections or openers)]
@@ -116,6 +120,18 @@ async def _server(choice: str | None, fault: Any = None) -> AsyncIterator[Subjec
             details={"store": _STORE, "provider": provider},
             intercept=lambda sound: server_faults.Tampering(fault, sound) if fault else sound,
         )
+
+
+@asynccontextmanager
+async def _connectors(choice: str | None, fault: Any = None) -> AsyncIterator[Subject[Any]]:
+    provider = await provider_name(choice)
+
+    @asynccontextmanager
+    async def harness(directory: Path) -> AsyncIterator[Any]:
+        async with harness_in(directory, provider) as sound:
+            yield fault(sound) if fault else sound
+
+    yield connector.connector_subject("moorage", harness)
 
 
 def _foreign_server(url: str, model: str | None, ca_file: Path | None) -> Subject[Any]:

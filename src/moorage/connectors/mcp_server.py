@@ -1,0 +1,135 @@
+"""The connector for an MCP server. A failure costs one call: the next connects anew."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from mcp import Client, MCPError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.types import CallToolResult, TextContent, Tool
+
+from moorage.connectors.mcp_link import Dial, Link
+from moorage.connectors.requests import json_text
+from moorage.connectors.scrubbing import scrub_library_logs
+from moorage.core.connector import (
+    ConnectorError,
+    ConnectorReply,
+    ConnectorTool,
+    NotSentError,
+    RefusedError,
+)
+
+T = TypeVar("T")
+
+_FRESH_SECONDS = 60
+_MOST_PAGES = 100
+
+
+class _BrokenError(ConnectorError):
+    """The connection was lost, as when the server has restarted."""
+
+
+class McpConnector:
+    """`where` names the server to the user. Its tools all write, unless its hints are trusted."""
+
+    def __init__(self, dial: Dial, where: str, timeout: float, *, trust_hints: bool) -> None:
+        self._dial = dial
+        self._where = where
+        self._timeout = timeout
+        self._trust_hints = trust_hints
+        self._links: list[Link] = []
+        self._tools: list[ConnectorTool] | None = None
+        self._listed_at = 0.0
+        scrub_library_logs()
+
+    async def tools(self) -> list[ConnectorTool]:
+        if self._tools is None or time.monotonic() - self._listed_at > _FRESH_SECONDS:
+            try:
+                await self.verify()
+            except ConnectorError:
+                if self._tools is None:
+                    raise
+                self._listed_at = time.monotonic()
+        return self._tools or []
+
+    def describe(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        return (
+            f"MCP tools/call {self._where}\n\n{json_text({'name': tool, 'arguments': arguments})}"
+        )
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> ConnectorReply:
+        async def work(client: Client) -> ConnectorReply:
+            return _reply(await client.call_tool(tool, dict(arguments)))
+
+        try:
+            if any(each.name == tool and not each.writes for each in self._tools or ()):
+                return await self._repeatable(work)
+            # A write cannot be tried again, so a dead connection must be found out before it.
+            await self.verify()
+            return await self._once(work)
+        except MCPError as error:
+            body = msgspec.json.encode({"code": error.code, "message": error.message})
+            return ConnectorReply(body, ok=False, problem="The MCP server reported an error.")
+
+    async def verify(self) -> None:
+        try:
+            listed = await self._repeatable(_list_tools)
+        except NotSentError:
+            raise
+        except (ConnectorError, MCPError) as error:
+            raise NotSentError(f"The MCP server did not list its tools: {error}") from None
+        self._tools, self._listed_at = [*map(self._tool, listed)], time.monotonic()
+
+    async def aclose(self) -> None:
+        for link in self._links:
+            link.retire()
+        await asyncio.gather(*(link.task for link in self._links), return_exceptions=True)
+
+    async def _repeatable(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        try:
+            return await self._once(work)
+        except _BrokenError:
+            return await self._once(work)
+
+    async def _once(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        self._links = [link for link in self._links if not link.task.done()]
+        if not self._links or self._links[-1].is_retired:
+            self._links.append(Link(self._dial))
+        link = self._links[-1]
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await link.use(work)
+        except TimeoutError:
+            link.retire()
+            raise ConnectorError(f"No answer came within {self._timeout:g} s.") from None
+        except (ConnectionClosedError, SessionNotFoundError):
+            link.retire()
+            raise _BrokenError("The connection to the MCP server was lost.") from None
+
+    def _tool(self, tool: Tool) -> ConnectorTool:
+        only_reads = self._trust_hints and tool.annotations and tool.annotations.read_only_hint
+        return ConnectorTool(tool.name, tool.description or "", tool.input_schema, not only_reads)
+
+
+async def _list_tools(client: Client) -> list[Tool]:
+    tools, cursor = [], None
+    for _ in range(_MOST_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise RefusedError(f"The MCP server lists over {_MOST_PAGES} pages of tools.")
+
+
+def _reply(result: CallToolResult) -> ConnectorReply:
+    ok, problem = not result.is_error, "The tool reported an error." if result.is_error else ""
+    if result.structured_content is not None:
+        return ConnectorReply(msgspec.json.encode(result.structured_content), ok, problem=problem)
+    if len(result.content) == 1 and isinstance(only := result.content[0], TextContent):
+        is_json = only.text.lstrip().startswith(("{", "["))
+        media_type = "application/json" if is_json else "text/plain"
+        return ConnectorReply(only.text.encode(errors="replace"), ok, media_type, problem=problem)
+    content = [x.model_dump(mode="json", by_alias=True, exclude_none=True) for x in result.content]
+    return ConnectorReply(msgspec.json.encode({"content": content}), ok, problem=problem)

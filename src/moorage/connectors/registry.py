@@ -1,0 +1,189 @@
+"""The user's connectors and their secrets, kept in Moorage's home."""
+
+import fcntl
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from moorage.connectors.declaration import (
+    KINDS,
+    Declaration,
+    SecretName,
+    as_document,
+    audience_of,
+    host_of,
+    secrets_of,
+    urls_of,
+)
+from moorage.core.addresses import is_plainly_private
+from moorage.core.errors import NotFoundError, StoreError, UsageError
+from moorage.core.records import new_id
+from moorage.core.text import inert_line, valid_text
+from moorage.core.vault import Vault, write_private
+
+UNBOUND = ""
+"""The audience of a secret that was set before any connector named it. It is given to nobody."""
+
+_VERSION = 1
+_PREFIX = "connector/"
+_LONGEST_SECRET = 16_384
+
+
+class Registration(Struct, frozen=True):
+    """What the user allows is kept beside the declaration, so that it does not travel with it."""
+
+    id: str
+    document: dict[str, Any]
+    allow_private: bool = False
+    trust_read_only: bool = False
+
+    @property
+    def declaration(self) -> Declaration:
+        kind = next(kind for mark, kind in KINDS.items() if mark in self.document)
+        declaration: Declaration = msgspec.convert(self.document, kind)
+        return declaration
+
+
+class Contents(Struct):
+    """`variables` has the one audience to which each of the host's variables may be given."""
+
+    version: int = _VERSION
+    connectors: dict[str, Registration] = {}
+    variables: dict[str, str] = {}
+    secret_changes: int = 0
+
+
+class Registry:
+    def __init__(self, home: Path, *, use_keyring: bool = True) -> None:
+        self.home = home
+        self._path = home / "connectors.json"
+        self._vault = Vault(home, use_keyring=use_keyring)
+        self._last = (b"", Contents())
+
+    def read(self) -> Contents:
+        """Do not change what this returns."""
+        data = self._bytes()
+        if data != self._last[0]:
+            self._last = (data, self._decoded(data))
+        return self._last[1]
+
+    def get(self, name: str) -> Registration:
+        if registration := self.read().connectors.get(name):
+            return registration
+        raise NotFoundError(
+            f"You have no connector named {inert_line(name)}.",
+            "`moorage connector list` shows yours.",
+        )
+
+    def add(
+        self,
+        declaration: Declaration,
+        *,
+        allow_private: bool = False,
+        trust_read_only: bool = False,
+    ) -> None:
+        """Add it or replace it. Each of its secrets that has no audience yet gets this one."""
+        for url in () if allow_private else urls_of(declaration):
+            if is_plainly_private(host_of(url).name) or url.startswith("http:"):
+                cause = f"{url} is a private address, or is not https."
+                raise UsageError(cause, "If you mean it, add it with --allow-private.")
+        document, audience = as_document(declaration), audience_of(declaration)
+        with self._changing() as contents:
+            earlier = contents.connectors.get(declaration.name)
+            contents.connectors[declaration.name] = Registration(
+                earlier.id if earlier else new_id("c"), document, allow_private, trust_read_only
+            )
+            for name in secrets_of(declaration):
+                if (value := self._vault.get(_key(name, UNBOUND))) is not None:
+                    self._vault.set(_key(name, audience), value)
+                    self._vault.remove(_key(name, UNBOUND))
+                    contents.secret_changes += 1
+                if {audience} >= {each for other, each in self.secrets() if other == name}:
+                    contents.variables.setdefault(name, audience)
+
+    def remove(self, name: str) -> None:
+        self.get(name)
+        with self._changing() as contents:
+            contents.connectors.pop(name, None)
+
+    def secrets(self) -> list[tuple[str, str]]:
+        """The name and the audience of each that is stored."""
+        keys = (key.removeprefix(_PREFIX).partition(" ") for key in self._vault.names(_PREFIX))
+        return [(name, audience) for name, _, audience in keys]
+
+    def audiences_wanting(self, secret: str) -> list[str]:
+        declarations = (each.declaration for each in self.read().connectors.values())
+        return sorted({audience_of(each) for each in declarations if secret in secrets_of(each)})
+
+    def set_secret(self, name: str, value: str, audience: str) -> None:
+        check_secret_name(name)
+        if not value or "\0" in value or valid_text(value) != value or len(value) > _LONGEST_SECRET:
+            raise UsageError(f"A secret is text of 1 to {_LONGEST_SECRET:,} characters.")
+        with self._changing() as contents:
+            self._vault.set(_key(name, audience), value)
+            contents.secret_changes += 1
+
+    def remove_secret(self, name: str) -> None:
+        """Forget its values for every audience, and where the variable of that name may go."""
+        with self._changing() as contents:
+            stored = [_key(*each) for each in self.secrets() if each[0] == name]
+            if contents.variables.pop(name, None) is None and not stored:
+                raise NotFoundError(f"There is no secret named {inert_line(name)}.")
+            for key in stored:
+                self._vault.remove(key)
+            contents.secret_changes += 1
+
+    def secret(self, name: str, audience: str, environ: Mapping[str, str]) -> str | None:
+        """This may block, on the keyring."""
+        if (value := self._vault.get(_key(name, audience))) is not None:
+            return value
+        is_bound = self.read().variables.get(name) == audience
+        return (is_bound and valid_text(environ.get(name, "")).strip()) or None
+
+    def replace_token(self, name: str, audience: str, value: str) -> None:
+        """Keep a refresh token that the service has rotated, where the old one was."""
+        key = _key(name, audience)
+        Vault(self.home, use_keyring=not self._vault.is_in_file(key)).set(key, value)
+
+    def _bytes(self) -> bytes:
+        try:
+            return self._path.read_bytes()
+        except FileNotFoundError:
+            return b""
+        except OSError as error:
+            raise StoreError(f"Cannot read {self._path}: {error.strerror}.") from None
+
+    def _decoded(self, data: bytes) -> Contents:
+        try:
+            contents = msgspec.json.decode(data or b"{}", type=Contents)
+        except ValueError:
+            raise StoreError(f"{self._path} is damaged.", "Restore it, or move it away.") from None
+        if contents.version > _VERSION:
+            raise StoreError(f"{self._path} is from a newer Moorage.", "Upgrade this one.")
+        return contents
+
+    @contextmanager
+    def _changing(self) -> Iterator[Contents]:
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._path.with_suffix(".lock"), "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                contents = self._decoded(self._bytes())
+                yield contents
+                write_private(self._path, msgspec.json.encode(contents))
+        except OSError as error:
+            raise StoreError(f"Cannot write {self._path}: {error.strerror}.") from None
+
+
+def check_secret_name(name: str) -> None:
+    if not re.fullmatch(get_args(SecretName)[1].pattern, name):
+        raise UsageError("A secret's name has only letters, digits and _, as in TRACKER_TOKEN.")
+
+
+def _key(name: str, audience: str) -> str:
+    return f"{_PREFIX}{name} {audience}"
