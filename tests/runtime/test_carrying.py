@@ -73,3 +73,14 @@ async def test_secrets_carry_over_but_stay_out_of_the_log(folder, home):
     async with moorage.open(folder) as workspace:
         result = await (await workspace.session()).bash("echo $API_KEY$PORT")
     assert (result.stdout, "API_KEY, DB" in result.notes[0]) == ("8123\n", True)
+
+
+@pytest.mark.parametrize(
+    "script", ["cd d", "true&&pushd d", ". ./go", "source ./go", "command cd d"]
+)
+async def test_each_plain_way_to_move_is_noticed(session, folder, script):
+    (folder / "d").mkdir()
+    (folder / "go").write_text("cd d")
+    await session.bash(script)
+    await session.bash("ls -l")
+    assert (await session.bash("pwd")).stdout == f"{folder}/d\n"

@@ -27,6 +27,12 @@ _EXPORTED = re.compile(
     rb"""^(?:declare -[b-zB-Z]+|export) (\w+)=(?:"((?:[^"\\]|\\.)*+)"|\$'((?:[^'\\]|\\.)*+)')$""",
     re.MULTILINE | re.DOTALL,
 )
+# With no quote, expansion or assignment, only these words can change a shell's state.
+_PLAIN_SCRIPT = re.compile(rb"[\w\s./,:+@%<>|&;-]{0,1000}")
+_CHANGES_STATE = re.compile(
+    rb"(?:^|[\s;&|<>])\.(?![\w./])|\b(?:cd|pushd|popd|export|unset|declare|typeset|readonly|source"
+    rb"|eval|set|read|readarray|mapfile|printf|for|select|let|getopts|trap|wait|coproc|fc|enable)\b"
+)
 _ON_EXIT = (
     b'{ builtin set +euvx; builtin export -n -- %s; { builtin printf "%%s\\0" "$PWD"; '
     b'builtin export -p; builtin printf "\\0"; } >>%s; } 2>/dev/null'
@@ -57,6 +63,8 @@ class ShellCarrier:
                 lines.append(b"unset %s" % name.encode())
             else:
                 lines.append(b"export %s=%s" % (name.encode(), quoted(value)))
+        if _is_plain(request.script):
+            return b"\n".join([*lines, b""])
         passing = " ".join(["_", *request.variables]).encode()
         return b"\n".join(
             [*lines, b"trap -- %s EXIT\n" % quoted(_ON_EXIT % (passing, self._report))]
@@ -68,6 +76,9 @@ class ShellCarrier:
         if (said := report.removeprefix(_LOST)) != self._last[0]:
             self._last = (said, *self._parse(said))
         _, state, notes = self._last
+        if _is_plain(request.script):
+            directory = "." if report.startswith(_LOST) else request.shell.directory
+            state = ShellState(directory, request.shell.variables)
         if report.startswith(_LOST):
             where = inert_line(request.shell.directory)
             notes = [f"The working directory {where} is gone, so this ran in the folder.", *notes]
@@ -109,6 +120,11 @@ class ShellCarrier:
             else:
                 changed[name], room = value, room - size
         return changed, too_long
+
+
+def _is_plain(script: bytes) -> bool:
+    """Such a script needs no trap, without which bash can also save a fork."""
+    return bool(_PLAIN_SCRIPT.fullmatch(script)) and not _CHANGES_STATE.search(script)
 
 
 def _is_carried(name: str) -> bool:
