@@ -29,6 +29,10 @@ class Engine(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def is_slow(self) -> bool:
+        """A slow engine starts once the others have seen the whole document."""
+
     def knows(self, language: str) -> bool:
         """Whether it can check the language with this BCP 47 tag."""
 

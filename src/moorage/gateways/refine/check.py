@@ -73,8 +73,7 @@ class Check:
             return
         try:
             checker.refresh()
-            self._plan = Plan(checker, sources(), intent)
-            self._plan.attend(self._attention)
+            self._plan = Plan(checker, sources(), intent, self._attention)
             await self._work(self._plan)
             self._is_over = True
             self.present()
@@ -115,15 +114,20 @@ class Check:
         """
         pause = _FIRST_PAUSE
         shown_at = rested_at = time.monotonic()
-        has_news_in_view = False
+        has_news_in_view = has_waited = False
         while plan.remaining:
-            is_in_view = plan.is_next_in_view()
+            is_in_view, is_slow = plan.is_next_in_view(), plan.is_next_slow()
+            if is_slow and not has_waited:  # What is known so far must not wait for a model.
+                self.present()
+                has_waited = True
             try:
                 has_news_in_view |= await plan.advance() and is_in_view
             except MoorageError as error:
                 logger.warning("An engine is unavailable (%s).", error.code)
             now = time.monotonic()
-            is_due = now - shown_at > pause or (has_news_in_view and not plan.is_next_in_view())
+            is_due = now - shown_at > pause or (
+                has_news_in_view and (is_slow or not plan.is_next_in_view())
+            )
             if is_due and plan.remaining:
                 self.present()
                 shown_at, has_news_in_view = time.monotonic(), False

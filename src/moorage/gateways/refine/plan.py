@@ -20,7 +20,13 @@ class Passage:
 class Plan:
     """A unit is one engine's review of one passage. Those in the cache are done from the start."""
 
-    def __init__(self, checker: Checker, sources: Sequence[OpenSource], intent: Intent) -> None:
+    def __init__(
+        self,
+        checker: Checker,
+        sources: Sequence[OpenSource],
+        intent: Intent,
+        attention: Attention | None,
+    ) -> None:
         self._checker = checker
         self._language = intent.forced_language_tag
         self._selected: tuple[int, int] | None = None
@@ -35,7 +41,7 @@ class Plan:
             elif not intent.selection and source.id in (intent.source_ids or [source.id]):
                 self._add(source, 0, len(source.document.text))
         self.total = len(self._passages) * len(checker.engines)
-        self.attend(None)
+        self.attend(attention)
 
     @property
     def remaining(self) -> int:
@@ -50,12 +56,16 @@ class Plan:
         return self._has_failed and not any(map(_is_understood, self._passages))
 
     def attend(self, attention: Attention | None) -> None:
-        """Quick engines first, and for each what is on the screen, outward from the caret."""
+        """Slow engines last. Otherwise what is on the screen, outward from the caret."""
         self._attention = attention
-        self._waiting.sort(key=lambda unit: (unit[0], *self._distance(unit[1])), reverse=True)
+        slow = [engine.is_slow for engine in self._checker.engines]
+        self._waiting.sort(key=lambda unit: (slow[unit[0]], self._distance(unit[1])), reverse=True)
 
     def is_next_in_view(self) -> bool:
         return bool(self._waiting) and self._distance(self._waiting[-1][1])[0] == 0
+
+    def is_next_slow(self) -> bool:
+        return bool(self._waiting) and self._checker.engines[self._waiting[-1][0]].is_slow
 
     async def advance(self) -> bool:
         """Do the next unit. Gives whether it found anything."""

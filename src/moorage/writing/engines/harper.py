@@ -33,11 +33,14 @@ _QUIET_KINDS = {"Style", "Enhancement", "Readability", "Regionalism"}
 _FLUENCY_KINDS = {"WordChoice", "Redundancy", "Usage"}
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*(?:'[a-z]+)?")
 _ABBREVIATION = re.compile(r"(?:\b(?:etc|vs|cf|al|approx|resp|incl|\w)|\.)\.[\"')]*\s+\Z")
+# Harper would end a word at a combining accent.
+_AS_LETTERS = {ord(OBJECT): "X", **dict.fromkeys(range(0x300, 0x370), "é")}
 _MAX_PROSE = 20_000
 
 
 class HarperEngine:
     name = "Harper"
+    is_slow = False
 
     def __init__(self, language: str = "en-US") -> None:
         self._language = language
@@ -78,7 +81,7 @@ class HarperEngine:
 
     def _check(self, block: Block, forced: str | None) -> list[Correction] | None:
         prose, linter = block.prose, self._linter(forced or self._language)
-        by_rule = linter.organized_lints(prose.replace(OBJECT, "X"), language="plaintext")
+        by_rule = linter.organized_lints(prose.translate(_AS_LETTERS), language="plaintext")
         ends = sentence_ends(prose)
         unknown = [bisect_right(ends, lint.span.start) for lint in by_rule.get("SpellCheck", ())]
         spans = list(zip([0, *ends], ends, strict=False))

@@ -35,6 +35,8 @@ _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 class ModelEngine:
+    is_slow = True
+
     def __init__(self, model: ModelAdapter) -> None:
         self.name = model.name
         self._model = model

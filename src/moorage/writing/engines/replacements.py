@@ -10,6 +10,7 @@ from moorage.writing.engine import Correction, Replacement
 
 class ReplacementEngine:
     name = "Your dictionary"
+    is_slow = False
 
     def __init__(self, table: Callable[[], Mapping[str, str]], *, stands_alone: bool = False):
         """Unless it `stands_alone`, prose in which it finds nothing does not count as checked."""

@@ -100,13 +100,18 @@ class _Closes(Tap):
         self.close()
 
 
+def _sound_twin(is_welcome: bool, tap: Tap) -> s.Json:
+    epoch = tap.endpoint.epoch
+    return s.welcome() | {"serverEpoch": epoch} if is_welcome else ACCEPTED | {"epoch": epoch}
+
+
 def _overlooking(is_overlooked: Callable[[ProtocolError], bool]) -> Adapter:
     """A client with checks switched off: for it, such a frame is as good as a valid one."""
 
     class Overlooks(Tap):
         def on_invalid(self, leg: Leg, error: ProtocolError, data: bytes) -> None:
-            sound = s.framed(s.payload(ACCEPTED | {"epoch": self.endpoint.epoch}))
-            leg.write(sound if is_overlooked(error) else data)
+            sound = _sound_twin(b'"welcome"' in data, self)
+            leg.write(s.framed(s.payload(sound)) if is_overlooked(error) else data)
 
         @staticmethod
         def from_server(message: s.Json, tap: Tap) -> list[s.Json] | None:
@@ -114,8 +119,7 @@ def _overlooking(is_overlooked: Callable[[ProtocolError], bool]) -> Adapter:
                 decode(message)
             except ProtocolError as error:
                 if is_overlooked(error):
-                    sound = ACCEPTED if message.get("type") == "event" else s.welcome()
-                    return [json.loads(json.dumps(sound).replace(s.EPOCH, tap.endpoint.epoch))]
+                    return [_sound_twin(message.get("type") != "event", tap)]
             return None
 
     return Tapped(Overlooks)

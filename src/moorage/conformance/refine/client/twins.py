@@ -38,9 +38,9 @@ ACCEPTED = s.event(VALID_EVENTS["accepted"])
 _FREE_TEXT = ("text", "expectedText", "replacement")
 
 
-def _beside(member: bytes) -> bytes:
+def _beside(member: bytes, message: s.Json = ACCEPTED) -> bytes:
     """An unknown member is ignored only after it has passed the portable profile."""
-    return s.payload(ACCEPTED)[:-1] + b',"later":' + member + b"}"
+    return s.payload(message)[:-1] + b',"later":' + member + b"}"
 
 
 def _event(content: s.Json) -> bytes:
@@ -73,8 +73,6 @@ EVENT_TWINS = {
     "4 Framing": [
         Twin("empty-frame", bytes(4), is_whole_frame=True),
         Twin("oversized-frame", (8_388_609).to_bytes(4), is_whole_frame=True),
-        Twin("invalid-utf8", _beside(b'"\xff"')),
-        Twin("encoded-surrogate", _beside(b'"\xed\xa0\x80"')),
         Twin("array-root", b"[" + s.payload(ACCEPTED) + b"]"),
         Twin("trailing-text", s.payload(ACCEPTED) + b"x"),
         Twin("trailing-comma", s.payload(ACCEPTED)[:-1] + b",}"),
@@ -134,6 +132,12 @@ EVENT_TWINS = {
         Twin("handshake-code-in-fault", _fault("authenticationFailed", True)),
     ],
 }
+# A platform's decoder refuses these with an error of its own, which an adapter may not expect. So
+# they go where a lenient client would carry on, and any failure counts as a refusal.
+UNDECODABLE_WELCOMES = [
+    Twin("invalid-utf8", _beside(b'"\xff"', s.welcome())),
+    Twin("encoded-surrogate", _beside(b'"\xed\xa0\x80"', s.welcome())),
+]
 HANDSHAKE_TWINS = [
     Twin("welcome-other-epoch", _with(s.welcome(), serverEpoch="another")),
     Twin("welcome-other-version", _with(s.welcome(), protocol=_OLD)),

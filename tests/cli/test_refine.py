@@ -1,0 +1,107 @@
+import codecs
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from moorage.cli.proofreading import files
+from moorage.core.errors import ConflictError
+from tests.support.command_line import moorage
+from tests.support.refine import serving
+
+TEXT = "🙂 This is teh end.\r\n\r\n`teh` We did not recieve it.\rA café.\n"
+FIXED = TEXT.replace("is teh", "is the").replace("recieve", "receive")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """A server where editors look, and the environment in which to find it."""
+    user = tmp_path_factory.mktemp("user")
+    environ = {"HOME": str(user), "MOORAGE_HOME": str(user)}
+    (user / "dictionary.txt").write_text("frobnicate -> adjust\n")
+    with serving(environ=environ):
+        yield {"HOME": str(user)}
+
+
+def test_findings_have_a_place_and_a_diff_and_fail_the_run(folder):
+    (path := folder / "a.md").write_bytes(f"{TEXT}\n\x1b[31m teh end".encode())
+    done = moorage("refine", "check", "--explain", path, environ={"HOME": str(folder)})
+    assert done.returncode == 1
+    assert (
+        f'{path}:1:11: grammar: "teh" -> "the"\n    🙂 This is [-teh-]{{+the+}} end.' in done.stdout
+    )
+    assert f"{path}:3:18: " in done.stdout
+    assert "is not in the dictionary" in done.stdout
+    assert "\x1b" not in done.stdout
+    assert list(folder.iterdir()) == [path]
+
+
+def test_it_uses_the_running_server(server):
+    done = moorage("refine", "check", "--json", "-", environ=server, stdin="🙂 We frobnicate it.")
+    (finding,) = json.loads(done.stdout)["files"][0]["findings"]
+    assert (finding["column"], finding["location"], finding["revised"]) == (6, 6, "adjust")
+
+
+def test_fix_keeps_encoding_mark_line_endings_mode_and_links(folder, server):
+    marks = {
+        "utf-8": codecs.BOM_UTF8,
+        "utf-16-be": codecs.BOM_UTF16_BE,
+        "utf-32-le": codecs.BOM_UTF32_LE,
+    }
+    for name, mark in marks.items():
+        (folder / name).write_bytes(mark + TEXT.encode(name))
+        (folder / name).chmod(0o640)
+        (folder / f"{name}.MD").symlink_to(name)
+    (latin := folder / "latin.MD").write_bytes(TEXT[2:].encode("latin-1"))
+    arguments = ("--fix", "--encoding", "latin-1", *folder.glob("*.MD"))
+    done = moorage("refine", "check", *arguments, environ=server)
+    assert (done.returncode, done.stdout) == (0, "Fixed 8. 0 findings in 4 files.\n")
+    for name, mark in marks.items():
+        assert (folder / name).read_bytes() == mark + FIXED.encode(name)
+        assert (folder / name).stat().st_mode & 0o777 == 0o640
+    assert latin.read_bytes() == FIXED[2:].encode("latin-1")
+    assert len(list(folder.iterdir())) == 7
+
+
+def test_a_bad_file_is_named_and_the_rest_are_checked(folder, server):
+    contents = {"binary": b"\0\1", "latin": b"caf\xe9", "huge": b"a" * 1_048_577, "empty": b""}
+    for name, data in contents.items():
+        (folder / name).write_bytes(data)
+    paths = [folder / name for name in (*contents, "absent", ".")]
+    done = moorage("refine", "check", "--json", *paths, environ=server)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert [each["path"] for each in json.loads(done.stdout)["files"] if "error" not in each] == [
+        str(folder / "empty")
+    ]
+
+
+def test_a_file_that_changed_meanwhile_is_not_overwritten(folder):
+    (path := folder / "a").write_text("teh")
+    file = files.read(path, "utf-8")
+    path.write_text("theirs")
+    with pytest.raises(ConflictError):
+        files.replace(file, "the")
+    assert [each.read_text() for each in folder.iterdir()] == ["theirs"]
+
+
+def test_the_server_recovers_from_a_crash_and_withdraws_cleanly(folder):
+    def socket_of(descriptor):
+        return Path(json.loads(descriptor.read_text())["socketPath"])
+
+    with serving("--descriptor-dir", folder) as (process, descriptor):
+        stale = socket_of(descriptor)
+        process.kill()
+    assert descriptor.exists()
+    with serving("--descriptor-dir", folder) as (process, descriptor):
+        fresh = socket_of(descriptor)
+        assert (stale.parent.exists(), fresh.exists()) == (False, True)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(), process.stdout.read(), process.stderr.read()) == (0, "", "")
+    assert (list(folder.iterdir()), fresh.parent.exists()) == ([], False)
+
+
+@pytest.mark.slow
+def test_the_real_server_passes_the_live_suite(server):
+    done = moorage("conform", "refine", "live", "--json", environ=server)
+    assert {case["verdict"] for case in json.loads(done.stdout)["cases"]} == {"pass"}

@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from moorage.cli.commands.conform.refine_subjects import OWN_ADAPTER, drive_own_server, own_server
+from moorage.conformance import Selection, run
+from moorage.conformance.refine import runner
+from moorage.conformance.refine.client import faults, scripts
+from moorage.conformance.refine.client import suite as client
+from moorage.conformance.refine.client.own_adapter import OwnAdapter
+from moorage.conformance.refine.live import suite as live
+from moorage.conformance.refine.relay import Tap
+from moorage.core.errors import MoorageError
+from tests.support.command_line import moorage
+
+
+def failures(report):
+    assert report.passed, report.problems
+    return {
+        case.id: case.failure for case in report.cases if case.verdict not in ("pass", "skipped")
+    }
+
+
+async def test_our_client_passes_on_the_makers_scenarios_and_vectors(upstream):
+    assert (
+        failures(await run(client.subject("ours", OwnAdapter(), upstream / "refine", True))) == {}
+    )
+
+
+async def test_our_server_passes(tmp_path):
+    async with own_server(tmp_path / "e") as descriptor:
+        report = await run(live.subject(descriptor), selection=Selection(excluded=["*deadline"]))
+    assert failures(report) == {}
+
+
+async def test_the_relay_alone_is_no_fault():
+    cases = [case for fault in faults.FAULTS for case in fault.caught_by if "discovery" not in case]
+    subject = client.subject("relayed", faults.Tapped(Tap), None, True)
+    assert failures(await run(subject, selection=Selection(patterns=cases))) == {}
+
+
+@pytest.mark.parametrize("scenario", live.SCENARIO_CASES)
+async def test_our_server_adapter_leaves_nothing(folder, scenario):
+    await drive_own_server(folder, scenario)
+    assert list(folder.iterdir()) == []
+
+
+def test_socket_takes_the_makers_arguments_and_gives_their_output(tmp_path):
+    root = scripts.write_scripts(tmp_path)
+    arguments = ("--root", root, "socket", "--scenario", "fatal-fault", "--client", *OWN_ADAPTER)
+    done = moorage("conform", "refine", *arguments)
+    assert done.stdout == '{"scenario":"fatal-fault","status":"ok","transport":"AF_UNIX"}\n'
+
+
+async def test_an_early_exit_is_reported_with_its_words_and_without_the_token(tmp_path):
+    said = "'x' * 300_000 + chr(10) + open(sys.argv[2]).read()"
+    code = f"import sys; sys.stderr.write({said}); sys.exit(3)"
+    with pytest.raises(MoorageError, match="exit status 3") as raised:
+        await runner.run_socket(
+            scripts.write_scripts(tmp_path), "dismiss", [sys.executable, "-c", code]
+        )
+    assert '"launchToken":"[removed]"' in str(raised.value)
+
+
+@pytest.mark.slow
+def test_our_client_passes_as_a_process():
+    cases = [
+        word
+        for each in ("scenario.*", "apply.*", "restore.*", "vectors.kit")
+        for word in ("--case", each)
+    ]
+    done = moorage(
+        "conform", "refine", "client", "--json", "--rich", *cases, "--client", *OWN_ADAPTER
+    )
+    assert {case["verdict"] for case in json.loads(done.stdout)["cases"]} == {"pass"}
+
+
+@pytest.mark.slow
+def test_the_self_test_needs_no_writing_extra():
+    code = """
+import sys
+sys.modules.update(harper=None, pyromark=None, symspellpy=None)
+from moorage.cli import main
+main(["conform", "self-test", "refine", "--fault", "server-*"])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
