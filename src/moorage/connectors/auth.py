@@ -88,8 +88,9 @@ class AuthenticatingTransport(httpx2.AsyncBaseTransport):
             case Bearer():
                 return "authorization", f"Bearer {await credentials.get(auth.secret)}"
             case Basic():
-                password = await credentials.get(auth.secret)
-                return "authorization", _basic(auth.username, password, credentials)
+                secret = await credentials.get(auth.secret)
+                pair = (secret, "") if auth.username is None else (auth.username, secret)
+                return "authorization", _basic(*pair, credentials)
             case ApiKey():
                 return auth.name, auth.prefix + await credentials.get(auth.secret)
         if self._tokens is None:

@@ -36,10 +36,10 @@ class Bearer(Part, frozen=True, tag="bearer"):
 
 
 class Basic(Part, frozen=True, tag="basic"):
-    """`secret` is the password."""
+    """`secret` is the password, or with no `username` it is the user's name."""
 
-    username: Annotated[str, Meta(pattern=r"^[^:]*$")]
     secret: SecretName
+    username: Annotated[str, Meta(pattern=r"^[^:]*$")] | None = None
 
 
 class ApiKey(Part, frozen=True, tag="api_key"):

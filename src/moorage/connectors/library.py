@@ -86,8 +86,9 @@ class Library:
             directory = self._registry.home / "mcp" / declaration.name
             dial = partial(mcp_link.local, declaration, credentials, directory)
             where = shlex.join(declaration.mcp_command)
+        is_remote = isinstance(declaration, RemoteMcp)
         timeout, trust = declaration.limits.timeout, registration.trust_read_only
-        return McpConnector(dial, where, timeout, trust_hints=trust)
+        return McpConnector(dial, where, timeout, is_remote=is_remote, trust_hints=trust)
 
     def _check_out_of_reach(self, declaration: LocalMcp) -> None:
         """The server runs unconfined, so a command that could edit it could leave its sandbox."""

@@ -34,7 +34,10 @@ class _BrokenError(ConnectorError):
 class McpConnector:
     """`where` names the server to the user. Its tools all write, unless its hints are trusted."""
 
-    def __init__(self, dial: Dial, where: str, timeout: float, *, trust_hints: bool) -> None:
+    def __init__(
+        self, dial: Dial, where: str, timeout: float, *, is_remote: bool, trust_hints: bool
+    ) -> None:
+        self._is_remote = is_remote
         self._dial = dial
         self._where = where
         self._timeout = timeout
@@ -75,7 +78,7 @@ class McpConnector:
 
     async def verify(self) -> None:
         try:
-            listed = await self._repeatable(_list_tools)
+            listed = await self._repeatable(_list_tools, (_BrokenError, MCPError))
         except NotSentError:
             raise
         except (ConnectorError, MCPError) as error:
@@ -87,10 +90,14 @@ class McpConnector:
             link.retire()
         await asyncio.gather(*(link.task for link in self._links), return_exceptions=True)
 
-    async def _repeatable(self, work: Callable[[Client], Awaitable[T]]) -> T:
+    async def _repeatable(
+        self,
+        work: Callable[[Client], Awaitable[T]],
+        after: tuple[type[Exception], ...] = (_BrokenError,),
+    ) -> T:
         try:
             return await self._once(work)
-        except _BrokenError:
+        except after:
             return await self._once(work)
 
     async def _once(self, work: Callable[[Client], Awaitable[T]]) -> T:
@@ -107,6 +114,11 @@ class McpConnector:
         except (ConnectionClosedError, SessionNotFoundError):
             link.retire()
             raise _BrokenError("The connection to the MCP server was lost.") from None
+        except MCPError:
+            # Many servers answer for a session that they have forgotten with 400, and not 404.
+            if self._is_remote:
+                link.retire()
+            raise
 
     def _tool(self, tool: Tool) -> ConnectorTool:
         only_reads = self._trust_hints and tool.annotations and tool.annotations.read_only_hint

@@ -86,6 +86,7 @@ class Registry:
         *,
         allow_private: bool = False,
         trust_read_only: bool = False,
+        bind_variables: bool = True,
     ) -> None:
         """Add it or replace it. Each of its secrets that has no audience yet gets this one."""
         for url in () if allow_private else urls_of(declaration):
@@ -103,7 +104,8 @@ class Registry:
                     self._vault.set(_key(name, audience), value)
                     self._vault.remove(_key(name, UNBOUND))
                     contents.secret_changes += 1
-                if {audience} >= {each for other, each in self.secrets() if other == name}:
+                stored_for = {each for other, each in self.secrets() if other == name}
+                if bind_variables and stored_for <= {audience}:
                     contents.variables.setdefault(name, audience)
 
     def remove(self, name: str) -> None:

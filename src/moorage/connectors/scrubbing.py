@@ -9,7 +9,8 @@ from html.entities import codepoint2name
 
 MARK = "[secret]"
 
-# A shorter run of base64 or hex would turn up by chance.
+# Anything shorter would turn up by chance: a secret, and a run of its base64 or hex.
+_SHORTEST = 4
 _SHORTEST_ENCODED = 8
 _LIBRARIES = ("mcp", "client", "httpx2", "httpcore2")
 _JSON_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
@@ -21,7 +22,7 @@ class Scrubber:
         _LOG_FILTER.scrubbers.add(self)
 
     def add(self, secret: str) -> None:
-        if secret and secret not in self._patterns:
+        if len(secret) >= _SHORTEST and secret not in self._patterns:
             patterns = [re.compile(each) for each in dict.fromkeys(_forms(secret))]
             # The longest first, so that a secret within another does not leave the rest of that.
             known = [*self._patterns.items(), (secret, patterns)]

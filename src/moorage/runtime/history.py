@@ -44,7 +44,8 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
     async def reverse() -> Reversal:
         turn = await store.last_changed_turn(session, undone=direction == "redo")
         if turn is None:
-            raise StateError(f"There is nothing to {direction}.", await _remark(store, session))
+            remark = await _remark(store, session) if direction == "undo" else ""
+            raise StateError(f"There is nothing to {direction}.", remark)
         async with engine.session_lock(turn.session):
             if turn.id in engine.runs:
                 raise StateError("The newest turn is still running.", "Wait for it, or cancel it.")

@@ -54,7 +54,13 @@ async def add(
     else:
         document = read_document(Path(file) if os.path.isfile(file) else _shipped_or_path(file))
     declaration, registry = read_declaration(document), Registry(find_home())
-    registry.add(declaration, allow_private=allow_private, trust_read_only=trust_read_only)
+    # A stranger's declaration may name any of the user's variables.
+    registry.add(
+        declaration,
+        allow_private=allow_private,
+        trust_read_only=trust_read_only,
+        bind_variables=not imported,
+    )
     name, audience = declaration.name, audience_of(declaration)
     _done(
         options, {"name": name, "for": audience}, f"Added {name}{audience and ', for '}{audience}"
@@ -231,9 +237,9 @@ def _notices(registry: Registry, declaration: Declaration) -> list[str]:
         remedy = f"moorage secret set {secret} --connector {declaration.name}"
         if (secret, audience) in registry.secrets():
             continue
-        if registry.read().variables.get(secret) != audience:
+        if (bound := registry.read().variables.get(secret)) not in (None, audience):
             notices.append(f"{secret} is bound to another origin. Set one for this: {remedy}")
-        elif os.environ.get(secret):
+        elif bound and os.environ.get(secret):
             notices.append(f"It will be given your variable {secret}.")
         else:
             notices.append(f"It needs a secret: {remedy}")

@@ -36,7 +36,7 @@ class Flags:
         if self.piped is not None:
             self.take(self.piped, text)
             return self.values
-        if not isinstance(given := _json(text), dict):
+        if not isinstance(given := _json(text.strip() or "{}"), dict):
             raise UsageError(f"Standard input is not one JSON object, at most {_DEEPEST} deep.")
         return given | self.values
 
@@ -54,6 +54,7 @@ class Flags:
 
 def read_flags(tool: ConnectorTool, words: list[str]) -> Flags:
     flags, properties = Flags(tool), properties_of(tool)
+    flags.is_piped = not words and bool(tool.parameters.get("required"))
     rest = [_checked(word) for word in reversed(words)]
     while rest:
         word = rest.pop()

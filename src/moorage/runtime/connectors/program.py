@@ -64,7 +64,7 @@ async def _call(
 
 def _as_json(reply: ConnectorReply) -> bytes:
     """The body if it is JSON, and otherwise an object that holds it."""
-    if "json" in reply.media_type or not reply.media_type:
+    if "json" in reply.media_type or reply.body[:1] in (b"{", b"["):
         with suppress(msgspec.DecodeError, RecursionError):
             msgspec.json.decode(reply.body, type=msgspec.Raw)
             return reply.body.rstrip() + b"\n"
