@@ -14,6 +14,7 @@ SUITES: dict[str, tuple[str, str]] = {
     "refine": ("moorage.cli.commands.conform.refine", "Judge a Refine client or server."),
     "harness": ("moorage.cli.commands.conform.harness", "Judge Moorage, or a server like it."),
     "ripdock": ("moorage.cli.commands.conform.ripdock", "Judge a RipDock Runtime or App."),
+    "nnrp": ("moorage.cli.commands.conform.nnrp", "Judge an implementation of NNRP/1."),
 }
 
 

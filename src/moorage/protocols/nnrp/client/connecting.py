@@ -84,6 +84,8 @@ class Client:
             )
         if answer.session.id not in link.sessions:
             raise ConnectionClosedError(f"{self.url} closed the session at once.")
+        if ticket:
+            answer.session.last_operation_id = ticket.resume_from_operation_id
         return link.sessions[answer.session.id]
 
     def abort(self) -> None:

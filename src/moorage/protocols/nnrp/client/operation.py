@@ -9,6 +9,7 @@ from moorage.protocols.nnrp.payload import Payload
 from moorage.protocols.nnrp.state import OperationRecord
 from moorage.protocols.nnrp.state.machine import diagnostic
 from moorage.protocols.nnrp.wire import (
+    CancelScope,
     DropReason,
     MessageType,
     OperationState,
@@ -96,6 +97,12 @@ class Operation:
         if self._is_live and not self._record.is_cancelling:
             self._link.machine.cancel(self._record)
             self._link.flush()
+
+    def cancel_all(self, scope: CancelScope) -> None:
+        """Cancel it along with its descendants, its group or its whole session."""
+        for record in list(self._record.session.by_id.values()):
+            if self._record.covers(record, scope) and record in self._link.operations:
+                self._link.operations[record].cancel()
 
     def abort(self) -> None:
         if self._is_live:

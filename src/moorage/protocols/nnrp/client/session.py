@@ -46,12 +46,22 @@ class Session(BaseSession):
     @property
     def ticket(self) -> Ticket | None:
         """Only a session that was opened as resumable has one."""
-        return Ticket(self.id, self._record.resume_token) if self._record.resume_token else None
+        token = self._record.resume_token
+        return Ticket(self.id, token, self._record.last_operation_id) if token else None
 
     async def submit(
-        self, payload: Payload | Bytes, *, timeout: float | None = None, operation_id: int = 0
+        self,
+        payload: Payload | Bytes,
+        *,
+        timeout: float | None = None,
+        operation_id: int = 0,
+        parent: Operation | None = None,
+        group: str | None = None,
     ) -> Operation:
-        """Waits while the server grants no credit. `timeout` includes that wait."""
+        """Waits while the server grants no credit. `timeout` includes that wait.
+
+        `parent` and `group` are for `Operation.cancel_all`. The wire carries neither.
+        """
         link, record, now = self._link, self._record, now_ms()
         if operation_id and operation_id <= record.last_operation_id:
             raise UsageError(f"Operation ids must rise, and {operation_id} does not.")
@@ -59,6 +69,9 @@ class Session(BaseSession):
         if not self._may_submit(now):
             await self._wait_for_credit(timeout)
         submitted = link.machine.submit(record, as_payload(payload), deadline_ms, operation_id)
+        if parent:
+            submitted.ancestors = parent._record.ancestors | {parent.id}
+        submitted.group = group
         if link.operations:
             link.flush_soon()
         else:

@@ -58,6 +58,7 @@ class Admission:
         if earlier:
             session.cache, session.objects = earlier.cache, earlier.objects
             session.settings, session.trace = earlier.settings, earlier.trace
+            session.last_operation_id = earlier.last_operation_id
         self._open.add(session.id)
         return session
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from moorage.protocols.nnrp.errors import RefusedError
-from moorage.protocols.nnrp.wire import CacheInvalidate, ErrorCode, InvalidateScope
+from moorage.protocols.nnrp.wire import CacheInvalidate, ErrorCode, InvalidateScope, LeaseScope
 from moorage.protocols.nnrp.wire.layout import Bytes
+
+_SESSION = (LeaseScope.SESSION, 0)
 
 
 class CacheKey(NamedTuple):
@@ -24,6 +26,8 @@ class CacheEntry(Struct):
     schema: tuple[int, int]
     dependencies: Mapping[CacheKey, int]
     """The version that each must still have."""
+    owner: tuple[LeaseScope, int] = _SESSION
+    """Whose lease it is: a scope, and an id within that."""
 
 
 class Cache:
@@ -48,7 +52,13 @@ class Cache:
         now_ms: int,
         schema: tuple[int, int] = (0, 0),
         depends_on: tuple[CacheKey, ...] = (),
+        version: int | None = None,
+        owner: tuple[LeaseScope, int] = _SESSION,
     ) -> CacheEntry:
+        """A `version` of the caller's own must be higher than the one that it replaces."""
+        old = self._entries.get(key)
+        if old and version is not None and version <= old.version:
+            raise RefusedError(ErrorCode.VERSION_MISMATCH, f"{key} is at version {old.version}.")
         dependencies = {other: self.get(other, now_ms).version for other in depends_on}
         if not self._fits(key, len(data)):
             for stale in [k for k, entry in self._entries.items() if entry.expires_ms <= now_ms]:
@@ -56,9 +66,10 @@ class Cache:
         if not self._fits(key, len(data)):
             raise RefusedError(ErrorCode.LIMIT_EXCEEDED, "The cache is full.")
         self.release(key)
-        self._version += 1
+        version = self._version + 1 if version is None else version
+        self._version = max(self._version, version)
         self._bytes += len(data)
-        entry = CacheEntry(kind, data, self._version, expires_ms, schema, dependencies)
+        entry = CacheEntry(kind, data, version, expires_ms, schema, dependencies, owner)
         self._entries[key] = entry
         return entry
 
@@ -90,6 +101,12 @@ class Cache:
     def release(self, key: CacheKey) -> None:
         if entry := self._entries.pop(key, None):
             self._bytes -= len(entry.data)
+
+    def end_leases(self, scope: LeaseScope, owner_id: int) -> None:
+        """Their owner has gone, so they count as expired."""
+        for entry in self._entries.values():
+            if entry.owner == (scope, owner_id):
+                entry.expires_ms = 0
 
     def invalidate(self, request: CacheInvalidate) -> None:
         scope = request.invalidate_scope

@@ -39,10 +39,12 @@ from moorage.protocols.nnrp.wire import (
     SessionCloseAck,
     SessionOpen,
     SessionStatus,
+    Stage,
     Supersede,
 )
 
 _FRAME_SUBMIT = MessageType.FRAME_SUBMIT
+_NOT_RUNNING = (lifecycle.ACCEPTED, lifecycle.WAITING_TOOL)
 _USER_CANCELLED = 1
 _RECEIVER_QUEUE_FULL = 1
 _DISCARD_AND_SAY_WHY = 3
@@ -53,6 +55,8 @@ class Ticket(Struct, frozen=True):
 
     session_id: int
     token: bytes
+    resume_from_operation_id: int = 0
+    """The resumed session numbers its operations from the one after this."""
 
     def __repr__(self) -> str:
         return f"Ticket(session_id={self.session_id})"
@@ -162,7 +166,7 @@ class ClientMachine(Machine):
         return self._sequence
 
     def _end(self, operation: OperationRecord, state: OperationState, packet: Packet) -> None:
-        if operation.state is lifecycle.ACCEPTED:  # Nothing on the wire says that it has started.
+        if operation.state in _NOT_RUNNING:  # Nothing on the wire need say that it has started.
             operation.state = lifecycle.RUNNING
         operation.advance(state)
         operation.session.remove(operation)
@@ -226,7 +230,9 @@ class ClientMachine(Machine):
 
     def _on_progress(self, session: SessionRecord, packet: Packet, now_ms: int) -> None:
         if operation := session.find(packet, packet.meta.operation_id):
-            if operation.state is lifecycle.ACCEPTED:
+            if packet.meta.stage_code == Stage.WAITING_DEPENDENCY:
+                operation.state = lifecycle.WAITING_TOOL
+            elif operation.state in _NOT_RUNNING:
                 operation.state = lifecycle.RUNNING
             self.events.append(events.Updated(operation, packet))
 

@@ -7,6 +7,7 @@ from moorage.protocols.nnrp.state.credit import Window
 from moorage.protocols.nnrp.state.objects import ObjectTable
 from moorage.protocols.nnrp.wire import (
     Budget,
+    CancelScope,
     DropReason,
     OperationState,
     Packet,
@@ -46,6 +47,8 @@ class OperationRecord:
     """Of the newest partial result."""
     progress_sequence = 0
     is_cancelling = False
+    ancestors: frozenset[int] = frozenset()
+    group: str | None = None
     window: Window | None = None
     trace: TraceContext | None = None
     budget: Budget | None = None
@@ -65,6 +68,14 @@ class OperationRecord:
     def due_ms(self) -> int:
         """When its result stops being wanted, or 0."""
         return min(self.deadline_ms or self.expire_at_ms, self.expire_at_ms or self.deadline_ms)
+
+    def covers(self, other: "OperationRecord", scope: CancelScope) -> bool:
+        """Whether cancelling this one in `scope` reaches `other`, which is of the same session."""
+        if scope is CancelScope.SUBTREE and self.id in other.ancestors:
+            return True
+        if scope is CancelScope.GROUP and self.group is not None:
+            return self.group == other.group
+        return other is self or scope is CancelScope.SESSION
 
     def advance(self, state: OperationState) -> None:
         if state not in TRANSITIONS.get(self.state, ()):

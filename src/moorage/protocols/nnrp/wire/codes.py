@@ -199,6 +199,19 @@ class OperationState(IntEnum):
     COMPLETED = 7
 
 
+class CancelScope(IntEnum):
+    OPERATION = 0
+    SUBTREE = 1
+    GROUP = 2
+    SESSION = 3
+
+
+class LeaseScope(IntEnum):
+    CONNECTION = 0
+    SESSION = 1
+    OPERATION = 2
+
+
 class DropReason(IntEnum):
     NONE = 0
     DEADLINE_EXPIRED = 1

@@ -1,0 +1,1 @@
+"""Cases and seeded faults of our own, which need no checkout."""

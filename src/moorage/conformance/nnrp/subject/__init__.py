@@ -1,0 +1,1 @@
+"""Moorage as an implementation that any NNRP runner can judge."""

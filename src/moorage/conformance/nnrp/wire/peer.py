@@ -1,0 +1,110 @@
+"""The suite's end of a connection. It follows no rule unless told to, and traces every packet."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from moorage.conformance.engine.probe import Probe
+from moorage.protocols.nnrp import ConnectionClosedError, Limits, wire
+from moorage.protocols.nnrp.payload import TOKEN_SCHEMA
+from moorage.protocols.nnrp.raw import Channel
+from moorage.protocols.nnrp.state.negotiation import HELLO, answer_hello
+from moorage.protocols.nnrp.wire import MessageType, Packet
+
+ENDINGS = (MessageType.RESULT_PUSH, MessageType.RESULT_DROP, MessageType.RESULT_DROP_REASON)
+GREETING = Packet(MessageType.CLIENT_HELLO, HELLO)
+_TRACED_BYTES = 256
+
+
+def opening(in_flight: int) -> Packet:
+    schema_id, version = TOKEN_SCHEMA
+    meta = wire.SessionOpen(0, wire.Profile.TOKEN, wire.Priority.BALANCED, 0, schema_id, version)
+    return Packet(MessageType.SESSION_OPEN, replace(meta, max_in_flight_operations=in_flight))
+
+
+class Peer:
+    def __init__(self, channel: Channel, probe: Probe) -> None:
+        self.channel, self.probe = channel, probe
+        self.session_id = 0
+        probe.cleanup.callback(channel.abort)
+
+    async def send(self, *packets: Packet | bytes) -> None:
+        for packet in packets:
+            self.probe.sent(_traced(packet))
+            await self.channel.send(packet)
+
+    async def receive(self, awaited: str) -> Packet:
+        self.probe.awaited = awaited
+        packet = await self.channel.receive()
+        self.probe.received(_traced(packet))
+        return packet
+
+    async def expect(self, kind: MessageType) -> Packet:
+        packet = await self.receive(kind.name)
+        self.probe.expect(packet.type is kind, kind.name, packet.type.name)
+        return packet
+
+    async def greet(self) -> wire.ServerHelloAck:
+        await self.send(GREETING)
+        terms: wire.ServerHelloAck = (await self.expect(MessageType.SERVER_HELLO_ACK)).meta
+        return terms
+
+    async def open_session(self, in_flight: int = 4) -> wire.SessionOpenAck:
+        """As a client, from the hello on."""
+        most = (await self.greet()).max_concurrent_frames
+        await self.send(opening(min(in_flight, most or in_flight)))
+        terms: wire.SessionOpenAck = (await self.expect(MessageType.SESSION_OPEN_ACK)).meta
+        is_open = terms.session_status == wire.SessionStatus.OPENED and terms.session_id
+        self.probe.expect(is_open, "an open session with an id", repr(terms))
+        self.session_id = terms.session_id
+        return terms
+
+    async def close_session(self, last_operation_id: int = 0) -> list[Packet]:
+        """As a client. Gives the packets that came before the acknowledgement."""
+        close = wire.SessionClose(last_operation_id=last_operation_id)
+        await self.send(Packet(MessageType.SESSION_CLOSE, close, b"", self.session_id))
+        earlier, kind = [], MessageType.SESSION_CLOSE_ACK
+        while (packet := await self.receive(kind.name)).type is not kind:
+            earlier.append(packet)
+        return earlier
+
+    async def await_hello(self) -> Packet:
+        """As a server: answer the probes that may come first, and give the hello's answer."""
+        while (packet := await self.receive("CLIENT_HELLO")).type is MessageType.TRANSPORT_PROBE:
+            ack = wire.TransportProbeAck(packet.meta.probe_id, packet.meta.client_send_ts_us)
+            await self.send(Packet(MessageType.TRANSPORT_PROBE_ACK, ack))
+        self.probe.expect(packet.type is MessageType.CLIENT_HELLO, "CLIENT_HELLO", packet.type.name)
+        return Packet(MessageType.SERVER_HELLO_ACK, answer_hello(packet.meta, Limits()))
+
+    async def await_opening(self, credit: int = 0) -> Packet:
+        """As a server: give the answer to the SESSION_OPEN that comes next."""
+        asked = (await self.expect(MessageType.SESSION_OPEN)).meta
+        self.session_id = asked.requested_session_id or 1
+        credit = credit or asked.max_in_flight_operations or 4
+        terms = wire.SessionOpenAck(
+            self.session_id,
+            asked.profile_id,
+            asked.priority_class,
+            wire.SessionStatus.OPENED,
+            asked.schema_id,
+            asked.schema_version,
+            granted_operation_credit=credit,
+            max_in_flight_operations=credit,
+        )
+        return Packet(MessageType.SESSION_OPEN_ACK, terms, b"", self.session_id)
+
+    async def accept_session(self, credit: int = 0) -> None:
+        await self.send(await self.await_hello())
+        await self.send(await self.await_opening(credit))
+
+    async def confirm_close(self, close: Packet) -> None:
+        ack = wire.SessionCloseAck(wire.CloseStatus.CLOSED, close.meta.last_operation_id)
+        with suppress(ConnectionClosedError):  # A client need not wait for it.
+            await self.send(Packet(MessageType.SESSION_CLOSE_ACK, ack, b"", self.session_id))
+
+
+def _traced(packet: Packet | bytes) -> str:
+    name, data = (
+        ("bytes", packet) if isinstance(packet, bytes) else (packet.type.name, packet.encode())
+    )
+    return f"{name} {data[:_TRACED_BYTES].hex()}{'…' * (len(data) > _TRACED_BYTES)}"
