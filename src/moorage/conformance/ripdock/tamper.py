@@ -80,7 +80,8 @@ class _Edge:
             elif each["type"] == "(close)":
                 await self._send(each | {"type": "websocket.close"})
             else:
-                await self._send({"type": "websocket.send", "text": json.dumps(each)})
+                text = json.dumps(each, ensure_ascii=False)
+                await self._send({"type": "websocket.send", "text": text})
 
 
 def on(type: str, change: Callable[[Json], Json | list[Json]], **wanted: object) -> Rewrite:

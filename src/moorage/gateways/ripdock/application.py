@@ -150,7 +150,8 @@ def _json(body: m.Model, status: int = 200) -> Response:
 
 
 def keep_paths_out_of_logs() -> None:
-    logging.getLogger("uvicorn.error").addFilter(_keeps_secrets)
+    for name in ("uvicorn.error", "uvicorn.access"):
+        logging.getLogger(name).addFilter(_keeps_secrets)
 
 
 def _keeps_secrets(record: logging.LogRecord) -> bool:

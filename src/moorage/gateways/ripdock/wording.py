@@ -75,9 +75,9 @@ def notice(data: object) -> str | None:
             names = quoted(listed(list(data.conflicts)))
             return f"*Nothing was applied, since these changed meanwhile:* {names}"
         case events.EffectsUndone():
-            return f"*Undone: {tally(data.changes)}.*"
+            return f"*Undone.* Files: {tally(data.changes)}."
         case events.EffectsRedone():
-            return f"*Redone: {tally(data.changes)}.*"
+            return f"*Redone.* Files: {tally(data.changes)}."
         case events.TurnFailed(code="internal" | "store"):
             return "*The turn failed. `moorage events` on the server says why.*"
         case events.TurnFailed():

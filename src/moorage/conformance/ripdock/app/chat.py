@@ -104,6 +104,19 @@ async def agents(stage: Stage, probe: Probe) -> None:
     probe.equal((await stage.do("agents")).get("agents"), [], "its agents")
 
 
+@cases.add("agents.unavailable", "It does not retry with an agent that is gone.", covers="A52")
+async def unavailable(stage: Stage, probe: Probe) -> None:
+    await stage.connect()
+    stage.fake.agents = []
+    stage.fake.answers["conversation.create"] = always(
+        event("error", code="agent.unavailable", message="No.")
+    )
+    await stage.refuses("create")
+    await asyncio.sleep(QUIET_SECONDS)
+    await stage.refuses("create")
+    probe.equal(len(stage.fake.got("conversation.create")), 1, "the number of tries")
+
+
 @cases.add(
     "settings.advertised",
     "It sends only advertised keys, and actions as actions.",

@@ -173,7 +173,15 @@ async def revoked(bench: Bench, probe: Probe) -> None:
     _tells_nothing(probe, result)
 
 
-@cases.add("code.payload", "The QR payload is valid.", section="15", covers="R27 R49", hooks="code")
+# A Runtime may have one code at a time, so these cases run alone.
+@cases.add(
+    "code.payload",
+    "The QR payload is valid.",
+    section="15",
+    covers="R27 R49",
+    hooks="code",
+    alone=True,
+)
 async def code_payload(bench: Bench, probe: Probe) -> None:
     bench.conforms(payload := await bench.code(), m.QrPayload)
     identity = await bench.identity()
@@ -182,7 +190,7 @@ async def code_payload(bench: Bench, probe: Probe) -> None:
     probe.one_of(payload.get("runtime_public_key_fingerprint"), fingerprints, "its fingerprint")
 
 
-@cases.add("code.once", "A code connects, once.", covers="R50 R53", hooks="code")
+@cases.add("code.once", "A code connects, once.", covers="R50 R53", hooks="code", alone=True)
 async def code_once(bench: Bench, probe: Probe) -> None:
     url = (await bench.code())["runtime_url"]
     connected = await (await bench.open(url)).expect("pairing.connected")
@@ -206,7 +214,12 @@ async def _introduced(bench: Bench) -> tuple[Party, Peer, Json]:
 
 
 @cases.add(
-    "code.no-trust", "A code alone gives no trust.", section="15", covers="R55", hooks="code"
+    "code.no-trust",
+    "A code alone gives no trust.",
+    section="15",
+    covers="R55",
+    hooks="code",
+    alone=True,
 )
 async def code_no_trust(bench: Bench, probe: Probe) -> None:
     device, peer, connected = await _introduced(bench)
@@ -218,7 +231,11 @@ async def code_no_trust(bench: Bench, probe: Probe) -> None:
 
 
 @cases.add(
-    "code.binds", "An identity sent with a code is bound.", covers="R51 R56", hooks="code approve"
+    "code.binds",
+    "An identity sent with a code is bound.",
+    covers="R51 R56",
+    hooks="code approve",
+    alone=True,
 )
 async def code_binds(bench: Bench, probe: Probe) -> None:
     device, peer, _ = await _introduced(bench)

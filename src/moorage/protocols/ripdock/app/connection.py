@@ -91,7 +91,6 @@ class Connection:
                 queue.put_nowait(update)
 
     async def send(self, message: m.Message) -> None:
-        await asyncio.sleep(self._quiet_until - time.monotonic())
         await self._ready()
         await self.link.send(message)
 
@@ -101,13 +100,14 @@ class Connection:
         """One at a time, since an error does not say which request it is about."""
         about = (None, getattr(message, "conversation_id", None))
         async with self._asking:
-            await self.send(message)
+            await self._ready()
             self._answer = asyncio.get_running_loop().create_future()
             self._expected = lambda e: (
                 e.conversation_id in about if isinstance(e, m.Error) else is_answer(e)
             )
             try:
                 async with asyncio.timeout(PATIENCE):
+                    await self.link.send(message)
                     answer = await self._answer
             except TimeoutError:
                 raise UnreachableError("The Runtime did not answer.") from None
@@ -130,6 +130,7 @@ class Connection:
                 break
 
     async def _ready(self) -> None:
+        await asyncio.sleep(self._quiet_until - time.monotonic())
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 await self._settled.wait()
@@ -205,7 +206,7 @@ class Connection:
                 self._throttles += 1
                 self._quiet_until = time.monotonic() + backoff(self._throttles + 1)
             case m.Error(code="session.resume_required" | "agent.unavailable"):
-                self.is_ready = False
+                self.is_ready, self.state.agents = False, None
                 self._settled.clear()
                 await self.link.close()  # Only a new greeting is sure to bring the agents afresh.
             case m.MessageCompleted():

@@ -101,7 +101,7 @@ class Conversation:
             entry
             for entry in self.entries
             if not entry.is_synced and entry.role == message.role
-            if (entry.text or entry.has_ended) and message.content.startswith(entry.text)
+            if (entry.text or not entry.is_complete) and message.content.startswith(entry.text)
         )
         return next((e for e in self.entries if e.id == message.message_id), next(alike, None))
 
