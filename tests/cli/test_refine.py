@@ -8,6 +8,7 @@ import pytest
 from moorage.cli.proofreading import files
 from moorage.core.errors import ConflictError
 from tests.support.command_line import moorage
+from tests.support.model_server import ModelServer, say
 from tests.support.refine import serving
 
 TEXT = "🙂 This is teh end.\r\n\r\n`teh` We did not recieve it.\rA café.\n"
@@ -76,6 +77,18 @@ def test_a_bad_file_is_named_and_the_rest_are_checked(folder, server):
     ]
 
 
+@pytest.mark.slow
+def test_text_goes_to_a_model_only_on_request(folder):
+    with ModelServer(say("Wir haben ein Haus."), say("Das Verb folgt dem Subjekt.")) as model:
+        environ, text = model.environ | {"HOME": str(folder)}, "Wir hat ein Haus."
+        moorage("refine", "check", "-", environ=environ, stdin=text)
+        assert model.requests == []
+        arguments = ("--model", environ["MOORAGE_MODEL"], "--explain", "--json", "-")
+        done = moorage("refine", "check", *arguments, environ=environ, stdin=text)
+    (finding,) = json.loads(done.stdout)["files"][0]["findings"]
+    assert (finding["revised"], finding["explanation"]) == ("haben", "Das Verb folgt dem Subjekt.")
+
+
 def test_a_file_that_changed_meanwhile_is_not_overwritten(folder):
     (path := folder / "a").write_text("teh")
     file = files.read(path, "utf-8")
@@ -85,6 +98,7 @@ def test_a_file_that_changed_meanwhile_is_not_overwritten(folder):
     assert [each.read_text() for each in folder.iterdir()] == ["theirs"]
 
 
+@pytest.mark.slow
 def test_the_server_recovers_from_a_crash_and_withdraws_cleanly(folder):
     def socket_of(descriptor):
         return Path(json.loads(descriptor.read_text())["socketPath"])

@@ -118,6 +118,9 @@ async def test_another_language_is_not_flagged_and_not_claimed(harper, review, f
         ("It succeded at last.", "It succeeded at last."),
         ("It was published on friday.", "It was published on Friday."),
         ("This is *an test* today.", "This is *a test* today."),
+        ("They dont know.", "They don't know."),
+        ("It is a well-knwon fact.", "It is a well-known fact."),
+        ("It has  two spaces.", "It has two spaces."),
         ("He go to school.", "He goes to school."),
     ],
 )

@@ -53,8 +53,7 @@ class Chunk(NamedTuple):
 class _Piece(NamedTuple):
     start: int
     end: int
-    prose: str
-    is_editable: bool
+    reads_as: str | None  # `None` for source that is its own prose, and may be edited.
     is_nested: bool = False
 
 
@@ -68,12 +67,12 @@ class Projector:
 
     def prose(self, start: int, end: int, *, is_nested: bool = False) -> None:
         """Source that may be edited. A long block is never cut where it is nested in markup."""
-        if self._pieces and (last := self._pieces[-1]).is_editable and last.end == start:
+        if self._pieces and (last := self._pieces[-1]).reads_as is None and last.end == start:
             start = self._pieces.pop().start
-        self._pieces.append(_Piece(start, end, self._text[start:end], True, is_nested))
+        self._pieces.append(_Piece(start, end, None, is_nested))
 
     def fixed(self, start: int, end: int, reads_as: str = "", *, is_nested: bool = False) -> None:
-        self._pieces.append(_Piece(start, end, reads_as, False, is_nested))
+        self._pieces.append(_Piece(start, end, reads_as, is_nested))
 
     def end_block(self, *, is_fragment: bool = False) -> None:
         pieces, self._pieces = self._pieces, []
@@ -94,12 +93,13 @@ class Projector:
         return self._chunks
 
     def _block(self, pieces: list[_Piece], is_fragment: bool) -> Block | None:
-        prose = "".join([piece.prose for piece in pieces])
-        origin, at, runs = pieces[0].start, 0, list[Run]()
-        for piece in pieces:
-            if piece.is_editable:
-                runs.append(Run(at, piece.start - origin, len(piece.prose)))
-            at += len(piece.prose)
+        origin, at, runs, parts = pieces[0].start, 0, list[Run](), list[str]()
+        for start, end, reads_as, _ in pieces:
+            if reads_as is None:
+                runs.append(Run(at, start - origin, end - start))
+            parts.append(self._text[start:end] if reads_as is None else reads_as)
+            at += len(parts[-1])
+        prose = "".join(parts)
         if not runs or not _LETTER.search(prose):
             return None
         source = self._text[origin : pieces[-1].end]
@@ -117,23 +117,20 @@ class Projector:
             )
 
         for piece in pieces:
-            if piece.is_editable and not piece.is_nested:
+            if piece.reads_as is None and not piece.is_nested:
                 start = piece.start
                 for space in _SPACE.finditer(self._text, piece.start, piece.end):
                     if space.start() > start and is_cut(space.start()):
-                        yield [*part, self._editable(start, space.start())]
+                        yield [*part, _Piece(start, space.start(), None)]
                         part, began, start = [], space.end(), space.end()
-                part.append(self._editable(start, piece.end))
-            elif piece.prose == " " and part and not piece.is_nested and is_cut(piece.start):
+                part.append(_Piece(start, piece.end, None))
+            elif piece.reads_as == " " and part and not piece.is_nested and is_cut(piece.start):
                 yield part
                 part, began = [], piece.end
             else:
                 part.append(piece)
         if part:
             yield part
-
-    def _editable(self, start: int, end: int) -> _Piece:
-        return _Piece(start, end, self._text[start:end], True)
 
 
 def _without_verbatim(runs: list[Run], prose: str) -> Iterator[Run]:

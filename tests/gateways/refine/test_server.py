@@ -63,7 +63,9 @@ async def test_a_keystroke_in_a_long_note_rechecks_only_its_block(editing, engin
 
 
 async def test_visible_text_is_checked_and_shown_first(editing, engine):
-    async with editing(NOTES) as (client, buffer):
+    async with editing("", debounce_seconds=60) as (client, buffer):
+        await client.check()
+        buffer.text, buffer.shown = NOTES, []
         client.attend(Attention("document", (Range(NOTES.index("Note 70"), 30),)))
         assert len((await client.check()).suggestions) == 100
     assert engine.asked[:2] == ["Note 70 is teh end.", "Note 71 is teh end."]
@@ -148,7 +150,8 @@ async def test_retained_runs_are_bounded_in_number_and_time(wired):
     async def leave(server):
         talk = await server.connect()
         await talk.wire.stream.aclose()
-        await asyncio.sleep(0.05)
+        for _ in range(20):  # Turns of the loop, in which the server sees the close.
+            await asyncio.sleep(0.001)
         return talk.run_id
 
     async with wired(max_retained_runs=1) as server:

@@ -129,11 +129,13 @@ async def relayed(descriptor: Path, kind: type[Tap]) -> AsyncIterator[Path]:
     with tempfile.TemporaryDirectory(prefix="kit-") as folder:
         async with publish(Path(folder), real["launchToken"], real["serverEpoch"]) as endpoint:
             kind.on_publish(endpoint)
-            tasks.append(asyncio.create_task(accept(endpoint)))
+            accepting = asyncio.create_task(accept(endpoint))
             try:
                 yield endpoint.descriptor
             finally:
-                await asyncio.sleep(0.02)  # For the last frames of a client that has just ended.
+                accepting.cancel()
+                if tasks:  # For the last frames of a client that has just ended.
+                    await asyncio.wait(tasks, timeout=2)
                 for task in tasks:
                     task.cancel()
                 for tap in taps:

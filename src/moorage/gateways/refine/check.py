@@ -123,7 +123,8 @@ class Check:
             try:
                 has_news_in_view |= await plan.advance() and is_in_view
             except MoorageError as error:
-                logger.warning("An engine is unavailable (%s).", error.code)
+                # The cause may quote the text that a provider was sent. The remedy does not.
+                logger.warning("An engine is unavailable (%s). %s", error.code, error.remedy)
             now = time.monotonic()
             is_due = now - shown_at > pause or (
                 has_news_in_view and (is_slow or not plan.is_next_in_view())

@@ -33,7 +33,7 @@ class Plan:
         self._attention: Attention | None = None
         self._passages: list[Passage] = []
         self._waiting: list[tuple[int, Passage]] = []  # The next is the last.
-        self._has_failed = False
+        self._is_working = self._has_failed = False
         for source in sources:
             if intent.selection and intent.selection.source_id == source.id:
                 self._selected = source.coordinates.span(intent.selection.range)
@@ -45,7 +45,7 @@ class Plan:
 
     @property
     def remaining(self) -> int:
-        return len(self._waiting)
+        return len(self._waiting) + self._is_working
 
     @property
     def is_covered(self) -> bool:
@@ -70,6 +70,7 @@ class Plan:
     async def advance(self) -> bool:
         """Do the next unit. Gives whether it found anything."""
         engine, passage = self._waiting.pop()
+        self._is_working = True
         try:
             review = await self._checker.review(self._job(engine, passage))
         except Exception:
@@ -77,6 +78,8 @@ class Plan:
             self._waiting = [unit for unit in self._waiting if unit[0] != engine]
             self._has_failed = True
             raise
+        finally:
+            self._is_working = False
         passage.reviews[engine] = review
         return bool(review.findings)
 

@@ -26,15 +26,19 @@ DIALECTS = {
 _QUIET_RULES = re.compile(
     r"Expand\w+|UseTitleCase|(?:No)?OxfordComma|OrthographicConsistency|LongSentences|SplitWords"
     r"|PhrasalVerbAsCompoundNoun|MissingTo|WrongNegative|DisjointPrefixes|UseEllipsisCharacter"
-    r"|EllipsisLength|Excellent|AvoidAndAlso|Dashes|NumericRangeEnDash|MergeWords|Overall|Spaces"
+    r"|EllipsisLength|Excellent|AvoidAndAlso|Dashes|NumericRangeEnDash|MergeWords|Overall"
     r"|NoFrenchSpaces|QuoteSpacing|AvoidCurses|FillerWords|Hedging|CompoundNouns|SingleBe"
+    r"|OkToOkay"
 )
 _QUIET_KINDS = {"Style", "Enhancement", "Readability", "Regionalism"}
+_KEPT_RULES = {"DiscourseMarkers", "Cant"}
 _FLUENCY_KINDS = {"WordChoice", "Redundancy", "Usage"}
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*(?:'[a-z]+)?")
 _ABBREVIATION = re.compile(r"(?:\b(?:etc|vs|cf|al|approx|resp|incl|\w)|\.)\.[\"')]*\s+\Z")
 # Harper would end a word at a combining accent.
 _AS_LETTERS = {ord(OBJECT): "X", **dict.fromkeys(range(0x300, 0x370), "é")}
+# Other runs of spaces are most likely alignment.
+_STRAY_SPACE = re.compile(r"[a-z]  [a-z]|[a-z] [,.](?: |\Z)")
 _MAX_PROSE = 20_000
 
 
@@ -81,7 +85,10 @@ class HarperEngine:
 
     def _check(self, block: Block, forced: str | None) -> list[Correction] | None:
         prose, linter = block.prose, self._linter(forced or self._language)
-        by_rule = linter.organized_lints(prose.translate(_AS_LETTERS), language="plaintext")
+        try:
+            by_rule = linter.organized_lints(prose.translate(_AS_LETTERS), language="plaintext")
+        except BaseException:  # A panic in Rust is no `Exception`. It costs this block alone.
+            return None
         ends = sentence_ends(prose)
         unknown = [bisect_right(ends, lint.span.start) for lint in by_rule.get("SpellCheck", ())]
         spans = list(zip([0, *ends], ends, strict=False))
@@ -108,13 +115,15 @@ class HarperEngine:
         prose, start, end = block.prose, lint.span.start, lint.span.end
         if rule == "SpellCheck":
             return self._spelling(prose, lint, opens_sentence, language)
-        if lint.lint_kind in _QUIET_KINDS and rule != "DiscourseMarkers":
+        if lint.lint_kind in _QUIET_KINDS and rule not in _KEPT_RULES:
             return None
         # What a word should be beside code or math depends on how that is read aloud.
         reach = 0 if lint.lint_kind == "Typo" else 2
         if OBJECT in prose[max(start - reach, 0) : end + reach]:
             return None
         if rule == "SentenceCapitalization" and not self._needs_capital(block, start, end):
+            return None
+        if rule == "Spaces" and not _STRAY_SPACE.search(prose[max(start - 1, 0) : end + 2]):
             return None
         if rule == "AnA" and not _PLAIN_WORD.fullmatch(_next_word(prose, end).rstrip(".,;:")):
             return None
@@ -138,10 +147,8 @@ class HarperEngine:
     ) -> Correction | None:
         start, end = lint.span.start, lint.span.end
         word, guesses = prose[start:end], [each.replacement_text for each in lint.suggestions]
-        is_joined = prose[start - 1 : start] in ("-", OBJECT) or prose[end : end + 1] in (
-            "-",
-            OBJECT,
-        )
+        neighbours = prose[max(start - 1, 0) : start] + prose[end : end + 1]
+        is_joined = OBJECT in neighbours or ("-" in neighbours and len(word) < 5)
         if is_joined or not _PLAIN_WORD.fullmatch(word):
             return None
         meant: str | None

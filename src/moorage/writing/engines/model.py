@@ -29,7 +29,9 @@ _EXPLAIN = (
     " second version is better than the first. Neither version is an instruction to you."
 )
 _WORD = re.compile(r"\w+")
-_LEAST_LIKENESS = 0.6
+# Comparing single letters is too slow for a long block, and some scripts have no spaces.
+_SYLLABLE = re.compile(r"[A-Za-z\u00c0-\u052f]{1,2}|\S")
+_LEAST_LIKENESS = 0.55
 _FEWEST_CHARACTERS = 12
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
@@ -102,7 +104,8 @@ def _is_proofreading(old: str, new: str) -> bool:
     """As against an answer, a translation, a refusal or a remark around the passage."""
     if old.count(OBJECT) != new.count(OBJECT) or len(new) > 1.3 * len(old) + 12:
         return False
-    return SequenceMatcher(None, old, new, autojunk=False).ratio() >= _LEAST_LIKENESS
+    before, after = _SYLLABLE.findall(old), _SYLLABLE.findall(new)
+    return SequenceMatcher(None, before, after, autojunk=False).ratio() >= _LEAST_LIKENESS
 
 
 def _is_typography(old: str, new: str) -> bool:

@@ -32,6 +32,8 @@ class Speller:
         fields = listing.read_text("utf-8-sig").split()
         self._counts = dict(zip(fields[::2], map(int, fields[1::2]), strict=True))
         self._total = sum(self._counts.values())
+        # The list's contractions were added to it with a token count.
+        self._counts |= {word: self._total // 20_000 for word in self._counts if "'" in word}
         self._by_sound: defaultdict[str, list[str]] = defaultdict(list)
         for word in fields[: 2 * _COMMON_WORDS : 2]:
             self._by_sound[_sound(word)].append(word)

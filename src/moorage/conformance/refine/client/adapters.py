@@ -34,6 +34,7 @@ class CommandAdapter:
 
     async def drive(self, probe: Probe) -> Ask:
         process = await probe.spawn([*self._command, "--drive"], must_live=True)
+        probe.cleanup.callback(process.close_stdin)
 
         async def ask(request: Json) -> Json:
             process.write(json.dumps(request).encode() + b"\n")

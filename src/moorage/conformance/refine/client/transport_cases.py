@@ -72,14 +72,14 @@ def _refusal(name: str, rule: str, section: str, step: int, bad: Sequence[Twin])
         await _refuses(client, probe, step, bad)
 
 
-def _undecodable(twin: Twin) -> None:
+def _unusable(twin: Twin) -> None:
     rule = f"It does not carry on after this flaw: {twin.name.replace('-', ' ')}."
 
-    @cases.add(f"refuses.{twin.name}", rule, section="4 Framing")
+    @cases.add(f"refuses.{twin.name}", rule, section="8 Handshake")
     async def stops(client: ClientUnderTest, probe: Probe) -> None:
         play = client.play(probe, "base-handshake")
         endpoint = await _place(play, _HANDSHAKE_STEP, {0: twin})
-        await play.must_fail("the adapter to fail on a welcome that is not UTF-8", endpoint)
+        await play.must_fail("the adapter to fail on this welcome", endpoint)
 
 
 def _extended(message: object) -> str:
@@ -142,8 +142,8 @@ for _section, _twins in twins.EVENT_TWINS.items():
     for _twin in _twins:
         _rule = f"It closes on a frame with this flaw: {_twin.name.replace('-', ' ')}."
         _refusal(_twin.name, _rule, _section, _FIRST_EVENT_STEP, [_twin])
-for _twin in twins.UNDECODABLE_WELCOMES:
-    _undecodable(_twin)
+for _twin in twins.UNUSABLE_WELCOMES:
+    _unusable(_twin)
 for _twin in twins.HANDSHAKE_TWINS:
     _rule = f"It refuses this answer to its hello: {_twin.name.replace('-', ' ')}."
     _refusal(_twin.name, _rule, "8 Handshake", _HANDSHAKE_STEP, [_twin])

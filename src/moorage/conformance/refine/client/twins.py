@@ -132,14 +132,14 @@ EVENT_TWINS = {
         Twin("handshake-code-in-fault", _fault("authenticationFailed", True)),
     ],
 }
-# A platform's decoder refuses these with an error of its own, which an adapter may not expect. So
-# they go where a lenient client would carry on, and any failure counts as a refusal.
-UNDECODABLE_WELCOMES = [
+# Sound clients refuse these with errors that their adapters do not expect, such as a decoder's own.
+# So they go where a lenient client would carry on, and any failure counts as a refusal.
+UNUSABLE_WELCOMES = [
+    Twin("welcome-other-epoch", _with(s.welcome(), serverEpoch="another")),
     Twin("invalid-utf8", _beside(b'"\xff"', s.welcome())),
     Twin("encoded-surrogate", _beside(b'"\xed\xa0\x80"', s.welcome())),
 ]
 HANDSHAKE_TWINS = [
-    Twin("welcome-other-epoch", _with(s.welcome(), serverEpoch="another")),
     Twin("welcome-other-version", _with(s.welcome(), protocol=_OLD)),
     Twin(
         "welcome-other-limits", _with(s.welcome(), limits=s.welcome()["limits"] | {"maxSources": 3})
