@@ -9,6 +9,7 @@ import pytest
 import moorage
 from moorage.conformance.harness.connector.service import never
 from moorage.core.errors import NotFoundError, StateError, UsageError
+from moorage.store.sqlite import SqliteStore
 from tests.support.command_line import MOORAGE
 from tests.support.connectors import BEARER, TOOLS, add
 from tests.support.logs import assert_whole, collect, of_type
@@ -45,6 +46,27 @@ async def test_each_live_approval_is_for_one_request(workspace, service):
     assert sorted((await turn.result()).stdout.split()) == ["0", "0", "77"]
     assert len(service.seen) == 2
     assert_whole(await collect(session.events()))
+
+
+async def test_a_request_can_be_decided_as_soon_as_it_is_seen(workspace, service, monkeypatch):
+    commit, decided = SqliteStore.commit, asyncio.Event()
+
+    async def slow_to_return(store, given):
+        stored = await commit(store, given)
+        if stored[0].type == "approval.requested":
+            await decided.wait()
+        elif stored[0].type == "approval.decided":
+            decided.set()
+            await asyncio.sleep(0.01)
+        return stored
+
+    monkeypatch.setattr(SqliteStore, "commit", slow_to_return)
+    with workspace.attended():
+        turn = await (await workspace.new_session()).start_bash(WRITE)
+        async for event in turn.events():
+            if event.type == "approval.requested":
+                await workspace.decide(event.data.id, approved=True)
+    assert ((await turn.result()).exit_code, len(service.seen)) == (0, 1)
 
 
 async def test_a_retry_loop_stores_one_request_and_no_rule_covers_it(workspace, service):

@@ -34,6 +34,8 @@ class Desk:
     def __init__(self) -> None:
         self.on_approved: dict[str, Callable[[Recorder, ApprovalRequested], Awaitable[None]]] = {}
         self.listening: dict[str, Questions] = {}
+        self.arriving: set[str] = set()
+        """Requests that a reader may already have seen, though their ledger has not."""
         self._attendants: Counter[str | None] = Counter()
 
     @contextmanager
@@ -92,6 +94,9 @@ class Questions:
         await self.record(decision)
         self._answers[decision.id].set_result(decision)
 
+    async def record(self, payload: EventData) -> None:
+        await asyncio.shield(self._store(payload))
+
     async def close(self) -> None:
         for name in self._answers:
             self._desk.listening.pop(name, None)
@@ -114,11 +119,13 @@ class Questions:
             self._answers[name] = asyncio.get_running_loop().create_future()
             self._desk.listening[name] = self
         execution, command = started.execution, started.command
-        await self.record(
-            ApprovalRequested(name, key[0], execution, command, (concern,), subject, request)
-        )
+        asked = ApprovalRequested(name, key[0], execution, command, (concern,), subject, request)
+        self._desk.arriving.add(name)
+        storing = self._store(asked)
+        storing.add_done_callback(lambda _: self._desk.arriving.discard(name))
+        await asyncio.shield(storing)
 
-    async def record(self, payload: EventData) -> None:
+    def _store(self, payload: EventData) -> asyncio.Task[object]:
         # The asker is cancelled when its command ends, and the ledger must not miss the event.
         self._storing.append(asyncio.create_task(self._recorder.record(payload)))
-        await asyncio.shield(self._storing[-1])
+        return self._storing[-1]

@@ -55,8 +55,9 @@ async def start_agent(
 
 async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> Run:
     turn = await trusted_turn(engine.store, turn)
-    if (running := engine.runs.get(turn.id)) and _is_undecided(running, decision.id):
-        if await engine.transactions.desk.answer(decision):
+    desk, running = engine.transactions.desk, engine.runs.get(turn.id)
+    if running and (decision.id in desk.arriving or _is_undecided(running, decision.id)):
+        if await desk.answer(decision):
             return running
         await running.done.wait()  # Nothing listens, so it is decided once the turn waits.
     # A model that cannot be opened is reported now, while the approval is still pending.
