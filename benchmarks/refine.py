@@ -105,7 +105,7 @@ async def main() -> None:
             "theirs": [sys.executable, "-B", root / "runner/conformance.py", "verify"],
         }
         works = {name: lambda c=each: subprocess.check_output(c) for name, each in commands.items()}
-        times = await medians(5, works)
+        times = await medians(9, works)
         report("verify, against the makers' runner", times["ours"], times["theirs"], 0.5)
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -26,6 +26,7 @@ class Leg:
         self._rewrite = rewrite
         self._buffer = FrameBuffer()
         self._shift = 0
+        self.has_carried = False
 
     def carry(self, data: bytes) -> None:
         self._buffer.feed(data)
@@ -49,6 +50,7 @@ class Leg:
     def _forward(self, message: Json) -> None:
         given = self._rewrite(message, self._tap) if self._rewrite else None
         self._shift -= 1
+        self.has_carried = True
         for each in [message] if given is None else given:
             self._shift += 1
             if type(each.get("sequence")) is int:

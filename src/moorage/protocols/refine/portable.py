@@ -9,8 +9,6 @@ from moorage.protocols.refine.errors import ProtocolError
 MAX_INTEGER = 2**53 - 1
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Only text that has one of these can decode to a null or a lone surrogate.
-_SUSPECT = re.compile(rb"null|\\u[dD]")
 
 
 def load(data: bytes) -> Any:
@@ -22,7 +20,7 @@ def load(data: bytes) -> Any:
         raise ProtocolError("malformed-json", "it is not JSON") from None
     except RecursionError:
         raise ProtocolError("malformed-json", "it is nested too deeply") from None
-    if _SUSPECT.search(data):
+    if b"null" in data or b"\\u" in data:  # Nothing else decodes to either.
         _refuse_nulls_and_surrogates(value)
     return value
 

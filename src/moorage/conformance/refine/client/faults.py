@@ -110,7 +110,7 @@ def _overlooking(is_overlooked: Callable[[ProtocolError], bool]) -> Adapter:
 
     class Overlooks(Tap):
         def on_invalid(self, leg: Leg, error: ProtocolError, data: bytes) -> None:
-            sound = _sound_twin(b'"welcome"' in data, self)
+            sound = _sound_twin(not leg.has_carried, self)
             leg.write(s.framed(s.payload(sound)) if is_overlooked(error) else data)
 
         @staticmethod
