@@ -199,3 +199,26 @@ def test_a_large_change_draws_little_and_leads_with_what_is_flagged(folder, page
     page.get_by_role("treeitem", name="many/").click()
     page.get_by_label("Filter by path").fill("MANY/1234")
     expect(page.locator(".line.added .text")).to_have_text(["1234"])
+
+
+def test_a_turns_diff_raw_output_and_renaming_and_archiving_a_session(server, page):
+    send(page, "!echo new >a; seq 200000")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Raw stdout").click()
+    assert download.value.path().read_text().split() == [str(n + 1) for n in range(200000)]
+    expect(page.locator(".output")).to_contain_text("bytes left out")
+    button(page, "Diff").click()
+    expect(page.locator(".line.added")).to_contain_text("new")
+    page.keyboard.press("Escape")
+    expect(button(page, "Diff")).to_be_focused()
+
+    button(page, "Rename or archive").click()
+    page.get_by_label("Title").fill("Counting")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name="Counting")).to_be_visible()
+    button(page, "Rename or archive").click()
+    button(page, "Archive").click()
+    expect(page.get_by_role("link", name="Counting")).to_be_hidden()
+    page.goto(session_link(server, f"{server.workspace}/sessions/missing"))
+    expect(page.get_by_role("alert")).to_contain_text("no session missing")
+    expect(page.get_by_role("link", name="Start a new session")).to_be_visible()
