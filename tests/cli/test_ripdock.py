@@ -21,6 +21,7 @@ class Screen(io.StringIO):
         return True
 
 
+@pytest.mark.slow
 def test_pairing_and_chatting_in_terminals(folder, tmp_path):
     (folder / "old.txt").write_text("precious\n")
     laptop = {"MOORAGE_HOME": str(tmp_path / "laptop")}

@@ -46,7 +46,8 @@ def reply(request, artifact):
         return model_server.call({"command": "true"}, name="terminal")
     if "kit-artifact" in said:
         intent = {"runtime_intent": "ripdock.artifact.deliver", "arguments": {"path": artifact}}
-        return model_server.say(json.dumps(intent | {"visible_text": "Here it is."}))
+        whole = model_server.delta(content=json.dumps(intent | {"visible_text": "Here it is."}))
+        return model_server.Reply((whole, *model_server.say("").chunks))
     return model_server.say(ANSWER)
 
 

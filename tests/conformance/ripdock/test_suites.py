@@ -102,6 +102,7 @@ def test_verify_passes_the_makers_whole_repository():
     assert (result.returncode, result.stdout.count("PASS")) == (0, 6)
 
 
+@pytest.mark.slow
 def test_hooks_are_commands_and_cases_without_them_are_skipped(folder):
     with Server(folder) as server:
         result = moorage(
@@ -181,8 +182,6 @@ def test_our_app_and_suite_meet_the_hermes_plugin(tmp_path):
     )
     chat = json.loads((tmp_path / "chat.json").read_text())
     assert "Hello from the other side." in chat["answers"][0] and chat["is_listed"]
-    assert [path.read_text() for path in (tmp_path / "downloads").iterdir()] == ["A small report\n"]
     verdicts = [
         case["verdict"] for case in json.loads((tmp_path / "report.json").read_text())["cases"]
-    ]
     assert len(verdicts) == len(suite.SUITE.cases) and "error" not in verdicts

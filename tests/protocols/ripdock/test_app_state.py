@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.core.errors import UsageError
+from moorage.gateways.ripdock.certificate import own_certificate
 from moorage.protocols.ripdock import Completed, Failed, RipDockError, TextAdded
 from moorage.protocols.ripdock import messages as m
 from moorage.protocols.ripdock.app.explanations import explained
 from moorage.protocols.ripdock.app.link import backoff
 from moorage.protocols.ripdock.app.state import AppState, read
-from moorage.protocols.ripdock.app.transport import Transport, base_url
+from moorage.protocols.ripdock.app.transport import Transport, base_url, tls_context
 from moorage.protocols.ripdock.times import EPOCH
 
 AT = "2026-01-01T00:00:00Z"
@@ -83,6 +84,15 @@ def test_bad_news_counts_even_if_malformed():
 
 def test_backoff_grows_and_is_bounded():
     assert backoff(0) < backoff(2) < backoff(4) < backoff(10**6) <= 30
+
+
+def test_a_certificate_is_read_as_people_save_it(home):
+    pem = own_certificate(home).certificate.read_text()
+    for text in (f"\ufeff{pem}", f"Büro\n{pem}".replace("\n", " \r\n  "), pem.strip()):
+        assert tls_context(text).cert_store_stats()["x509"] == 1
+    for text in ("", "Hello"):
+        with pytest.raises(UsageError, match="not a certificate"):
+            tls_context(text)
 
 
 def test_urls():

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, get_args
+from urllib.parse import urlsplit
 
 import click
 import msgspec
@@ -160,6 +161,9 @@ def _show_pairing(terminal: Terminal, pairing: Pairing) -> None:
     trust = f" --fingerprint {pairing.fingerprint}" if pairing.fingerprint else ""
     terminal.line("Scan it, or run this on another computer:")
     terminal.line(f"  moorage ripdock pair {pairing.url} --code {pairing.code}{trust}")
+    if urlsplit(pairing.url).hostname in ("localhost", "127.0.0.1", "::1"):
+        hint = "Only this computer reaches that address. See --ripdock-host of `moorage serve`."
+        terminal.line(hint, fg="yellow")
 
 
 async def _attend(terminal: Terminal, operator: Operator, pairing: Pairing) -> int:

@@ -1,6 +1,5 @@
 """`conform ripdock`."""
 
-import ssl
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,7 +23,7 @@ from moorage.conformance.ripdock.runtime.agent import PROMPTS
 from moorage.conformance.ripdock.runtime.target import HOOKS, Target, command_hook
 from moorage.conformance.ripdock.tamper import Tamper
 from moorage.core.errors import UsageError
-from moorage.protocols.ripdock.app.transport import base_url
+from moorage.protocols.ripdock.app.transport import base_url, tls_context
 
 _OWN_APP = (sys.executable, "-m", "moorage.conformance.ripdock.app.adapter")
 
@@ -60,7 +59,7 @@ def command() -> None:
 @click.argument("url", required=False)
 @click.option(
     "--certificate",
-    type=click.Path(exists=True, dir_okay=False),
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Trust this PEM certificate, and no other.",
 )
 @click.option(
@@ -81,7 +80,7 @@ def command() -> None:
 async def runtime_command(
     judge: Judge,
     url: str | None,
-    certificate: str | None,
+    certificate: Path | None,
     hooks: tuple[str, ...],
     prompts: tuple[str, ...],
 ) -> int:
@@ -94,10 +93,7 @@ async def runtime_command(
     texts = {"say": PROMPTS["say"]} | _pairs(prompts)
     if texts.keys() - PROMPTS.keys():
         raise UsageError("There is no such prompt.", f"Choose from {', '.join(PROMPTS)}.")
-    try:
-        tls = ssl.create_default_context(cafile=certificate)
-    except ssl.SSLError:
-        raise UsageError(f"{certificate} is not a PEM certificate.") from None
+    tls = tls_context(certificate.read_text(errors="replace") if certificate else None)
     actions = {name: command_hook(name, line) for name, line in _pairs(hooks).items()}
     return await judge.run(runtime.subject(Target(base_url(url), tls, actions, texts)))
 

@@ -134,8 +134,11 @@ def _add_failure(code: str, covers: str, declared: int, *steps: bytes | str | Js
         # §11 promises the outcome on both sockets only after `transfer.complete`.
         for each in {dict: (channel, peer), type(None): (peer,)}.get(type(steps[-1]), (channel,)):
             outcome = await each.until(*_OUTCOMES, "transfer.chunk.ack")
+            if code.endswith("too_large") and outcome["type"] == "(closed)":
+                probe.warn(f"transfer.{code}, though §18 also allows a bare close", outcome)
+                continue
             probe.equal(
-                at(outcome, "payload", "code") or outcome.get("code"),
+                at(outcome, "payload", "code") or outcome.get("code") or outcome["type"],
                 f"transfer.{code}",
                 "the code",
             )

@@ -52,7 +52,8 @@ async def pair(
     same_place = next((p for p in known if p.name == name or p.url == url), None)
     if fingerprint:
         certificate = await certificate_with(url, fingerprint)
-    certificate = certificate or (same_place.certificate if same_place else None)
+    if certificate is None and same_place:
+        certificate = same_place.certificate
     transport = Transport(url, certificate, tolerant=tolerant)
     identity = await transport.call(routes.IDENTITY, m.RuntimeIdentity)
     check_identity(identity)

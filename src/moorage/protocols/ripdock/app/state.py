@@ -62,7 +62,7 @@ class Conversation:
 
     def finish(self, entry: Entry, rest: str) -> list[Update]:
         entry.text, entry.held, entry.is_complete = entry.text + rest, "", True
-        self.is_waiting = self.has_gap = False
+        self.is_waiting, self.has_gap = False, self.has_gap and self.unfinished is not None
         added: list[Update] = [TextAdded(self.id, entry.id, rest)] if rest else []
         return [*added, Completed(self.id, entry.id)]
 

@@ -46,18 +46,27 @@ def base_url(given: str) -> str:
     raise UsageError("That is not a Runtime's URL.", "An example: https://agent.example:8471")
 
 
-class Transport:
+def tls_context(certificate: str | None) -> ssl.SSLContext:
     """With `certificate`, which is PEM text, nothing else is trusted."""
+    if certificate is None:
+        return ssl.create_default_context()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    lines = certificate.encode("ascii", "ignore").decode().splitlines()
+    try:
+        context.load_verify_locations(
+            cadata="".join(f"{line.strip()}\n" for line in lines if line.strip())
+        )
+    except (ssl.SSLError, ValueError):
+        raise UsageError("That is not a certificate.", "It must be a PEM file.") from None
+    return context
 
+
+class Transport:
     def __init__(self, url: str, certificate: str | None, *, tolerant: bool = False) -> None:
         self.url = base_url(url)
         self.tolerant = tolerant
-        try:
-            self._tls = ssl.create_default_context(cadata=certificate)
-        except (ssl.SSLError, TypeError):
-            raise UsageError("That is not a certificate.", "It must be a PEM file.") from None
-        if certificate:
-            self._tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        self._tls = tls_context(certificate)
 
     def is_own(self, url: str) -> bool:
         """A Runtime may not send us elsewhere with a file."""
