@@ -23,7 +23,10 @@ COUNTS = {"jsonPositive": 141, "jsonNegative": 62, "frameVectors": 13, "stateVec
 
 @pytest.fixture
 def package(upstream, tmp_path):
-    return shutil.copytree(upstream / "refine", tmp_path / "package", copy_function=shutil.copyfile)
+    root = shutil.copytree(upstream / "refine", tmp_path / "package")
+    for path in (root, *root.rglob("*")):
+        path.chmod(0o700)
+    return root
 
 
 def reseal(root):

@@ -39,7 +39,8 @@ class FrameBuffer:
         _check_length(length)
         if len(self._bytes) < (end := _HEADER + length):
             return None
-        payload = bytes(self._bytes[_HEADER:end])
+        with memoryview(self._bytes) as view:
+            payload = bytes(view[_HEADER:end])
         del self._bytes[:end]
         return payload
 

@@ -1,5 +1,6 @@
 """`conform refine`. Each subcommand loads only its own part, so that `verify` starts quickly."""
 
+import gc
 import json
 import shlex
 from collections.abc import Callable, Sequence
@@ -63,6 +64,7 @@ def _print(result: dict[str, object]) -> None:
 @_always_json
 def verify_command(data_only: bool, pin: Path | None) -> None:
     """Check the package's files, digests, vectors and transcripts."""
+    gc.freeze()  # Collecting among the imports, now and at exit, would be a tenth of this run.
     from moorage.conformance.refine.package.verify import verify
 
     _print(verify(makers_root("refine", _given_root()), data_only=data_only, pin=pin))

@@ -68,7 +68,8 @@ def _generated(recipe: s.Json) -> s.Json | bytes:
         raise ValueError
     match recipe["kind"]:
         case "paddedObject":
-            return s.framed(b"{}".ljust(recipe["payloadBytes"]))
+            size = int(recipe["payloadBytes"])
+            return (size.to_bytes(4) + b"{}").ljust(4 + size)
         case "helloCapabilities":
             offers = [f"org.example.f{n}.v1" for n in range(recipe["count"])]
             return s.hello(launchToken="0" * 64, capabilities=offers)

@@ -1,5 +1,6 @@
 """`verify`: the files, then every vector, under both the package's schemas and our codec."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ def verify(root: Path, *, data_only: bool = False, pin: Path | None = None) -> d
         raise PackageError(f"Cannot read {error.filename}: {error.strerror}.") from None
     if pin:
         check_pin(manifest, pin)
-    judge = _Schemas(root).verdict
+    schemas = _Schemas(root)
+    judge = functools.cache(schemas.verdict)  # Transcripts repeat their messages.
     registry = (root / REGISTRY).read_bytes()
     demand(not judge(registry, codec.REGISTRY_SCHEMA), "The capability registry is invalid.")
     demand(not codec.parse(registry, False)["capabilities"], "The 1.0 registry is not empty.")
@@ -41,7 +43,7 @@ def verify(root: Path, *, data_only: bool = False, pin: Path | None = None) -> d
         is_whole = listed == found and len(set(found)) == len(found)
         demand(is_whole, f"The {name} vectors are not those of the manifest's inventory.")
     for vector in (*positive, *negative, *frames):
-        seen = judge(vector.data, vector.schema, vector.is_frame)
+        seen = schemas.verdict(vector.data, vector.schema, vector.is_frame)
         wrong = f"{vector.id} should be {vector.error or 'valid'}, but is {seen or 'valid'}."
         demand(seen == vector.error, f"The vector {wrong}")
     for scenario in scenarios:
