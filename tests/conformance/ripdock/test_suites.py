@@ -184,4 +184,5 @@ def test_our_app_and_suite_meet_the_hermes_plugin(tmp_path):
     assert "Hello from the other side." in chat["answers"][0] and chat["is_listed"]
     verdicts = [
         case["verdict"] for case in json.loads((tmp_path / "report.json").read_text())["cases"]
+    ]
     assert len(verdicts) == len(suite.SUITE.cases) and "error" not in verdicts
