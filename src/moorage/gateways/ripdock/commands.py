@@ -3,7 +3,6 @@
 import re
 
 from moorage.core.errors import ConflictError, NotFoundError, StateError, UsageError
-from moorage.core.events import ApprovalRequested
 from moorage.core.records import new_id
 from moorage.core.text import inert
 from moorage.gateways.ripdock import greeting, wording
@@ -38,10 +37,7 @@ class Commands:
         return True
 
     async def show(self, session: Session, approval: Approval) -> None:
-        request = ApprovalRequested(
-            approval.id, approval.kind, "", approval.command, approval.concerns, approval.subject
-        )
-        text = await wording.question(self._workspace, request, approval.changes)
+        text = await wording.question(self._workspace, approval, approval.changes)
         await self._streams.say(session.id, new_id("note"), text, approval.id)
 
     async def _run(self, session: Session, name: str, rest: str) -> None:

@@ -71,12 +71,14 @@ class Transcript:
         self._turn: str | None = None
         self._open: _Open | None = None
         self._pending: list[Change] = []
+        self._questions: dict[str, str] = {}  # Those that are still open.
         self._running: dict[str, Card] = {}
 
     async def read(self, event: Event) -> AsyncIterator[Piece]:
         data = event.data
         if isinstance(data, events.TurnStarted) and data.kind == "agent":
             self._turn, self._open = event.turn, _Open(message_id(event.session, event.seq))
+            self._questions.clear()
             yield Whole(f"{self._open.id}u", "user", data.input, event.at)
         elif isinstance(data, events.EffectsUndone | events.EffectsRedone):
             id, text = message_id(event.session, event.seq), wording.notice(data) or ""
@@ -85,7 +87,8 @@ class Transcript:
         elif event.turn is not None and event.turn == self._turn:
             if isinstance(data, events.ApprovalRequested):
                 changes = self._pending if data.kind == "files" else []
-                yield self._aside(event, await wording.question(self._workspace, data, changes))
+                self._questions[data.id] = await wording.question(self._workspace, data, changes)
+                yield self._aside(event, self._questions[data.id])
                 yield self._close(event, data.id)
             else:
                 for piece in self._pieces(event):
@@ -119,6 +122,11 @@ class Transcript:
             # The question has closed the message, so the wait that follows it adds nothing.
             case events.TurnWaiting() if self._open is None:
                 pass
+            case events.TurnWaiting() if self._questions:  # One of several has been answered.
+                id, question = next(iter(self._questions.items()))
+                pieces += [self._aside(event, question), self._close(event, id)]
+            case events.ApprovalDecided():
+                self._questions.pop(data.id, None)
             case _ if isinstance(data, _ENDINGS):
                 pieces.append(self._close(event))
         return pieces

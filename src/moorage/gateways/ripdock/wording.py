@@ -7,7 +7,7 @@ from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.text import counted, inert, inert_line, listed
 from moorage.runtime.tool_results import is_housekeeping
-from moorage.runtime.workspace import Workspace
+from moorage.runtime.workspace import Approval, Workspace
 
 BRIEF, WHOLE = 6_000, 500_000  # Characters of a diff.
 
@@ -27,7 +27,7 @@ def tally(changes: Sequence[Change]) -> str:
 
 
 async def question(
-    workspace: Workspace, request: events.ApprovalRequested, changes: Sequence[Change]
+    workspace: Workspace, request: events.ApprovalRequested | Approval, changes: Sequence[Change]
 ) -> str:
     parts = ["**This needs your approval.**", fenced(request.command[:BRIEF], "bash")]
     reasons = [
@@ -38,6 +38,8 @@ async def question(
     if request.subject:
         reasons.append(f"- It is about {quoted(request.subject)}")
     parts.append("\n".join(reasons))
+    if request.request:
+        parts.append(fenced(request.request.text))
     if changes:
         first = {path for concern in request.concerns for path in concern.paths}
         order = sorted(changes, key=lambda c: (c.label not in first, is_housekeeping(c)))

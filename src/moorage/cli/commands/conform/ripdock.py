@@ -34,8 +34,8 @@ def suites() -> list[Suite[Any]]:
 
 def trials() -> list[Trial[Any]]:
     return [
-        Trial(_own_runtime, runtime_faults.FAULTS, concurrency=6),
-        Trial(_own_app, app_faults.FAULTS, concurrency=3),
+        Trial(_own_runtime, runtime_faults.FAULTS, concurrency=8),
+        Trial(_own_app, app_faults.FAULTS, concurrency=5),
     ]
 
 
