@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal, Protocol, TypeVar
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, ValidationError, convert, field, json
 
 from moorage.conformance.files import json_bytes, read_json, write_file
 from moorage.core.errors import MoorageError, UsageError
 from moorage.core.text import listed
+
+_MAX_DEPTH = 128  # As in the makers' runner.
 
 Count = Annotated[int, Meta(ge=0)]
 Outcome = Literal["passed", "failed", "skipped"]
@@ -50,9 +52,28 @@ def schema_url(name: str) -> str:
 
 def read(path: Path, shape: type[T]) -> T:
     try:
-        return read_json(path, shape)
+        value = read_json(path, object)
+        require(not _is_too_deep(value), f"{path} is nested over {_MAX_DEPTH} levels deep.")
+        json.encode(value)
+        return convert(value, shape)
     except UsageError as error:
         raise Refused(error.cause, error.remedy) from None
+    except UnicodeEncodeError:
+        raise Refused(f"{path} has half of a surrogate pair in a string.") from None
+    except (ValidationError, ValueError) as error:  # The second is for a NUL in the path.
+        raise Refused(f"{path}: {error}.") from None
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        holders = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        level = [inner for holder in holders for inner in holder]
+    return bool(level)
 
 
 def write(path: Path, document: object) -> None:
@@ -60,6 +81,8 @@ def write(path: Path, document: object) -> None:
         write_file(path, document if isinstance(document, bytes) else json_bytes(document))
     except UsageError as error:
         raise Refused(error.cause, error.remedy) from None
+    except ValueError as error:
+        raise Refused(f"Cannot write {path}: {error}.") from None
 
 
 @contextmanager

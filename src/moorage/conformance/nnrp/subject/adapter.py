@@ -65,7 +65,7 @@ def capabilities(version: str) -> Capabilities:
 async def run_adapter(plan: AdapterPlan) -> AdapterResults:
     results = [await _run(case, plan.protocol_version) for case in plan.cases]
     schema = schema_url("adapter-case-results")
-    return AdapterResults(plan.protocol_version, plan.implementation_name, results, schema=schema)
+    return AdapterResults(plan.protocol_version, "moorage", results, schema=schema)
 
 
 async def _run(case: ProtocolCase, version: str) -> AdapterResult:

@@ -1,5 +1,6 @@
 """The suite's end of a connection. It follows no rule unless told to, and traces every packet."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -59,14 +60,15 @@ class Peer:
         self.session_id = terms.session_id
         return terms
 
-    async def close_session(self, last_operation_id: int = 0) -> list[Packet]:
-        """As a client. Gives the packets that came before the acknowledgement."""
+    async def close_session(
+        self, last_operation_id: int = 0, on_other: Callable[[Packet], None] = lambda _: None
+    ) -> None:
+        """As a client. `on_other` gets the packets that come before the acknowledgement."""
         close = wire.SessionClose(last_operation_id=last_operation_id)
         await self.send(Packet(MessageType.SESSION_CLOSE, close, b"", self.session_id))
-        earlier, kind = [], MessageType.SESSION_CLOSE_ACK
+        kind = MessageType.SESSION_CLOSE_ACK
         while (packet := await self.receive(kind.name)).type is not kind:
-            earlier.append(packet)
-        return earlier
+            on_other(packet)
 
     async def await_hello(self) -> Packet:
         """As a server: answer the probes that may come first, and give the hello's answer."""

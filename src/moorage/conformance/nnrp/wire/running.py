@@ -3,6 +3,8 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -27,7 +29,7 @@ from moorage.conformance.nnrp.documents.wire import (
     WireResult,
     WireResults,
 )
-from moorage.conformance.nnrp.wire.endpoints import Place, place_of
+from moorage.conformance.nnrp.wire.endpoints import Place, place_of, throwaway_identity
 from moorage.conformance.nnrp.wire.hosts import Driver, HostPlay, prepare_call
 from moorage.conformance.nnrp.wire.steps import Play, check_steps
 from moorage.conformance.nnrp.wire.validation import check_result
@@ -35,11 +37,25 @@ from moorage.core.errors import MoorageError
 
 # Seconds that a scenario gets beyond its longest step, as under the makers' runner.
 _FRAME_GRACE, _DRIVER_GRACE = 5, 15
+_CARRIERS = {name: f"moorage.protocols.nnrp.carriers.{name}" for name in ("quic", "websocket")}
 
 
 async def run_wire(plan: WirePlan, target_path: Path, driver: Driver | None) -> WireResults:
     places = _prepare(plan, target_path, driver)
-    results = [await _run(plan, scenario, places, driver) for scenario in plan.scenarios]
+    if any(place.trust for place in places.values()):
+        throwaway_identity()  # Loads what both threads will use, which they must not race to do.
+    loop, results = asyncio.get_running_loop(), []
+    # These packages are slow to load. That overlaps earlier scenarios, and is on no one's clock.
+    with ThreadPoolExecutor(1) as loader:
+        loading = {
+            name: loop.run_in_executor(loader, import_module, module)
+            for name, module in _CARRIERS.items()
+            if any(name in _transports(scenario) for scenario in plan.scenarios)
+        }
+        for scenario in plan.scenarios:
+            is_simple = not scenario.host_route and scenario.transport not in loading
+            await asyncio.gather(*(() if is_simple else loading.values()))
+            results.append(await _run(plan, scenario, places, driver))
     return WireResults(
         plan.protocol_version,
         plan.suite_version,
@@ -60,6 +76,11 @@ async def judged(
     except Refused as error:
         return replace(result, outcome="failed", message=str(error))
     return result
+
+
+def _transports(scenario: Scenario) -> list[str | None]:
+    routes = scenario.host_route.routes if scenario.host_route else ()
+    return [scenario.transport, *(route.transport for route in routes)]
 
 
 def _prepare(plan: WirePlan, target_path: Path, driver: Driver | None) -> dict[str, Place]:

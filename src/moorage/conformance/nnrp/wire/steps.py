@@ -22,12 +22,12 @@ from moorage.conformance.nnrp.profile import PROFILE, member
 from moorage.conformance.nnrp.wire import frames
 from moorage.conformance.nnrp.wire.endpoints import Place, free_url, secured, throwaway_identity
 from moorage.conformance.nnrp.wire.peer import ENDINGS, Peer
-from moorage.protocols.nnrp import ListenError, NnrpError
+from moorage.protocols.nnrp import ConnectionClosedError, ListenError, NnrpError
 from moorage.protocols.nnrp.raw import ChannelListener, listen_for_channels, open_channel
 from moorage.protocols.nnrp.wire import MessageType, Packet
 
 _ACTIONS = ("send", "inject", "forward", "receive")
-_OPERATION_ID = 101
+_OPERATION_ID = 151  # The makers' reference target takes an early DEADLINE for this one alone.
 _MOST_FRAMES = 100_000
 
 
@@ -70,8 +70,13 @@ class Play:
         await self._follow(self._steps("send"))
         while self._ending is None:
             await self._receive("the end of the operation")
-        for packet in await self._peer.close_session(self._identity.operation_id):
-            self._take(packet)
+        closing = self._peer.close_session(self._identity.operation_id, self._take)
+        if self._scenario.transport != "quic":
+            await closing
+            return
+        # On QUIC, a target that closes or exits at once takes its unsent answer with it.
+        with suppress(TimeoutError, ConnectionClosedError):
+            await asyncio.wait_for(closing, 1)
 
     async def _as_server(self) -> None:
         listener = await self._listen(self._place)

@@ -96,6 +96,10 @@ async def run_command(
     home, chosen = makers_root("nnrp", root) / "protocol", judge.selection
     present = sorted(path.parent.name for path in home.glob("*/manifest.json"))
     claims = {read(path, Capabilities).protocol_version: path for path in capabilities}
+    if capabilities and not adapter_command:
+        raise UsageError(
+            "--capabilities needs --adapter-command.", "Or use `summary`, which runs nothing."
+        )
     if len(claims) < len(capabilities):
         raise UsageError("Two capability manifests are for the same version.")
 
@@ -117,7 +121,7 @@ async def run_command(
             )
         folder = artifacts.resolve() / version
         manifest = claims.get(version, home / version / EXAMPLE_CLAIMS)
-        if not (claims or adapter_command):
+        if not adapter_command:
             write(manifest := folder / "capabilities.json", adapter.capabilities(version))
         subjects.append(await flow.run(home / version / "manifest.json", manifest, folder))
     return await _publish(judge, gate, began, *subjects)

@@ -1,0 +1,118 @@
+"""The kit's own cases and faults, which need nothing of the makers'."""
+
+import asyncio
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from moorage.cli.commands.conform import nnrp as commands
+from moorage.conformance import Probe, assert_conforms, self_test
+from moorage.conformance.nnrp.cases import server
+from moorage.conformance.nnrp.cases.scenarios import STEERING
+from moorage.conformance.nnrp.documents.base import Refused
+from moorage.conformance.nnrp.documents.baseline import AdapterPlan, ProtocolCase
+from moorage.conformance.nnrp.documents.wire import Expectation, Step
+from moorage.conformance.nnrp.subject import adapter, target
+from moorage.conformance.nnrp.wire.endpoints import free_url, secured, throwaway_identity
+from moorage.conformance.nnrp.wire.running import judged
+from moorage.conformance.nnrp.wire.steps import Play, check_steps
+from moorage.protocols import nnrp
+from tests.support.nnrp_runner import NNRP, succeeds
+
+TRANSPORTS = ("tcp", "ipc", "websocket", "quic")
+
+
+@pytest.fixture
+async def probe():
+    probe = Probe()
+    async with probe.cleanup:
+        yield probe
+
+
+async def serving(probe, transport):
+    is_secure = transport != "ipc"
+    identity = throwaway_identity() if is_secure else None
+    place = secured(free_url(transport, is_secure, probe.scratch()), identity)
+    listening = await probe.cleanup.enter_async_context(
+        await nnrp.serve(target.answer, place.to_bind)
+    )
+    return place._replace(url=listening.urls[0]), listening
+
+
+async def test_every_seeded_fault_is_caught():
+    result = await self_test(*commands.trials())
+    assert result.passed, (result.problems, [each for each in result.results if not each.case])
+    assert result.faults >= 25
+    assert {"client-only", "server-only"} <= {each.fault for each in result.results}
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+async def test_moorage_passes_the_server_cases(probe, transport):
+    place, _ = await serving(probe, transport)
+    await assert_conforms(server.subject(place, [server.WIRE_TARGET]))
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+@pytest.mark.parametrize("mode", ["suite_as_client", "suite_as_proxy"])
+async def test_a_new_scenario_needs_no_code(probe, transport, mode):
+    names = ("REQUEST", "BUDGET_UPDATE", "ABORT", "RESULT_DROP_REASON")
+    steps = [
+        Step("forward", "REQUEST"),
+        Step("inject", "BUDGET_UPDATE", {"token_budget": 9}),
+        Step("inject", "ABORT"),
+    ]
+    expect = Expectation("cancelled", names, (*names, "TRACE_CONTEXT"))
+    scenario = replace(STEERING[0], mode=mode, transport=transport, steps=steps, expect=expect)
+    place, _ = await serving(probe, transport)
+    result = await judged(scenario, Play(scenario, place, probe).run())
+    assert result.outcome == "passed", result.message
+    assert result.observed_frames[1].payload["token_budget"] == 9
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+async def test_the_suite_serves_where_the_target_did(probe, transport):
+    names = ("REQUEST", "PROGRESS")
+    scenario = replace(
+        STEERING[0],
+        mode="suite_as_server",
+        transport=transport,
+        steps=[Step("send", "PROGRESS", {"percent_x100": 7})],
+        expect=Expectation("success", names, names),
+    )
+    place, listening = await serving(probe, transport)
+    playing = asyncio.create_task(judged(scenario, Play(scenario, place, probe).run()))
+    await listening.aclose()
+    await target.call_suite(place)
+    assert (await playing).outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    "step", [Step("dance", "CANCEL"), Step("send", "WAVE"), Step("send", "DEADLINE")]
+)
+def test_a_step_that_says_too_little_is_refused(step):
+    with pytest.raises(Refused):
+        check_steps(replace(STEERING[0], steps=[step]))
+
+
+async def adapt(version, *names, **parameters):
+    cases = [ProtocolCase(name, "L0", "mandatory", "", [], "", parameters) for name in names]
+    return (await adapter.run_adapter(AdapterPlan(version, "1", "moorage", None, cases))).results
+
+
+async def test_every_check_of_the_adapter_passes():
+    results = await adapt("nnrp-1-preview4", *adapter.CHECKS)
+    assert [each for each in results if each.outcome != "pass"] == []
+
+
+async def test_the_adapter_reads_its_parameters_and_invents_no_pass():
+    names = ("l0.header.fixed_shape.golden", "l9.later")
+    results = await adapt("nnrp-1-preview4", *names, header_hex="00" * 40)
+    assert [each.outcome for each in results] == ["error", "skip"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("command", "program"), [("client", "client"), ("routes", "driver")])
+def test_programs_as_subjects(command, program):
+    report = json.loads(succeeds(command, "--json", "--", *NNRP, "subject", program))
+    assert {case["verdict"] for case in report["cases"]} == {"pass"}
