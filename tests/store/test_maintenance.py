@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import sqlite3
@@ -117,3 +118,15 @@ def test_a_moved_folder_is_attached_again_and_the_commands_work_on_it(used, tmp_
         done = run_moorage(*arguments)
         assert done.returncode == 0, done.stderr
     assert sorted(os.listdir(tmp_path / "fork")) == ["big", "small"]
+
+
+async def test_undo_does_not_delete_the_last_copy_of_what_gc_dropped(folder, tmp_path):
+    async with moorage.open(folder) as workspace:
+        await (await workspace.new_session()).bash("echo work >made")
+        await asyncio.sleep(0.01)  # Times in the log are whole milliseconds.
+        assert (await workspace.maintenance.gc(0)).blobs == 1
+        with pytest.raises(StateError, match="gc"):
+            await workspace.undo()
+        assert (await workspace.maintenance.fsck()).ok
+        await workspace.maintenance.export(tmp_path / "a.tar")
+    assert (folder / "made").read_text() == "work\n"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from moorage.core import events
 from moorage.core.effects import Change, Step, changes_of, path_label, same_entry, steps_of
-from moorage.core.errors import ConflictError, StateError
+from moorage.core.errors import ConflictError, NotFoundError, StateError
 from moorage.core.git_paths import git_path
 from moorage.core.records import TurnInfo
 from moorage.core.store import Commit, FileUpdate, JournalEntry, Obstacle, WorkspaceStore
@@ -77,9 +77,12 @@ async def _plan(
     journal = await store.journal(turn=turn.id)
     entries = journal if journal[-1].kind == "command" else journal[-1:]
     steps = [step.reversed() for step in net_steps(entries)]
+    _check_roots(store, steps, direction)
     checked_ns = time.time_ns()
     obstacles = await store.check(steps)
-    if any(obstacle.kind == "expired" for obstacle in obstacles):
+    skipped = {obstacle.step for obstacle in obstacles}
+    taken = [step for step in steps if step not in skipped]
+    if any(o.kind == "expired" for o in obstacles) or await _loses_content(store, taken):
         raise StateError(
             f"Cannot {direction}: the old content of this turn's files is no longer stored.",
             "Nothing was changed. gc drops it after retention_days; fsck finds other damage.",
@@ -93,8 +96,7 @@ async def _plan(
             paths,
         )
     await _check_repositories(store, entries, steps, direction)
-    skipped = {obstacle.step for obstacle in obstacles}
-    changes = changes_of(step for step in steps if step not in skipped)
+    changes = changes_of(taken)
     left = tuple(path_label(o.step.root, o.step.path) for o in obstacles if o.kind != "done")
     reversal: Reversal = events.EffectsRedone(turn.id, changes, left)
     if direction == "undo":
@@ -102,6 +104,27 @@ async def _plan(
         reversal = events.EffectsUndone(turn.id, changes, left, tuple(outside))
     update = FileUpdate(turn.id, direction, changes, checked_ns)
     return Commit(turn.session, None, [reversal], files=update)
+
+
+def _check_roots(store: WorkspaceStore, steps: list[Step], direction: Direction) -> None:
+    roots = {root.name for root in store.roots}
+    if paths := [path_label(step.root, step.path) for step in steps if step.root not in roots]:
+        raise ConflictError(
+            f"Cannot {direction}, because the turn changed a git directory outside the folder, "
+            "which this workspace does not have.",
+            "Nothing was changed. An export or a fork leaves it with the original folder.",
+            sorted(paths),
+        )
+
+
+async def _loses_content(store: WorkspaceStore, steps: list[Step]) -> bool:
+    """After `gc`, the folder may hold the last copy of what the steps would remove."""
+    try:
+        for digest in {step.before.digest for step in steps if step.before and step.before.digest}:
+            await store.read_blob(digest, 0, 0)
+    except NotFoundError:
+        return True
+    return False
 
 
 def _can_leave(obstacle: Obstacle) -> bool:
