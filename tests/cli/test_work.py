@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from tests.support.command_line import InTerminal, json_lines, moorage
-from tests.support.model_server import ModelServer, bash, cut, http_error, say
+from tests.support.model_server import ModelServer, bash, call, cut, http_error, say
 from tests.support.trees import snapshot, write
 
 
@@ -146,3 +146,18 @@ def test_exec_json_and_deciding_by_its_id(folder):
     write(folder, {"a": "mine"})
     assert moorage("approve", "-C", folder, result["id"]).returncode == 1
     assert (folder / "a").read_text() == "mine"
+
+
+def test_a_directory_with_the_settings_name_locks_no_one_out(folder):
+    assert moorage("exec", "-C", folder, "mkdir .moorage.toml").returncode == 0
+    assert (moorage("undo", "-C", folder).returncode, os.listdir(folder)) == (0, [])
+
+
+def test_a_job_whose_changes_wait_when_the_run_ends_makes_it_exit_75(folder):
+    write(folder, {"a": "x"})
+    job = call({"command": "rm a; touch ~/up; sleep 600", "background": True})
+    with ModelServer(job, bash("until test -e ~/up; do sleep .01; done"), say("Up.")) as model:
+        done = moorage("run", "-C", folder, "Serve", environ=model.environ)
+    assert (done.returncode, os.listdir(folder)) == (75, ["a"])
+    assert "moorage approve" in done.stderr
+    assert (moorage("approve", "-C", folder).returncode, os.listdir(folder)) == (0, [])

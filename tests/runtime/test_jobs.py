@@ -102,3 +102,22 @@ async def test_its_view_loses_a_folder_that_is_removed(trusted, folder):
     await until(lambda: not trusted.jobs()[0].running)
     result = await trusted.stop_job(1)
     assert (result.stdout, result.outcome) == ("moved\n", "unchanged")
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "outcome"),
+    [
+        ("trust", "read-only", "discarded"),
+        ("trust", "auto", "pending"),
+        ("auto", "trust", "pending"),
+    ],
+)
+async def test_the_stricter_of_its_first_and_last_mode_holds(
+    workspace, folder, first, then, outcome
+):
+    (folder / "old").write_text("x")
+    session = await workspace.new_session(mode=first)
+    await session.bash("rm old; touch ~/up; sleep 600", background=True)
+    await session.bash("until test -e ~/up; do sleep .01; done")
+    await session.configure(mode=then)
+    assert ((await session.stop_job(1)).outcome, (folder / "old").exists()) == (outcome, True)

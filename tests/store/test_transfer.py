@@ -220,6 +220,16 @@ async def test_an_archive_cannot_loosen_the_policy(archive, tmp_path):
         assert (await session.bash("rm a")).outcome == "applied"
 
 
+@pytest.mark.parametrize(("mode", "outcome"), [("ask", "pending"), ("read-only", "discarded")])
+async def test_an_archive_cannot_loosen_the_mode_of_the_settings(
+    archive, home, tmp_path, mode, outcome
+):
+    (home / "settings.toml").write_text(f'mode = "{mode}"')
+    await moorage.import_workspace(archive, tmp_path / "copy")
+    async with moorage.open(tmp_path / "copy") as workspace:
+        assert (await (await workspace.session()).bash("touch new")).outcome == outcome
+
+
 async def test_an_archive_cannot_write_to_the_repository_that_it_lands_in(archive, tmp_path):
     (tmp_path / "project").mkdir()
     repository(tmp_path / "project", {"x": "x"})
@@ -227,7 +237,7 @@ async def test_an_archive_cannot_write_to_the_repository_that_it_lands_in(archiv
     rewrite(archive, lambda _, data: data.replace(b'"root":"folder"', b'"root":"git"'))
     await moorage.import_workspace(archive, tmp_path / "project/copy")
     async with moorage.open(tmp_path / "project/copy") as workspace:
-        with pytest.raises(ConflictError):
+        with pytest.raises(ConflictError, match="git directory outside the folder"):
             await workspace.undo()
 
 

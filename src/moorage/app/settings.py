@@ -30,7 +30,9 @@ def load_settings(home: Path, environ: Mapping[str, str]) -> Settings:
 
 def tightened(settings: Settings, folder: Path) -> tuple[Settings, list[str]]:
     """The settings that hold in a folder, and the keys of its file that tried to loosen them."""
-    own, given = parse(folder / FOLDER_FILE, read_text(folder / FOLDER_FILE), Settings)
+    path = folder / FOLDER_FILE
+    # Any command may make a directory of that name, and must not lock the user out by it.
+    own, given = parse(path, "" if os.path.isdir(path) else read_text(path), Settings)
     if not given:
         return settings, []
     ignored = [key for key in given if key not in _TIGHTENING]

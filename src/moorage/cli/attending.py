@@ -65,6 +65,18 @@ class Attendant:
                 turn = resumed
         return turn, _STATUSES.get(resting.type, Status.FAILED)
 
+    async def finish(self, turn: Turn) -> Status:
+        """`attend`, in a process that ends next, and so ends the session's jobs."""
+        _, status = await self.attend(turn)
+        session = await self._workspace.session(turn.session)
+        for line in await session.stop_jobs():
+            self._problems.line(line)
+        results = {job.result.id for job in session.jobs() if job.result}
+        waiting = [each for each in await self._workspace.approvals() if each.id in results]
+        for approval in waiting:
+            self._explain_waiting(approval)
+        return Status.WAITING if waiting and status == Status.DONE else status
+
     async def _watch(self, turn: Turn) -> events.EventData:
         with on_interrupt(turn.cancel):
             async for event in turn.events():

@@ -1,6 +1,6 @@
 """The result of one command."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -9,6 +9,10 @@ from moorage.core.effects import Change
 Mode = Literal["read-only", "ask", "auto", "trust"]
 Status = Literal["exited", "timed_out", "cancelled", "killed", "interrupted"]
 Outcome = Literal["unchanged", "applied", "pending", "discarded", "conflict"]
+
+
+def stricter(first: Mode, second: Mode) -> Mode:
+    return min(first, second, key=get_args(Mode).index)
 
 
 class Spill(Struct, frozen=True):

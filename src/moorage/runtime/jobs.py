@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from moorage.core import events
 from moorage.core.effects import SyncReport
 from moorage.core.errors import MoorageError, NotFoundError, UsageError
-from moorage.core.results import BashResult
+from moorage.core.results import BashResult, stricter
 from moorage.core.sandbox import BACKGROUND_JOBS, SandboxProvider, ShellState, Stream
 from moorage.core.settings import Limits
 from moorage.core.store import BlobBatch, WorkspaceStore
@@ -52,9 +52,10 @@ class JobInfo(Struct, frozen=True):
 class Job:
     task: asyncio.Task[None]
 
-    def __init__(self, number: int, attempt: Attempt) -> None:
+    def __init__(self, number: int, attempt: Attempt, started_seq: int) -> None:
         self.number = number
         self.attempt = attempt
+        self.started_seq = started_seq
         self.log = bytearray()
         self.exited = asyncio.Event()
         self.result: BashResult | None = None
@@ -105,12 +106,12 @@ class Jobs:
         self._numbers = itertools.count(1)
 
     async def start(
-        self, execution: str, prepare: Callable[[], Awaitable[Attempt]]
+        self, execution: str, started_seq: int, prepare: Callable[[], Awaitable[Attempt]]
     ) -> events.CommandFinished:
         """Start a job, and give the result of the command that asked for it."""
         if refusal := self._refusal():
             return events.CommandFinished(execution, "exited", 1, "unchanged", notes=(refusal,))
-        job = Job(next(self._numbers), await prepare())
+        job = Job(next(self._numbers), await prepare(), started_seq)
         job.task = asyncio.create_task(self._run(job))
         settled = [each for each in self._jobs if each.task.done()]
         self._jobs = [each for each in self._jobs if each not in settled[:-_REMEMBERED_JOBS]]
@@ -174,10 +175,13 @@ class Jobs:
         raise UsageError("Usage: job list | job log NUMBER | job stop NUMBER")
 
     async def close(self) -> list[str]:
-        """End them all, and say what came of those that still ran."""
-        running = self._running()
-        await asyncio.gather(*(job.stop() for job in self._jobs))
-        await asyncio.gather(*(job.task for job in self._jobs))
+        return await self.stop_all(self._jobs)
+
+    async def stop_all(self, jobs: list[Job]) -> list[str]:
+        """End them, and say what came of those that still ran."""
+        running = [job for job in jobs if not job.exited.is_set()]
+        await asyncio.gather(*(job.stop() for job in jobs))
+        await asyncio.gather(*(asyncio.shield(job.task) for job in jobs))
         return [job.ending() for job in running]
 
     def _running(self) -> list[Job]:
@@ -207,6 +211,7 @@ class Jobs:
         try:
             async with stack:
                 ending = await job.attempt.run("", outputs, StopSwitch(), blobs, on_exit)
+                await self._follow_the_mode(job)
                 job.result = await self._settle(job, _as_of_a_job(ending, job.is_stopping), blobs)
         except MoorageError as error:
             job.failure = error
@@ -214,6 +219,17 @@ class Jobs:
             job.exited.set()
             following.cancel()
             await job.attempt.sandbox.release()
+
+    async def _follow_the_mode(self, job: Job) -> None:
+        """A user who has tightened the session since the job began expects that to hold for it."""
+        caller = job.attempt.caller
+        types = [events.SessionUpdated.type]
+        for event in reversed(
+            await self._store.read_events(caller.session, job.started_seq, types=types)
+        ):
+            if isinstance(event.data, events.SessionUpdated) and event.data.mode:
+                caller.mode = stricter(caller.mode, event.data.mode)
+                return
 
 
 async def _follow_the_user(job: Job) -> None:

@@ -46,7 +46,8 @@ class Session:
 
     async def choices(self) -> tuple[Mode, str | None]:
         """The mode and the model that the next turn would have. No model means the default."""
-        info = await trusted_session(self._engine.store, await self.info())
+        default = self._engine.parts.settings.mode
+        info = await trusted_session(self._engine.store, await self.info(), default)
         return self._mode or info.mode, self._model or info.model
 
     async def model_name(self) -> str:
@@ -123,6 +124,11 @@ class Session:
         """End a job, and return the result of the execution that carries its changes."""
         jobs = self._engine.transactions.jobs
         return await jobs.stop(jobs.find(self.id, number))
+
+    async def stop_jobs(self) -> list[str]:
+        """End them all, and return a sentence on what came of each that still ran."""
+        jobs = self._engine.transactions.jobs
+        return await jobs.stop_all(jobs.of(self.id))
 
     async def run(self, task: str) -> AsyncIterator[Event]:
         """One agent turn, as its events, until it ends or waits for approval.

@@ -177,7 +177,9 @@ class Transactions:
     ) -> None:
         started = _started(recorder)
         prepare = partial(self._prepare, recorder, command, inherited)
-        finished = await self.jobs.start(started.execution, prepare)
+        turn = await self._store.turn(recorder.turn)
+        assert turn is not None
+        finished = await self.jobs.start(started.execution, turn.first_seq, prepare)
         await self._conclude(recorder, started, Ending(finished, 0), self._store.blob_batch())
 
     @asynccontextmanager

@@ -54,7 +54,7 @@ async def start_agent(
 
 
 async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> Run:
-    turn = await trusted_turn(engine.store, turn)
+    turn = await trusted_turn(engine.store, turn, engine.parts.settings.mode)
     desk, running = engine.transactions.desk, engine.runs.get(turn.id)
     if running and (decision.id in desk.arriving or _is_undecided(running, decision.id)):
         if await desk.answer(decision):
@@ -75,7 +75,7 @@ async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecide
 
 
 async def resume(engine: Engine, turn: TurnInfo) -> Run:
-    turn = await trusted_turn(engine.store, turn)
+    turn = await trusted_turn(engine.store, turn, engine.parts.settings.mode)
     model = engine.model(turn.model)
     run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
 

@@ -64,7 +64,7 @@ async def _decide(
         )
         for rule in workspace.rules_for(approval, paths) if always else ():
             Terminal(sys.stderr).line(f"Your settings now allow {describe_rule(rule)}.")
-        _, status = await Attendant(options, workspace).attend(turn)
+        status = await Attendant(options, workspace).finish(turn)
         if approved and approval.request and not await _went_well(workspace, approval):
             return Status.FAILED
         if approved and approval.kind == "host" and (await turn.wait()).kind == "exec":

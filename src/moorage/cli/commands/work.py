@@ -49,8 +49,7 @@ async def run_command(options: Options, task: tuple[str, ...], **paths: tuple[st
         session = await options.chosen_or_new_session(workspace)
         if scope != WHOLE:
             await session.set_scope(scope)
-        _, status = await Attendant(options, workspace).attend(await session.start(text))
-        return status
+        return await Attendant(options, workspace).finish(await session.start(text))
 
 
 @click.command("exec")
