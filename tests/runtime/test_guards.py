@@ -128,3 +128,8 @@ async def test_caches_outlast_the_sandbox_and_are_no_effect(folder):
         assert (await session.bash("mkdir -p ~/.cache; echo 1 > ~/.cache/x")).changes == []
     async with limited(folder) as session:
         assert (await session.bash("cat ~/.cache/x")).stdout == "1\n"
+
+
+async def test_a_command_that_is_not_text_is_refused(session):
+    with pytest.raises(moorage.MoorageError, match="surrogate"):
+        await session.bash("echo \ud800")

@@ -46,6 +46,12 @@ class Command(Struct, frozen=True):
     def __post_init__(self) -> None:
         if "\0" in self.text:
             raise UsageError("A command cannot hold a NUL character.", "Write it as \\0 in printf.")
+        try:
+            self.text.encode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            raise UsageError(
+                "A command cannot hold half of a surrogate pair.", "Pass valid text."
+            ) from error
         if not 0 < self.timeout < float("inf"):
             raise UsageError("The timeout must be a number of seconds above zero.")
 
