@@ -201,6 +201,7 @@ async def test_an_upload_lands_in_its_folder_where_the_agent_reads_it(harbour, f
     (picture := tmp_path / "-my $(photo).envrc").write_bytes(PNG)
     app = await harbour.app()
     assert "256" in await answer(app, await app.create(), "Look", picture)
+    assert [each.title for each in await app.conversations()] == ["Look"]
     [stored] = (folder / "uploads").iterdir()
     assert stored.match("my_photo_-??????.png") and stored.read_bytes() == PNG
 

@@ -15,7 +15,7 @@ from moorage.gateways.ripdock.hub import Link
 from moorage.gateways.ripdock.stream import Streams, replay
 from moorage.gateways.ripdock.transcript import Artifact, Whole
 from moorage.gateways.ripdock.trust.state import Notes
-from moorage.gateways.ripdock.uploads import Uploads
+from moorage.gateways.ripdock.uploads import UPLOADS, Uploads
 from moorage.protocols.ripdock import messages as m
 from moorage.protocols.ripdock.errors import RipDockError, invalid
 from moorage.protocols.ripdock.times import nanoseconds
@@ -133,6 +133,11 @@ class Conversations:
             await link.update(conversations=(session.id, *link.device.conversations)[:_MOST_RECENT])
         if not await self._commands.run(session, request.content):
             await self._tell_agent(session, text)
+            # A session is named after its first turn, which an upload is too.
+            if request.transfer_ids and (await session.info()).title.startswith(f"{UPLOADS}/"):
+                await session.configure(
+                    title=history.title_from([m.TitleSource("user", request.content)])
+                )
         await self._done.set(key, session.id, time.time() + _REPEATS_KNOWN_FOR)
 
     async def cancel(self, request: m.MessageCancel) -> None:

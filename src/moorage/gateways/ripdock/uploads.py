@@ -22,7 +22,7 @@ from moorage.protocols.ripdock.times import stamp
 from moorage.protocols.ripdock.upload import Upload
 from moorage.runtime.session import Session
 
-_FOLDER = "uploads"
+UPLOADS = "uploads"
 _SUFFIXES = {"image/jpeg": ".jpg", "image/png": ".png", "application/pdf": ".pdf"}
 _CITABLE_FOR = 86_400
 _MOST_WAITING = 64
@@ -72,7 +72,7 @@ class Uploads:
         until = time.time() + (await link.hub.registry.limits()).transfer
         # The name is ours, so no upload can replace a file or be taken for a setting.
         stem = PurePosixPath(safe_name(wish.filename or "")).stem
-        path = f"{_FOLDER}/{stem}-{secrets.token_hex(3)}{_SUFFIXES[wish.mime_type]}"
+        path = f"{UPLOADS}/{stem}-{secrets.token_hex(3)}{_SUFFIXES[wish.mime_type]}"
         wish = m.UploadWish(wish.mime_type, wish.size_bytes)
         ticket = Ticket(link.device.id, session.id, wish, path, until)
         await self._tickets.add(transfer, ticket, until + _NOTICE_SECONDS)
