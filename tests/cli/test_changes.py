@@ -14,3 +14,8 @@ def test_a_large_new_folder_is_one_line_and_hides_nothing_else(folder):
 
 def test_a_mistyped_command_gets_a_suggestion():
     assert "'undo'" in moorage("unod").stderr
+
+
+def test_a_file_that_is_moved_among_the_caches_is_shown(folder):
+    (folder / "notes").write_text("mine")
+    assert "notes → notes.pyc" in moorage("exec", "-C", folder, "mv notes notes.pyc").stderr

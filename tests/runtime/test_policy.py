@@ -68,6 +68,8 @@ async def test_auto_applies(project, session, command):
         (": >notes.txt", "empties", "notes.txt"),
         ("ln -sf src/a.py notes.txt", "deletes", "notes.txt"),
         ("mv notes.txt src/__pycache__", "deletes", "notes.txt"),
+        ("mv notes.txt .git/objects", "deletes", "notes.txt"),
+        ("mv notes.txt .git/notes.lock", "deletes", "notes.txt"),
         ("rm -rf .git", "deletes", ".git/HEAD"),
         ("echo x >.git/hooks/pre-commit", "runs-outside", ".git/hooks/pre-commit"),
         ("git config core.pager evil", "runs-outside", ".git/config"),

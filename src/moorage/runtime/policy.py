@@ -10,7 +10,7 @@ from moorage.core.git_index import staged_paths
 from moorage.core.git_paths import git_path
 from moorage.core.results import Mode
 from moorage.core.store import JournalEntry, WorkspaceStore
-from moorage.runtime.path_kinds import is_cache, is_disposable, is_inert_git_config, runs_outside
+from moorage.runtime.path_kinds import is_disposable, is_inert_git_config, runs_outside
 from moorage.runtime.rules import RuleBook, labels_of
 from moorage.runtime.stand_ins import stand_ins
 
@@ -84,11 +84,12 @@ def _losses(changes: list[Change]) -> Iterator[tuple[str, Place]]:
         if is_disposable(change.root, path) or (packs_refs and git and b"refs/" in git.inner):
             continue
         place = (change.root, path)
+        is_hidden_away = is_disposable(change.root, change.exact_path)  # It could then go unasked.
         if before.type == "directory":
             is_gone = after is None or after.type != "directory"
             if is_gone and not git and not _was_moved(place, moved_from):
                 yield "deletes", place
-        elif after is None or after.type != before.type or is_cache(change.exact_path):
+        elif after is None or after.type != before.type or is_hidden_away:
             yield "deletes", place
         elif before.size and not after.size:
             yield "empties", place

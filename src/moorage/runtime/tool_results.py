@@ -63,7 +63,8 @@ def describe_changes(changes: list[Change]) -> str:
 
 
 def is_housekeeping(change: Change) -> bool:
-    return git_path(change.root, change.exact_path) is not None or is_cache(change.exact_path)
+    paths = {change.exact_path, change.exact_old_path or change.exact_path}
+    return all(git_path(change.root, path) is not None or is_cache(path) for path in paths)
 
 
 def _describe(change: Change) -> str:
