@@ -312,3 +312,15 @@ async def test_a_fork_has_the_files_and_the_conversation_of_its_turn(folder, tmp
         assert (await fork.maintenance.fsck()).ok
     assert snapshot(tmp_path / second) == states[first]
     assert snapshot(folder) == states[second]
+
+
+@pytest.mark.parametrize("mode", [0, 0o300, 0o600])
+async def test_a_directory_that_shuts_out_its_owner_keeps_its_mode(folder, tmp_path, mode):
+    write(folder, {"shut/a": "x"})
+    (folder / "shut").chmod(mode)
+    async with moorage.open(folder, mode="trust", sandbox="overlay") as workspace:
+        await workspace.maintenance.fork(tmp_path / "copy")
+        result = await (await workspace.new_session()).bash("chmod 700 shut; rm -r shut")
+    assert (tmp_path / "copy/shut").stat().st_mode & 0o777 == mode
+    (tmp_path / "copy/shut").chmod(0o700)
+    assert (result.outcome, os.listdir(folder)) == ("applied", [])

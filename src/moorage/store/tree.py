@@ -37,6 +37,9 @@ class Tree:
         self._root = os.open(root, _DIRECTORY_FLAGS)
         self._open: dict[bytes, int] = {}
         self._final_modes: dict[bytes, int] = {}
+        self._writable = writable
+        # Opening one up changes its mode and its ctime, which a reader must not take for an edit.
+        self._as_found: dict[bytes, os.stat_result] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -68,6 +71,8 @@ class Tree:
         return descriptor
 
     def lstat(self, path: bytes) -> os.stat_result | None:
+        if found := self._as_found.get(path):
+            return found
         try:
             parent, name = self.locate(path)
             return os.lstat(name, dir_fd=parent)
@@ -158,6 +163,8 @@ class Tree:
             if mode & self._needed != self._needed and status.st_uid == os.geteuid() != 0:
                 os.chmod(name, mode | self._needed, dir_fd=parent)
                 self._final_modes.setdefault(path, mode)
+                if not self._writable:
+                    self._as_found.setdefault(path, status)
         except OSError:
             os.close(descriptor)
             raise
