@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import moorage
-from benchmarks.measure import medians, report
+from benchmarks.measure import Figure, medians, record, report
 from benchmarks.transaction import checked, fill, plain
 
 
@@ -62,7 +62,8 @@ async def long_run(top: Path, sandbox: str) -> None:
             times = await medians(20, works, burst=5)
         after = await held(old, top)
     report(f"{sandbox}: last 100 of 1,000 / first 100", times["last"], times["first"], 1.2)
-    print(f"  {'nothing leaked' if after == before else f'LEAKED, from {before}'}: {after}")
+    leaked = sum(max(after[kind] - before[kind], 0) for kind in before)
+    record(Figure(f"{sandbox}: resources left behind", leaked, 0), f"{before} -> {after}")
 
 
 async def mirror_cost(top: Path, count: int) -> None:
@@ -72,9 +73,9 @@ async def mirror_cost(top: Path, count: int) -> None:
         works = {"ours": lambda: checked(session, "true", "unchanged")}
         first = (await medians(1, works))["ours"]
         times = await medians(9, {**works, "bash": lambda: plain("true", folder)})
-    print(
-        f"mirror: true, {count:,} files: {times['ours'] * 1000:.0f} ms, "
-        f"{times['ours'] / times['bash']:.0f} times bash; the first took {first:.2f} s"
+    record(
+        Figure(f"mirror: true, {count:,} files / bash", times["ours"] / times["bash"]),
+        f"{times['ours'] * 1000:.0f} ms, after a first of {first:.2f} s",
     )
 
 
@@ -85,8 +86,8 @@ async def main() -> None:
             (top / "folder").mkdir()
             idle = peak_megabytes("true", top, sandbox)
             flooded = peak_megabytes("yes | head -c 1000000000", top, sandbox)
-            verdict = "meets" if flooded - idle < 50 else "MISSES"
-            print(f"{sandbox}: 1 GB of output: {idle:.0f} MB -> {flooded:.0f} MB  {verdict} +50 MB")
+            rise = Figure(f"{sandbox}: rise in memory for 1 GB of output", flooded - idle, 50, "MB")
+            record(rise, f"{flooded:.0f} MB - {idle:.0f} MB")
             await long_run(top, sandbox)
     for count in (1_000, 10_000):
         with tempfile.TemporaryDirectory() as directory:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.measure import report
+from benchmarks.measure import Figure, record, report
 from moorage.protocols import nnrp
 from tests.support.nnrp import ROOT, free_url, obey, server_process, text
 
@@ -155,9 +155,8 @@ async def read_slowly(scheme, session, server_pid):
                 await each(10, operation.__anext__)
                 await asyncio.sleep(0.01)
             sizes.append(resident_bytes(os.getpid()) + resident_bytes(server_pid))
-    verdict = "meets" if sizes[-1] <= sizes[0] * 1.05 else "MISSES"
-    both = f"{sizes[-1] / 1e6:9.2f} MB / {sizes[0] / 1e6:8.2f} MB = {sizes[-1] / sizes[0]:5.2f}"
-    print(f"{scheme + ': memory with a slow reader':<44}{both}  {verdict} 1.05")
+    both = f"{sizes[-1] / 1e6:9.2f} MB / {sizes[0] / 1e6:8.2f} MB"
+    record(Figure(f"{scheme}: memory with a slow reader", sizes[-1] / sizes[0], 1.05), both)
 
 
 async def main():

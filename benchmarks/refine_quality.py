@@ -2,9 +2,9 @@
 
     python -m benchmarks.refine_quality [--jfleg DIR/test/test] [EDITED.md ...]
 
-Every finding in an edited file counts as false. JFLEG (Napoles, Sakaguchi and Tetreault, 2017) has
-learners' sentences, each with four corrections by people. A token edit is right if any of the four
-makes it; recall is against the one that agrees best.
+Every finding in an edited file (by default, the manual) counts as false. JFLEG (Napoles, Sakaguchi
+and Tetreault, 2017) has learners' sentences, each with four corrections by people. A token edit is
+right if any of the four makes it; recall is against the one that agrees best.
 """
 
 import argparse
@@ -18,12 +18,15 @@ from typing import NamedTuple
 
 import harper
 
+from benchmarks.measure import Figure, record
 from moorage.protocols.refine.values import Syntax
 from moorage.writing.checker import Checker, Job
 from moorage.writing.document import Document
 from moorage.writing.edits import replaced
 from moorage.writing.engine import Replacement
 from moorage.writing.setup import default_checker
+
+MANUAL = sorted((Path(__file__).parent.parent / "docs").glob("*.md"))
 
 
 class Score(NamedTuple):
@@ -109,7 +112,7 @@ def _score(
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jfleg", type=Path, help="A split's files without their extension.")
-    parser.add_argument("edited", nargs="*", type=Path)
+    parser.add_argument("edited", nargs="*", type=Path, default=MANUAL)
     arguments = parser.parse_args()
     async with aclosing(default_checker()) as checker:
         if texts := [path.read_text() for path in arguments.edited]:
@@ -119,14 +122,14 @@ async def main() -> None:
                     ours += 1
                     print("; ".join(f"{text[e.start : e.end]} -> {e.text}" for e in edits))
             alone = sum(len(harpers_edits(linter, text, "markdown")) for text in texts)
-            print(f"Findings in each 3,000 of {words:,} edited words (target: 5)")
-            print(f"  Moorage {3000 * ours / words:.1f}\n  Harper  {3000 * alone / words:.1f}")
+            print(f"In {words:,} edited words:")
+            record(Figure("False findings in 3,000 words", 3000 * ours / words, 5))
+            record(Figure("… Harper alone", 3000 * alone / words))
         if arguments.jfleg:
-            print(
-                "Learner English\n  Moorage {}\n  Harper  {}".format(
-                    *await learner_scores(checker, arguments.jfleg)
-                )
-            )
+            scores = await learner_scores(checker, arguments.jfleg)
+            print("Learner English\n  Moorage {}\n  Harper  {}".format(*scores))
+            for name, value, harpers in zip(Score._fields, *scores, strict=True):
+                record(Figure(f"Learner English: {name}", value, harpers, at_least=True))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import moorage
-from benchmarks.measure import medians, report
+from benchmarks.measure import Figure, medians, record, report
 from moorage.core import events
 from moorage.core.model import Finish, ModelEvent, ModelRequest, TextPiece, ToolCall
 from moorage.core.store import Commit
@@ -87,7 +87,9 @@ async def storage(top: Path) -> None:
     async with moorage.open(folder, home=home, model=Stepper(500), settings=settings) as workspace:
         turn = await (await (await workspace.new_session()).start("Go")).wait()
     size = sum(path.stat().st_size for path in home.rglob("*") if path.is_file())
-    print(f"500 steps of 1 KB ({turn.state}): {size / 1e6:.2f} MB; the target is 5")
+    if turn.state != "completed":
+        raise RuntimeError(f"The turn of 500 steps is {turn.state}")
+    record(Figure("state after 500 steps of 1 KB", size / 1e6, 5, "MB"))
 
 
 async def bookkeeping(top: Path) -> None:
@@ -140,10 +142,10 @@ def transfer(top: Path) -> None:
         )
         lines = process.stderr.readlines()
         _, status, usage = os.wait4(process.pid, 0)
-        print(
-            f"{arguments[0]} of 1 GB (status {status}): {time.perf_counter() - began:.1f} s, "
-            f"{len(lines)} lines of progress, {usage.ru_maxrss / 1e3:.0f} MB; the target is 200"
-        )
+        if status:
+            raise RuntimeError(f"{arguments[0]} failed: {lines}")
+        print(f"{time.perf_counter() - began:.1f} s, with {len(lines)} lines of progress:")
+        record(Figure(f"peak memory of {arguments[0]}, 1 GB", usage.ru_maxrss / 1e3, 200, "MB"))
 
 
 async def main() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 import moorage
+from benchmarks.measure import Figure, record
 from benchmarks.tasks import GROUPS
 from benchmarks.tasks.judging import Task
 from moorage.core.errors import MoorageError
@@ -30,6 +31,7 @@ async def attempt(task: Task, model: str, *, verbose: bool) -> list[str]:
 
 
 async def score(model: str, names: list[str], *, verbose: bool) -> None:
+    one_step: list[bool] = []
     for group, tasks in GROUPS.items():
         solved, durations = 0, []
         for task in tasks:
@@ -39,11 +41,15 @@ async def score(model: str, names: list[str], *, verbose: bool) -> None:
             faults = await attempt(task, model, verbose=verbose)
             durations.append(time.perf_counter() - started)
             solved += not faults
+            one_step += [not faults] if group != "multi-step" else []
             verdict = f"FAILED: {', '.join(faults)}" if faults else "solved"
             print(f"{task.name:22} {durations[-1]:5.1f} s  {verdict}", flush=True)
         if durations:
             median = statistics.median(durations)
-            print(f"{group}: {solved} of {len(durations)} solved, median {median:.1f} s\n")
+            share = Figure(f"{group}: solved", 100 * solved / len(durations), unit="%")
+            record(share, f"median {median:.1f} s, {solved} of {len(durations)}")
+    if one_step:
+        record(Figure("one step: solved", 100 * statistics.mean(one_step), 80, "%", at_least=True))
 
 
 def main() -> None:
