@@ -29,6 +29,18 @@ async def test_always_allows_the_like_in_this_folder_alone(folder, home, tmp_pat
     assert await outcome(tmp_path / "other", "rm -r build") == "pending"
 
 
+@pytest.mark.parametrize("command", ["rm {}", ": > {}"])
+async def test_losing_one_source_file_allows_no_other(folder, command):
+    write(folder, {"src/legacy.py": "x", "src/main.py": "x"})
+    async with moorage.open(folder) as workspace:
+        session = await workspace.new_session()
+        await session.bash(command.format("src/legacy.py"))
+        [rule] = workspace.rules_for(await workspace.approval())
+        assert rule.paths == ("src/legacy.py",)
+        await workspace.approve(always=True)
+        assert (await session.bash(command.format("src/main.py"))).outcome == "pending"
+
+
 async def test_always_at_the_prompt_in_ask_mode(folder):
     (folder / "notes").mkdir()
     with InTerminal("exec", "-C", folder, "--mode", "ask", "touch notes/a.md") as terminal:

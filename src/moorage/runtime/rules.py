@@ -14,6 +14,8 @@ from moorage.core.text import listed
 
 _WILDCARDS = {"**/": "(?:.*/)?", "/**": "", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _MOST_PATTERNS = 100
+# Files that programs leave behind. Losing one of any other kind says nothing about the next.
+_LEFTOVERS = frozenset({".bak", ".log", ".o", ".orig", ".out", ".rej", ".swp", ".tmp"})
 
 
 class RuleBook:
@@ -59,8 +61,7 @@ def rules_for(
     for concern in concerns:
         name = "changes" if concern.rule == "ask" else concern.rule
         paths = labels_of(changes) if concern.rule == "ask" else concern.paths
-        is_exact = name in ("runs-outside", "unstages-outside")
-        chosen = tuple(patterns) or _generalised(paths, directories, is_exact)
+        chosen = tuple(patterns) or _generalised(paths, directories, name)
         if len(chosen) <= _MOST_PATTERNS:
             effects: list[Effect] = [effect for effect in get_args(Effect) if effect == name]
             rules += [Rule((effect,), chosen, folder=folder) for effect in effects]
@@ -87,8 +88,8 @@ def describe_rule(rule: Rule) -> str:
     return f"`{', '.join(rule.effects)}` on {listed(list(rule.paths))}"
 
 
-def _generalised(paths: Iterable[str], directories: set[str], is_exact: bool) -> tuple[str, ...]:
-    """A whole directory stands for itself, and a file in a subfolder for its kind there."""
+def _generalised(paths: Iterable[str], directories: set[str], effect: str) -> tuple[str, ...]:
+    """A whole directory stands for itself, and a file in a subfolder may for its kind there."""
     patterns: dict[str, None] = {}
     top = None
     for path in sorted(paths, key=lambda path: path.split("/")):
@@ -98,11 +99,17 @@ def _generalised(paths: Iterable[str], directories: set[str], is_exact: bool) ->
         if path in directories:
             top = path + "/"
             patterns[f"{_literal(path)}/**"] = None
-        elif parent and not is_exact and (suffix := os.path.splitext(name)[1]):
+        elif parent and _stands_for_its_kind(suffix := os.path.splitext(name)[1], effect):
             patterns[f"{_literal(parent)}/*{_literal(suffix)}"] = None
         else:
             patterns[_literal(path)] = None
     return tuple(patterns)
+
+
+def _stands_for_its_kind(suffix: str, effect: str) -> bool:
+    if effect in ("deletes", "empties"):
+        return suffix.lower() in _LEFTOVERS
+    return effect == "changes" and bool(suffix)
 
 
 def _literal(path: str) -> str:
