@@ -116,3 +116,25 @@ async def test_a_cut_reply_yields_no_call(server, connect, ask):
     with pytest.raises(ModelError, match="cut short"):
         await ask(model, seen=seen)
     assert not any(isinstance(event, ToolCall) for event in seen)
+
+
+async def test_a_reply_that_missed_its_schema_yields_no_call(server, connect, ask):
+    server.add(Reply(stream("schema_enforcement_failed")))
+    seen = []
+    with pytest.raises(ModelError, match="schema"):
+        await ask(connect("anthropic"), seen=seen)
+    assert CALL not in seen
+
+
+async def test_a_later_signature_replaces_an_earlier(server, connect, ask):
+    start = {"type": "thinking", "thinking": "Hm", "signature": "old"}
+    thinking = block(0, start, {"type": "signature_delta", "signature": "sig"})
+    server.add(Reply((*thinking, *stream()[-2:])))
+    assert THOUGHTS[0] in await ask(connect("anthropic"))
+
+
+@pytest.mark.parametrize(("api_key", "sent"), [("", [None, "Bearer t"]), ("k", ["k", None])])
+async def test_a_bearer_token_serves_when_there_is_no_key(server, connect, ask, api_key, sent):
+    server.add(Reply(stream()))
+    await ask(connect("anthropic", ANTHROPIC_API_KEY=api_key, ANTHROPIC_AUTH_TOKEN="t"))
+    assert list(map(server.requests[0].headers.get, ["x-api-key", "authorization"])) == sent

@@ -1,6 +1,7 @@
 """Failures and retries, which are the same for every hosted provider."""
 
 import asyncio
+import gzip
 import socket
 from datetime import UTC, datetime
 
@@ -8,7 +9,8 @@ import pytest
 
 from moorage.core.errors import ContextTooLongError, ModelError
 from moorage.core.model import Finish, Retrying, TextPiece
-from moorage.models.hosted.failures import retry_after
+from moorage.core.retry_after import retry_after
+from moorage.models.hosted import client
 from tests.support.model_server import ModelServer, Reply, delta, http_error, say, sse, stall
 
 PROVIDERS = ["openai", "anthropic", "ollama"]
@@ -36,6 +38,9 @@ async def test_a_wrong_key_is_named_but_not_shown(server, connect, ask, key, pro
         (Reply((sse("[" * 100_000),)), "cannot read"),
         (Reply(), "cut short"),
         (http_error(429, "Pay up", code="insufficient_quota"), "out of credit"),
+        (http_error(429, "Capped", code="project_spend_limit_exceeded"), "out of credit"),
+        (http_error(429, "Empty", code="credit_balance_exhausted"), "out of credit"),
+        (http_error(500, headers={"X-Should-Retry": "false"}), "could not answer"),
         (http_error(429, headers={"Retry-After": "3600"}), "in 60 minutes"),
         (http_error(400, "Tools are off"), "refused the request.*Tools are off"),
         (Reply((delta(content="a"), sse({"error": {"message": "Overloaded"}}))), "Overloaded"),
@@ -60,6 +65,7 @@ async def test_one_message_no_retry_and_the_adapter_still_works(
         (400, "prompt is too long: 210000 tokens > 200000 maximum"),
         (400, "request (9000 tokens) exceeds the available context size"),
         (500, "the input length exceeds the context length"),
+        (400, "the prompt is longer than the context length currently available to the model"),
         (413, ""),
     ],
 )
@@ -148,3 +154,34 @@ async def test_a_placeholder_key_does_not_garble_messages(server, connect, ask):
     server.add(http_error(400, "Unexpected text from x"))
     with pytest.raises(ModelError, match=r"Unexpected text from \[key\]"):
         await ask(connect(OPENAI_API_KEY="x"))
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        http_error(400, headers={"X-Should-Retry": "true"}),
+        Reply((sse({"error": {"type": "timeout_error", "message": "Too slow"}}),)),
+    ],
+)
+async def test_what_the_server_calls_passing_is_tried_again(server, connect, ask, failure):
+    server.add(failure, say("ok"))
+    first, *_, last = await ask(connect())
+    assert isinstance(first, Retrying) and last == Finish("stop")
+
+
+@pytest.mark.parametrize(
+    ("provider", "content_type", "text"),
+    [
+        ("openai", "text/event-stream", delta(content="a" * 1000) * 100),
+        ("ollama", "application/x-ndjson", " " * 100_000),
+    ],
+    ids=["events", "one line"],
+)
+async def test_the_size_limit_holds_for_a_compressed_reply(
+    server, connect, ask, monkeypatch, provider, content_type, text
+):
+    monkeypatch.setattr(client, "REPLY_LIMIT", 50_000)
+    headers = {"Content-Encoding": "gzip"}
+    server.add(Reply((gzip.compress(text.encode()),), 200, content_type, headers))
+    with pytest.raises(ModelError, match="reply is over"):
+        await ask(connect(provider))

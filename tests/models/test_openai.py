@@ -16,7 +16,7 @@ from moorage.core.model import (
     Usage,
     UserMessage,
 )
-from moorage.models.hosted.openai import ChunkReader
+from moorage.models.hosted.openai_stream import ChunkReader
 from tests.support.model_server import Reply, bash, call, cut, delta, http_error, say, sse
 
 
@@ -130,3 +130,27 @@ async def test_a_call_that_is_sent_twice_is_still_one_call(server, connect, ask)
     piece = {"index": 0, "id": "a", "function": {"name": "bash", "arguments": "{}"}}
     server.add(Reply((delta(tool_calls=[piece]), delta("tool_calls", tool_calls=[piece]))))
     assert len(calls_in(await ask(connect()))) == 1
+
+
+async def test_the_organization_and_project_are_named(server, connect, ask):
+    server.add(say("ok"))
+    await ask(connect(OPENAI_ORG_ID="org-1", OPENAI_PROJECT_ID="proj_2"))
+    headers = server.requests[0].headers
+    assert (headers["openai-organization"], headers["openai-project"]) == ("org-1", "proj_2")
+
+
+async def test_a_signed_call_goes_back_with_its_signature(server, connect, ask):
+    seal = {"google": {"thought_signature": "sig"}}
+    function = {"name": "bash", "arguments": "{}"}
+    pieces = [
+        {"id": "a", "function": function},
+        {"id": "b", "function": function, "extra_content": seal},
+    ]
+    server.add(Reply((delta("stop", reasoning_content="Hm", tool_calls=pieces),)), say("ok"))
+    events = await ask(model := connect())
+    kept = tuple(event for event in events if isinstance(event, Reasoning))
+    past = AssistantMessage("", tuple(calls_in(events)), kept)
+    await ask(model, UserMessage("Go"), past, ToolResult("a", "1"), ToolResult("b", "2"))
+    sent = server.requests[1].body["messages"][2]
+    assert [each.get("extra_content") for each in sent["tool_calls"]] == [None, seal]
+    assert sent["reasoning_content"] == "Hm"

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from email.utils import parsedate_to_datetime
 
 import httpx2
 
@@ -11,6 +10,7 @@ from moorage.connectors.declaration import Limits
 from moorage.connectors.requests import Request
 from moorage.connectors.transport import read_whole
 from moorage.core.connector import ConnectorError, ConnectorReply, NotSentError, RefusedError
+from moorage.core.retry_after import retry_after
 
 _PASSING_STATUSES = (408, 429, 502, 503, 504)
 _MOST_REDIRECTS = 5
@@ -41,7 +41,7 @@ class Service:
         if response.is_success or (writes and status == 303):
             return ConnectorReply(body, True, media_type, status)
         problem = f"{origin} answered HTTP {status}."
-        if (pause := _retry_after(response)) is not None:
+        if (pause := retry_after(response.headers)) is not None:
             problem += f" It asks you to wait {pause:.0f} s."
         return ConnectorReply(body, False, media_type, status, problem)
 
@@ -61,7 +61,7 @@ class Service:
             else:
                 if response.status_code == 401 and self._transport.renews_tokens and not attempt:
                     continue
-                asked = _retry_after(response)
+                asked = retry_after(response.headers)
                 pause = pause if asked is None else asked
                 is_late = time.monotonic() + pause >= deadline
                 if is_late or response.status_code not in _PASSING_STATUSES:
@@ -87,14 +87,3 @@ class Service:
         message = httpx2.Request(request.method, request.url, headers=headers, content=request.body)
         response = await self._transport.handle_async_request(message)
         return response, await read_whole(response, self._limits.reply_bytes)
-
-
-def _retry_after(response: httpx2.Response) -> float | None:
-    """Seconds or a date, by RFC 9110 section 10.2.3."""
-    value = response.headers.get("retry-after", "").strip()
-    if value.isascii() and value.isdigit():
-        return float(value)
-    try:
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
-        return None

@@ -36,6 +36,7 @@ from moorage.models.hosted.endpoint import (
 
 _PROVIDER = "anthropic"
 _OFFICIAL_URL = "https://api.anthropic.com"
+_API_KEY, _BEARER_TOKEN = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
 _DEFAULT_OUTPUT_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}
 _CUT_REASONS = ("max_tokens", "model_context_window_exceeded")
@@ -47,16 +48,23 @@ def create(
     require_model_name(_PROVIDER, model)
     base = environ.get("ANTHROPIC_BASE_URL", "").strip() or _OFFICIAL_URL
     base = base.rstrip("/").removesuffix("/v1")
-    key = read_key(environ, "ANTHROPIC_API_KEY", required=base == _OFFICIAL_URL)
+    variable = _key_variable(environ)
+    key = read_key(environ, variable, required=base == _OFFICIAL_URL)
+    proof = {"x-api-key": key} if variable == _API_KEY else {"authorization": f"Bearer {key}"}
     endpoint = Endpoint(
         url=join_url(base, "/v1/messages", "ANTHROPIC_BASE_URL"),
         url_variable="ANTHROPIC_BASE_URL",
         key=key,
-        key_variable="ANTHROPIC_API_KEY",
-        headers={"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})},
+        key_variable=variable,
+        headers={"anthropic-version": "2023-06-01", **(proof if key else {})},
         timeout=read_timeout(environ),
     )
     return HostedModel(f"{_PROVIDER}:{model}", endpoint, Messages(model))
+
+
+def _key_variable(environ: Mapping[str, str]) -> str:
+    given = (name for name in (_API_KEY, _BEARER_TOKEN) if environ.get(name, "").strip())
+    return next(given, _API_KEY)
 
 
 class Messages:
@@ -202,6 +210,8 @@ class EventReader:
         piece = event.content_block or event.delta
         if piece is None:
             return
+        if piece.stop_reason == "schema_enforcement_failed":  # Its calls must not be run.
+            raise ReportedError("The model's output did not fit its tool's schema")
         if event.type == "message_delta":
             self._stop_reason = piece.stop_reason or self._stop_reason
             return
@@ -217,7 +227,9 @@ class EventReader:
             start = pieces[0]
             if start.type == "thinking":
                 thought = "".join(piece.thinking for piece in pieces)
-                yield Reasoning(_PROVIDER, thought, "".join(piece.signature for piece in pieces))
+                # A signature comes whole, and a later one replaces an earlier.
+                signatures = (piece.signature for piece in reversed(pieces) if piece.signature)
+                yield Reasoning(_PROVIDER, thought, next(signatures, ""))
             elif start.type == "redacted_thinking":
                 yield Reasoning(_PROVIDER, redacted=start.data)
             elif start.type == "tool_use":

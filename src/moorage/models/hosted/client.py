@@ -4,7 +4,6 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from datetime import UTC, datetime
 
 import httpx2
 import msgspec
@@ -14,7 +13,7 @@ from moorage.core.model import ModelEvent, ModelRequest, Retrying
 from moorage.core.text import byte_size, inert_line
 from moorage.models.hosted.dialect import Dialect, ReportedError
 from moorage.models.hosted.endpoint import Endpoint
-from moorage.models.hosted.failures import Refusal, TransientError, retry_after
+from moorage.models.hosted.failures import Refusal, TransientError
 from moorage.models.network import http_client
 
 FIRST_DELAY = 0.5
@@ -96,8 +95,8 @@ class Client:
                 raise self._not_an_api(f"{inert_line(media_type) or 'a reply'}, not a stream")
             if response.status_code in (400, 422) and self._dialect.concede(body):
                 continue
-            wait = retry_after(response.headers, datetime.now(UTC))
-            raise Refusal(response.status_code, body, wait).explain(self._name, self._endpoint)
+            refusal = Refusal(response.status_code, body, response.headers)
+            raise refusal.explain(self._name, self._endpoint)
 
     async def _send(self, body: bytes) -> httpx2.Response:
         endpoint = self._endpoint
@@ -121,6 +120,7 @@ class Client:
             source = (event.data async for event in httpx2.EventSource(response, REPLY_LIMIT))
         else:
             source = _lines(response)
+        size = 0
         async with aclosing(source):
             while True:
                 # The socket's timeout is not enough: comments keep a stalled stream alive.
@@ -131,7 +131,8 @@ class Client:
                     raise httpx2.ReadTimeout("") from None
                 if message is None:
                     return
-                _check_size(response)
+                # Both, since a reply may be compressed, or may be mostly comments.
+                _check_size(max(size := size + len(message), response.num_bytes_downloaded))
                 if message.strip():
                     yield message
 
@@ -156,21 +157,24 @@ def _delay(failure: TransientError, attempt: int) -> float:
     return failure.wait
 
 
-def _check_size(response: httpx2.Response) -> None:
-    if response.num_bytes_downloaded > REPLY_LIMIT:
+def _check_size(size: int) -> None:
+    if size > REPLY_LIMIT:
         raise ModelError(f"The model's reply is over {byte_size(REPLY_LIMIT)}.", "Try again.")
 
 
 async def _lines(response: httpx2.Response) -> AsyncGenerator[str, None]:
     """Split at line feeds alone; `aiter_lines` also splits at characters that JSON may hold."""
-    pending = ""
+    pending: list[str] = []
+    size = 0
     async for text in response.aiter_text():
-        _check_size(response)
-        *lines, pending = (pending + text).split("\n")
-        for line in lines:
-            yield line
-    if pending.rstrip().endswith("}"):
-        yield pending
+        _check_size(size := size + len(text))
+        *ends, unfinished = text.split("\n")
+        for end in ends:
+            yield "".join([*pending, end])
+            pending.clear()
+        pending.append(unfinished)
+    if (last := "".join(pending)).rstrip().endswith("}"):
+        yield last
 
 
 async def _start_of_body(response: httpx2.Response) -> str:

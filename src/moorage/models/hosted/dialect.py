@@ -3,7 +3,9 @@
 from collections.abc import AsyncGenerator, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from moorage.core.model import ModelEvent, ModelRequest
+from msgspec.structs import asdict
+
+from moorage.core.model import ModelEvent, ModelRequest, ToolSpec
 from moorage.models.hosted.endpoint import Endpoint
 
 if TYPE_CHECKING:
@@ -11,6 +13,11 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 Framing = Literal["sse", "lines"]
+
+
+def function_tool(tool: ToolSpec) -> Json:
+    """As OpenAI and Ollama both take one."""
+    return {"type": "function", "function": asdict(tool)}
 
 
 class ReportedError(Exception):

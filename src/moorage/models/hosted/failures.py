@@ -3,11 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from dataclasses import dataclass, field
 
 from moorage.core.errors import ContextTooLongError, ModelError
+from moorage.core.retry_after import retry_after
 from moorage.core.text import inert_line
 from moorage.models.hosted.endpoint import Endpoint
 
@@ -15,14 +14,18 @@ _DETAIL_LIMIT = 300
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|prompt|model) length"
     r"|(prompt|input) (is )?too long|exceeds? (the )?(\w+ ){0,3}context (length|window|size|limit)"
-    r"|exceeds the maximum number of tokens|request_too_large",
+    r"|exceeds the maximum number of tokens|request_too_large|longer than the context length",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_error", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit.balance|billing_(error|not_active)"
+    r"|(spend|usage)_limit_(exceeded|reached)",
+    re.IGNORECASE,
+)
 _NO_MODEL = re.compile(
     r"model_not_found|(invalid|unknown) model|model\b.{0,200}(not found|not exist)", re.IGNORECASE
 )
-_PASSING = re.compile(r"overloaded|rate.?limit|server_error|api_error", re.IGNORECASE)
+_PASSING = re.compile(r"overloaded|rate.?limit|(server|api|timeout)_error", re.IGNORECASE)
 # Servers quote a wrong key with its middle starred out, which still shows both ends.
 _MASKED_KEY = re.compile(r"[\w-]{0,20}\*{3,}[\w-]{0,20}")
 
@@ -44,7 +47,7 @@ class Refusal:
 
     status: int
     body: str
-    wait: float | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     def explain(self, model: str, endpoint: Endpoint) -> ModelError:
         server, status = endpoint.origin, self.status
@@ -76,10 +79,13 @@ class Refusal:
             cause = f"{server} failed during the reply.{said}"
             kind = TransientError if _PASSING.search(self.body) else ModelError
             return kind(cause, "Try again.")
-        if status in (408, 409, 429) or status >= 500:
+        advice = self.headers.get("x-should-retry")  # OpenAI's and Anthropic's own verdict.
+        if status in (408, 409, 429) or status >= 500 or advice == "true":
             trouble = "is limiting requests" if status == 429 else "could not answer"
             cause = f"{server} {trouble} (HTTP {status}).{said}"
-            return TransientError(cause, "Try again later.", wait=self.wait)
+            if advice == "false":
+                return ModelError(cause, "Try again later.")
+            return TransientError(cause, "Try again later.", wait=retry_after(self.headers))
         return ModelError(
             f"{server} refused the request (HTTP {status}).{said}",
             f"Check that {model} supports tools, and that your key may use it.",
@@ -99,15 +105,3 @@ def _detail(body: str, endpoint: Endpoint) -> str:
     text = " ".join(endpoint.redact(str(found)).split())[:_DETAIL_LIMIT]
     text = inert_line(_MASKED_KEY.sub("[key]", text))
     return text if not text or text.endswith((".", "!", "?")) else f"{text}."
-
-
-def retry_after(headers: Mapping[str, str], now: datetime) -> float | None:
-    """The wait that a reply asks for: RFC 9110 section 10.2.3, or OpenAI's finer header."""
-    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value := headers.get(name, "").strip()):
-            return float(value) * scale
-    try:
-        moment = parsedate_to_datetime(headers.get("retry-after", ""))
-    except (ValueError, OverflowError):
-        return None
-    return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds())

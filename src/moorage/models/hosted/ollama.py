@@ -14,6 +14,7 @@ from moorage.core.model import (
     ModelAdapter,
     ModelEvent,
     ModelRequest,
+    Reasoning,
     ReasoningPiece,
     TextPiece,
     ToolCall,
@@ -23,7 +24,7 @@ from moorage.core.model import (
 )
 from moorage.core.progress import ProgressSink
 from moorage.models.history import arguments_object, new_call_id, portable_messages, system_prompt
-from moorage.models.hosted.dialect import Framing, HostedModel, Json, ReportedError
+from moorage.models.hosted.dialect import Framing, HostedModel, Json, ReportedError, function_tool
 from moorage.models.hosted.endpoint import (
     Endpoint,
     join_url,
@@ -31,8 +32,8 @@ from moorage.models.hosted.endpoint import (
     read_timeout,
     require_model_name,
 )
-from moorage.models.hosted.openai import function_tool
 
+_PROVIDER = "ollama"
 _DEFAULT_PORT = 11434
 _DEFAULT_CONTEXT = 32_768
 
@@ -40,7 +41,7 @@ _DEFAULT_CONTEXT = 32_768
 def create(
     model: str, *, home: Path, environ: Mapping[str, str], on_progress: ProgressSink
 ) -> ModelAdapter:
-    require_model_name("ollama", model)
+    require_model_name(_PROVIDER, model)
     key = read_key(environ, "OLLAMA_API_KEY", required=False)
     endpoint = Endpoint(
         url=join_url(base_url(environ.get("OLLAMA_HOST", "")), "/api/chat", "OLLAMA_HOST"),
@@ -57,7 +58,9 @@ def create(
 
 def base_url(setting: str) -> str:
     """OLLAMA_HOST is also the server's listening address, so scheme, host and port are optional."""
-    setting = setting.strip().rstrip("/").removesuffix("/v1")
+    setting = setting.strip().strip("\"'").rstrip("/").removesuffix("/v1")
+    if setting == "ollama.com":  # As Ollama reads it, and so that the key is not sent in the clear.
+        return "https://ollama.com"
     if "://" in setting:
         return setting
     address, slash, path = setting.partition("/")
@@ -117,13 +120,22 @@ def _messages(request: ModelRequest) -> Iterator[Json]:
             case AssistantMessage():
                 tool_names = {call.id: call.name for call in message.calls}
                 calls = [
-                    {"function": {"name": call.name, "arguments": arguments_object(call)}}
+                    {
+                        "id": call.id,
+                        "function": {"name": call.name, "arguments": arguments_object(call)},
+                    }
                     for call in message.calls
                 ]
-                yield {"role": "assistant", "content": message.text, "tool_calls": calls}
+                said = {"role": "assistant", "content": message.text, "tool_calls": calls}
+                own = [block.text for block in message.reasoning if block.provider == _PROVIDER]
+                yield said | {"thinking": "".join(own)} if own else said
             case ToolResult():
-                name = tool_names.get(message.call_id, "")
-                yield {"role": "tool", "content": message.content, "tool_name": name}
+                yield {
+                    "role": "tool",
+                    "content": message.content,
+                    "tool_name": tool_names.get(message.call_id, ""),
+                    "tool_call_id": message.call_id,
+                }
 
 
 class _Function(Struct):
@@ -155,6 +167,7 @@ class LineReader:
     def __init__(self) -> None:
         self.complete = self.closed = False
         self._calls: list[ToolCall] = []
+        self._thinking: list[str] = []
         self._last = _Line()
 
     def feed(self, message: str) -> Iterator[ModelEvent]:
@@ -164,6 +177,7 @@ class LineReader:
         self.complete = self.closed = line.done
         said = line.message or _Message()
         if said.thinking:
+            self._thinking.append(said.thinking)
             yield ReasoningPiece(said.thinking)
         if said.content:
             yield TextPiece(said.content)
@@ -174,6 +188,8 @@ class LineReader:
             self._calls.append(ToolCall(call.id or new_call_id(), call.function.name, arguments))
 
     def conclude(self) -> Iterator[ModelEvent]:
+        if self._thinking:
+            yield Reasoning(_PROVIDER, "".join(self._thinking))
         cut = self._last.done_reason == "length"
         if not cut:
             yield from self._calls

@@ -27,7 +27,7 @@ from moorage.core.errors import ContextTooLongError, ModelError
 from moorage.core.model import ModelEvent
 from moorage.core.text import inert_line
 from moorage.models.hosted.dialect import Json, ReportedError
-from moorage.models.hosted.openai import ChunkReader
+from moorage.models.hosted.openai_stream import ChunkReader
 
 _SOCKET_DIRECTORY_LIMIT = 70  # A socket's whole path must fit in 104 bytes.
 _BATCH_TOKENS = 64  # Cancelling waits for the batch in hand.
