@@ -89,3 +89,45 @@ async def test_a_server_that_commands_could_edit_is_not_run(home, folder):
         add({"mcp_command": command})
         with pytest.raises(RefusedError, match="outside the sandbox"):
             await Library(home, {}, [str(folder)]).open("svc")
+
+
+def answering(service, results):
+    """An MCP server whose result for each method is a function of its parameters."""
+    sound = mcp_route(lambda: True)
+
+    def route(request):
+        message = json.loads(request.body or b"{}")
+        if message.get("method") not in results:
+            return sound(request)
+        result = results[message["method"]](message.get("params", {}))
+        fixed = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        return Answer({"jsonrpc": "2.0", "id": message["id"], "result": fixed | result})
+
+    service.routes["/"] = route
+    add({"mcp_url": service.url})
+
+
+@pytest.mark.parametrize(("is_modern", "names"), [(True, ["a", "b"]), (False, ["a"])])
+async def test_an_empty_cursor_ends_only_an_older_servers_list(library, service, is_modern, names):
+    def page(params):
+        name, more = ("b", {}) if "cursor" in params else ("a", {"nextCursor": ""})
+        return {"tools": [{"name": name, "inputSchema": {"type": "object"}}], **more}
+
+    found = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    discovery = {"server/discover": lambda _: found} if is_modern else {}
+    answering(service, {"tools/list": page, **discovery})
+    assert [tool.name for tool in await (await library.open("svc")).tools()] == names
+
+
+@pytest.mark.parametrize(
+    ("block", "failed"),
+    [
+        ({"type": "image", "data": "AAAA", "mimeType": "image/png"}, False),
+        ({"type": "text", "text": "No such note"}, True),
+    ],
+)
+async def test_structured_content_hides_no_image_or_complaint(library, service, block, failed):
+    said = {"content": [block], "structuredContent": {"count": 0}}
+    answering(service, {"tools/call": lambda _: said | {"isError": failed}})
+    reply = await (await library.open("svc")).call("look", {})
+    assert (json.loads(reply.body), reply.ok) == (said, not failed)

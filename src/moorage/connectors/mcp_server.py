@@ -9,6 +9,7 @@ import msgspec
 from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import CallToolResult, TextContent, Tool
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from moorage.connectors.mcp_link import Dial, Link
 from moorage.connectors.requests import json_text
@@ -127,21 +128,28 @@ class McpConnector:
 
 async def _list_tools(client: Client) -> list[Tool]:
     tools, cursor = [], None
+    is_modern = client.protocol_version in MODERN_PROTOCOL_VERSIONS
     for _ in range(_MOST_PAGES):
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
-        if not (cursor := page.next_cursor):
+        # Since 2026-07-28 an empty cursor is a cursor. Before, servers ended a list with one.
+        if (cursor := page.next_cursor) is None or not (cursor or is_modern):
             return tools
     raise RefusedError(f"The MCP server lists over {_MOST_PAGES} pages of tools.")
 
 
 def _reply(result: CallToolResult) -> ConnectorReply:
     ok, problem = not result.is_error, "The tool reported an error." if result.is_error else ""
-    if result.structured_content is not None:
-        return ConnectorReply(msgspec.json.encode(result.structured_content), ok, problem=problem)
-    if len(result.content) == 1 and isinstance(only := result.content[0], TextContent):
+    structured = result.structured_content
+    # Text beside structured content repeats it, unless it explains an error.
+    says_more = any(not (ok and isinstance(each, TextContent)) for each in result.content)
+    if structured is not None and not says_more:
+        return ConnectorReply(msgspec.json.encode(structured), ok, problem=problem)
+    only = result.content[0] if len(result.content) == 1 else None
+    if structured is None and isinstance(only, TextContent):
         is_json = only.text.lstrip().startswith(("{", "["))
         media_type = "application/json" if is_json else "text/plain"
         return ConnectorReply(only.text.encode(errors="replace"), ok, media_type, problem=problem)
     content = [x.model_dump(mode="json", by_alias=True, exclude_none=True) for x in result.content]
-    return ConnectorReply(msgspec.json.encode({"content": content}), ok, problem=problem)
+    whole = {"content": content} | ({} if structured is None else {"structuredContent": structured})
+    return ConnectorReply(msgspec.json.encode(whole), ok, problem=problem)
