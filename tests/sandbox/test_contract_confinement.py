@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from moorage.sandbox.native.numbers import NUMBER
 from tests.support.sandbox import needs, write
 
 PROGRAM = "#!/bin/sh\necho ran\n"
@@ -161,3 +162,16 @@ async def test_root_in_another_users_folder(box, folder):
         os.chown(path, 12345, 12346)
     ran = await box.run("echo b >> d/a; mv d e; touch ~/x /tmp/x; stat -c %u:%g e > /dev/stdout")
     assert (ran.text, ran.changes["e/a"]) == ("12345:12346\n", "created")
+
+
+async def test_no_call_makes_a_user_namespace(box):
+    ran = await box.run(
+        f"""perl -e 'my ($user, $child) = (0x10000000, 17);
+        my $arguments = pack "Q8", $user, 0, 0, 0, $child;
+        for my $result (sub {{ syscall {NUMBER["clone"]}, $user | $child, 0, 0, 0, 0 }},
+                        sub {{ syscall {NUMBER["clone3"]}, $arguments, 64 }},
+                        sub {{ syscall {NUMBER["unshare"]}, $user }}) {{
+            my $pid = $result->() or exit; print $pid < 0 ? "refused " : "made ";
+        }}'"""
+    )
+    assert ran.text == "refused " * 3

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from moorage.core.blobs import digest_of
 from moorage.core.effects import FOLDER, GIT, Root
+from moorage.store.tree import remove_tree
 from tests.support.sandbox import leftovers, needs, write
 
 ODD = os.fsdecode(b"-a,b:c \\d\n\xff")
@@ -112,11 +113,17 @@ async def test_modes_that_forbid_reading(box, folder):
     (folder / "old").chmod(0o700)
 
 
-async def test_a_very_deep_tree(box, scratch):
-    ran = await box.run(perl('for (1..2500) { mkdir "d" and chdir "d" or die }'))
-    assert len(ran.changes) == 2500
-    await box.provider.destroy()
-    assert leftovers(scratch) == []
+async def test_a_very_deep_tree(box):
+    # pytest's own clean-up recurses, so even a run that is killed must leave it no such tree.
+    scratch = Path(tempfile.mkdtemp(prefix="moorage-deep-"))
+    box.spec = replace(box.spec, scratch=str(scratch))
+    try:
+        ran = await box.run(perl('for (1..2500) { mkdir "d" and chdir "d" or die }'))
+    finally:
+        await box.provider.destroy()
+        left = leftovers(scratch)
+        remove_tree(scratch)
+    assert (len(ran.changes), left) == (2500, [])
 
 
 async def test_odd_names_in_a_root_with_an_odd_name(box, tmp_path, home):

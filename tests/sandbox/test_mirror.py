@@ -82,3 +82,20 @@ def test_no_path_becomes_part_of_the_seatbelt_profile():
     _, _, profile, *rest = confined(orders)
     assert b"allow default" not in profile and b"localhost:4321" in profile
     assert rest == [b"-DP0=/usr", b"-DP1=" + odd, b"--", b"/bin/bash"]
+
+
+async def test_a_signal_does_not_make_the_warden_repeat_a_call(box, folder, monkeypatch):
+    contract.on_path(monkeypatch, os.path.dirname(sys.executable))
+    (folder / "ticking.py").write_text("""
+import signal, socket
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.siginterrupt(signal.SIGALRM, False)
+server = socket.create_server(("127.0.0.1", 0))
+signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+for _ in range(100):
+    with socket.socket() as client:
+        client.connect(server.getsockname())
+        server.accept()[0].close()
+signal.setitimer(signal.ITIMER_REAL, 0)
+""")
+    assert (await box.run("python ticking.py; echo $?", timeout=20)).text == "0\n"

@@ -75,6 +75,7 @@ _NUMBERS = {
     "fsconfig": (431, 431),
     "fsmount": (432, 432),
     "fspick": (433, 433),
+    "clone3": (435, 435),
     "mount_setattr": (442, 442),
     "pidfd_send_signal": (424, 424),
     "pidfd_getfd": (438, 438),

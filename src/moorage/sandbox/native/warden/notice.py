@@ -35,7 +35,9 @@ class Notice:
         self._send(linux.pack((12, 0), (4, _CONTINUE)))
 
     def memory(self, index: int, size: int) -> bytes:
-        return linux.read_memory(self.pid, self.addresses[index], size)
+        data = linux.read_memory(self.pid, self.addresses[index], size)
+        self._confirm_caller()
+        return data
 
     def text(self, index: int) -> bytes:
         return self.memory(index, _PATH_MAX).partition(b"\0")[0]
@@ -44,6 +46,7 @@ class Notice:
         status = usage.read(b"%d" % self.pid, b"status")
         process = os.pidfd_open(int(status.partition(b"\nTgid:")[2].partition(b"\n")[0] or 0))
         try:
+            self._confirm_caller()
             return linux.call("pidfd_getfd", process, self.integers[index], 0)
         finally:
             os.close(process)
@@ -60,6 +63,10 @@ class Notice:
             if path.startswith(alias):
                 path = meaning + path.removeprefix(alias)
         return os.open(os.path.join(start, path), os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+
+    def _confirm_caller(self) -> None:
+        """Raise if it has died, since its process id may now be that of one of the host's."""
+        linux.call("ioctl", self._listener, bpf.IS_WAITING, self._id)
 
     def _send(self, response: bytes) -> None:
         try:

@@ -2,7 +2,19 @@
 
 import errno
 
-from ..bpf import ALLOW, FAIL, MISSING, NEW_LISTENER, NOTIFY, answer, case, load, program, rule
+from ..bpf import (
+    ALLOW,
+    FAIL,
+    MISSING,
+    NEW_LISTENER,
+    NOTIFY,
+    WAIT_KILLABLE,
+    answer,
+    case,
+    load,
+    program,
+    rule,
+)
 from . import attributes
 
 SIGNALLING = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
@@ -45,10 +57,16 @@ def install(*, check_signals: bool) -> int:
         *(rule(name, FAIL | errno.ENOTSUP) for name in _EXTENDED_ATTRIBUTES.split()),
         rule("ioctl", ALLOW, *(case(1, control, refuse) for control in controls)),
         rule("prlimit64", _REFUSED, case(0, 0, allow)),
-        rule("unshare", ALLOW, case(0, _NEW_USER, refuse, _NEW_USER)),
+        *(
+            rule(name, ALLOW, case(0, _NEW_USER, refuse, _NEW_USER))
+            for name in ("unshare", "clone")
+        ),
+        # Its flags are in memory, which a filter cannot read. The C library falls back on `clone`.
+        rule("clone3", MISSING),
     ]
     if check_signals:
         rules += [rule(name, NOTIFY) for name in SIGNALLING]
         rules += [rule("pidfd_send_signal", MISSING)]
         rules += [rule("fcntl", ALLOW, *(case(1, command, refuse) for command in _OWNER_COMMANDS))]
-    return load(program(*rules), NEW_LISTENER)
+    # Otherwise a signal would restart a call that the warden has already made.
+    return load(program(*rules), NEW_LISTENER | WAIT_KILLABLE)
