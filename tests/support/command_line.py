@@ -30,12 +30,12 @@ def json_lines(text):
 class InTerminal:
     """The command on a pseudo-terminal of its own."""
 
-    def __init__(self, *arguments, environ=None):
+    def __init__(self, *arguments, environ=None, program=MOORAGE):
         self.screen = ""
         self._read_to = 0
         self._terminal, child = pty.openpty()
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *MOORAGE, *map(str, arguments)],
+            ["setsid", "--ctty", *program, *map(str, arguments)],
             env=os.environ | {"TERM": "xterm"} | (environ or {}),
             stdin=child,
             stdout=child,

@@ -66,8 +66,8 @@ class Chat:
         return Status.DONE if is_typed else self._status
 
     async def _greet(self) -> None:
-        info, say = await self._session.info(), self._terminal.line
-        say(f"{self._workspace.folder}, in {self._options.mode or info.mode} mode.", bold=True)
+        (mode, _), say = await self._session.choices(), self._terminal.line
+        say(f"{self._workspace.folder}, in {mode} mode.", bold=True)
         say("/help lists the commands. Alt-Enter begins a new line, and Ctrl-D leaves.", dim=True)
         for turn in await self._workspace.turns(self._session.id, limit=1):
             hint = {"waiting": "/diff, /approve or /deny", "interrupted": "/resume"}.get(turn.state)

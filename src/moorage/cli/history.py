@@ -18,7 +18,7 @@ async def show_log(terminal: Terminal, workspace: Workspace, turns: list[TurnInf
     if not turns:
         terminal.line("Nothing has been run yet.")
     for turn in turns:
-        _show_turn(terminal, turn, await workspace.changes(turn.id))
+        show_turn(terminal, turn, await workspace.changes(turn.id))
 
 
 async def show_diff(
@@ -55,7 +55,7 @@ async def changes_to_show(
     return await workspace.changes(turn.id) if turn else []
 
 
-def _show_turn(terminal: Terminal, turn: TurnInfo, changes: list[Change]) -> None:
+def show_turn(terminal: Terminal, turn: TurnInfo, changes: list[Change]) -> None:
     marks: list[str] = [] if turn.state == "completed" else [turn.state]
     marks += ["undone"] if turn.undone else []
     terminal.write(turn.id, fg="yellow")

@@ -1,10 +1,13 @@
 """The `moorage` command. It knows each subcommand's summary, so `--help` loads none of them."""
 
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from moorage.cli.groups import LazyGroup
 from moorage.cli.status import Status
 from moorage.core.errors import MoorageError, UsageError
 from moorage.core.text import inert
@@ -18,6 +21,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "exec": ("work", "Run one command as a transaction, with no model."),
         "approve": ("approvals", "Apply what is waiting for approval."),
         "deny": ("approvals", "Drop what is waiting for approval."),
+        "status": ("unfinished", "Show what is running, waiting or interrupted."),
+        "resume": ("unfinished", "Go on with a turn that was interrupted."),
     },
     "History": {
         "log": ("history", "List turns and what they changed."),
@@ -28,7 +33,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "events": ("sessions", "Show the events of a session."),
     },
     "Workspaces": {
-        "serve": ("serve", "Serve the HTTP API."),
+        "serve": ("serve", "Serve the page, the HTTP API and RipDock."),
         "workspaces": ("workspaces", "List the folders that have a history."),
         "reattach": ("workspaces", "Give a moved folder its history again."),
         "export": ("workspaces", "Write files and history to one file."),
@@ -49,43 +54,41 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "refine": ("refine", "Check spelling and grammar, in editors and in files."),
         "conform": ("conform", "Judge an implementation of a protocol or spec."),
     },
+    "Help": {
+        "help": ("helping", "Show a command's help."),
+        "completion": ("helping", "Print the completion script for a shell."),
+    },
 }
-_MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
 
 
-class _Moorage(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+def _load(name: str, module: str) -> click.Command:
+    loaded = import_module(f"moorage.cli.commands.{module}")
+    command: click.Command = getattr(loaded, f"{name}_command")
+    return command
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        module = import_module(f"moorage.cli.commands.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
-        return command
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
+class _Moorage(LazyGroup):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
-            return super().resolve_command(ctx, args)
-        except click.NoSuchCommand:  # click can suggest only the commands that are loaded.
-            raise click.NoSuchCommand(args[0], possibilities=_MODULES, ctx=ctx) from None
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
-        for section, group in COMMANDS.items():
-            with formatter.section(section):
-                formatter.write_dl([(name.ljust(width), text) for name, (_, text) in group.items()])
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            advice = "Options follow the command, as in `moorage log -C DIR`."
+            raise click.UsageError(f"{error.message} {advice}", ctx) from None
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where a failure becomes a message and an exit status."""
         try:
             return super().invoke(ctx)
-        except MoorageError as error:
-            click.echo(
-                f"{click.style('Error:', fg='red', bold=True)} {inert(str(error))}", err=True
-            )
+        except click.NoSuchOption as error:
+            if ctx.invoked_subcommand not in ("run", "exec") or error.possibilities:
+                raise
+            advice = "If it is part of the text, quote the whole text, or put -- before it."
+            raise click.UsageError(f"{error.message} {advice}", error.ctx) from None
+        except BrokenPipeError:
+            raise  # The reader has had enough, and click ends quietly.
+        except (MoorageError, OSError) as error:
+            message = str(error) if isinstance(error, MoorageError) else _explained(error)
+            click.echo(f"{click.style('Error:', fg='red', bold=True)} {inert(message)}", err=True)
             if isinstance(error, UsageError):
                 ctx.exit(Status.USAGE)
             ctx.exit(Status.EXEC_FAILED if ctx.invoked_subcommand == "exec" else Status.FAILED)
@@ -93,7 +96,25 @@ class _Moorage(click.Group):
             ctx.exit(Status.CANCELLED)
 
 
-@click.group(cls=_Moorage, context_settings={"help_option_names": ["-h", "--help"]})
+def _explained(error: OSError) -> str:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again at exit, and report it a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return "The current folder is gone. Change to another."
+    reason = error.strerror or error
+    return f"{error.filename}: {reason}." if error.filename else f"{reason}."
+
+
+@click.group(
+    cls=_Moorage,
+    sections=COMMANDS,
+    load=_load,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(VERSION, prog_name="moorage")
 def main() -> None:
     """Run an AI agent so that every shell command is a transaction: sandboxed, seen as a diff,

@@ -10,6 +10,8 @@ import click
 from msgspec import Struct
 
 from moorage.app.opening import open_workspace
+from moorage.cli import completion
+from moorage.cli.flags import json_option
 from moorage.cli.progress import ProgressDisplay
 from moorage.core.results import Mode
 from moorage.runtime.session import Session
@@ -22,11 +24,10 @@ _OPTIONS = {
         type=click.Path(path_type=Path, readable=False),
         default=".",
         metavar="DIR",
+        shell_complete=click.Path(file_okay=False).shell_complete,
         help="The folder to work in (default: the current one).",
     ),
-    "as_json": click.option(
-        "--json", "as_json", is_flag=True, help="Write only JSON to standard output."
-    ),
+    "as_json": json_option,
     "mode": click.option(
         "--mode",
         type=click.Choice(get_args(Mode), case_sensitive=False),
@@ -35,11 +36,19 @@ _OPTIONS = {
     "model": click.option(
         "--model",
         metavar="MODEL",
+        shell_complete=completion.models,
         help="openai:NAME, anthropic:NAME, ollama:NAME, nnrp:NAME, local or local:REPO_OR_FILE.",
     ),
-    "sandbox": click.option("--sandbox", metavar="NAME", help="The sandbox provider."),
+    "sandbox": click.option(
+        "--sandbox",
+        metavar="NAME",
+        shell_complete=completion.sandboxes,
+        help="overlay or mirror (default: the best that works here).",
+    ),
     "newest": click.option("--continue", "newest", is_flag=True, help="Use the newest session."),
-    "session": click.option("--session", metavar="ID", help="Use this session."),
+    "session": click.option(
+        "--session", metavar="ID", shell_complete=completion.sessions, help="Use this session."
+    ),
 }
 _ALWAYS = ("folder", "as_json")
 
@@ -77,9 +86,10 @@ class Options(Struct, frozen=True):
 def shared_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Add `-C`, `--json` and the named options, and pass them as one first argument, `Options`.
 
-    With no names, add them all. The rest are still accepted, unlisted, so that a script can give
-    every command the same flags.
+    With no names, add them all, and with just "as_json", not even `-C`. The rest are still
+    accepted, unlisted, so that a script can give every command the same flags.
     """
+    listed = names if names == ("as_json",) else (*_ALWAYS, *names)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -89,7 +99,7 @@ def shared_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., 
         for name, option in reversed(_OPTIONS.items()):
             option(callback)
             added: click.Option = vars(callback)["__click_params__"][-1]
-            added.hidden = bool(names) and name not in (*_ALWAYS, *names)
+            added.hidden = bool(names) and name not in listed
         return callback
 
     return decorate

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from moorage.core.errors import UsageError
+from moorage.core.extras import install_advice
 from moorage.core.model import ModelAdapter
 from moorage.core.text import inert_line
 from moorage.writing.checker import Checker
@@ -26,9 +27,7 @@ def default_checker(
 ) -> Checker:
     """Text leaves this process only if there is a `model`."""
     if not all(map(find_spec, ("harper", "pyromark", "symspellpy"))):
-        raise UsageError(
-            "Writing checks need the `writing` extra.", "Run: pip install 'moorage[writing]'"
-        )
+        raise UsageError("Writing checks need the `writing` extra.", install_advice("writing"))
     from moorage.writing.engines.harper import HarperEngine
 
     words = UserDictionary(dictionary)

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from moorage.cli import completion
 from moorage.cli.attending import Attendant
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
@@ -13,15 +14,19 @@ from moorage.core.events import ConnectorAnswered
 from moorage.runtime.rules import describe_rule
 from moorage.runtime.workspace import Approval, Workspace
 
+_approval_id = click.argument(
+    "approval_id", metavar="[ID]", required=False, shell_complete=completion.approvals
+)
+
 
 @click.command("approve")
-@click.argument("approval_id", metavar="[ID]", required=False)
+@_approval_id
 @click.option("--always", is_flag=True, help="Add a rule to your settings that allows its like.")
 @click.option(
     "--paths",
     multiple=True,
     metavar="PATTERN",
-    help="With --always, the paths that the rule covers, such as 'build/**'.",
+    help="With --always, the paths that the rule covers, such as 'build/**'. Repeatable.",
 )
 @shared_options("newest", "session")
 @asynchronous
@@ -38,7 +43,7 @@ async def approve_command(
 
 
 @click.command("deny")
-@click.argument("approval_id", metavar="[ID]", required=False)
+@_approval_id
 @click.option("--reason", default="", metavar="TEXT", help="Tell the agent why.")
 @shared_options("newest", "session")
 @asynchronous

@@ -10,6 +10,7 @@ import click
 import yaml
 
 from moorage.app.home import find_home
+from moorage.cli import completion
 from moorage.cli.attending import folder_flag
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
@@ -26,6 +27,8 @@ from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.text import counted, inert_line, listed
 from moorage.runtime.connectors.attachments import Attachment
 
+_name = click.argument("name", shell_complete=completion.connectors)
+
 
 @click.group("connector")
 def connector_command() -> None:
@@ -36,7 +39,7 @@ def connector_command() -> None:
 
 
 @connector_command.command("add")
-@click.argument("file")
+@click.argument("file", type=click.Path(readable=False))
 @click.option("--allow-private", is_flag=True, help="Allow a private address, and plain http.")
 @click.option("--trust-read-only", is_flag=True, help="Believe an MCP server's read-only hints.")
 @click.option("--imported", is_flag=True, help="FILE names a declaration in this workspace.")
@@ -110,7 +113,7 @@ async def list_connectors(options: Options) -> None:
 
 
 @connector_command.command("show")
-@click.argument("name")
+@_name
 @click.option(
     "--imported", is_flag=True, help="Show the one in this workspace, even if you have one."
 )
@@ -128,7 +131,7 @@ async def show(options: Options, name: str, imported: bool) -> None:
 
 
 @connector_command.command("verify")
-@click.argument("name")
+@_name
 @shared_options("as_json")
 @asynchronous
 async def verify(options: Options, name: str) -> None:
@@ -142,9 +145,9 @@ async def verify(options: Options, name: str) -> None:
 
 
 @connector_command.command("attach")
-@click.argument("name")
+@_name
 @click.option(
-    "--tool", "--tools", "tools", multiple=True, metavar="TOOL", help="Only this. May be repeated."
+    "--tool", "--tools", "tools", multiple=True, metavar="TOOL", help="Only this. Repeatable."
 )
 @shared_options("newest", "session")
 @asynchronous
@@ -160,7 +163,7 @@ async def attach(options: Options, name: str, tools: tuple[str, ...]) -> None:
 
 
 @connector_command.command("detach")
-@click.argument("name")
+@_name
 @shared_options("newest", "session")
 @asynchronous
 async def detach(options: Options, name: str) -> None:
@@ -172,7 +175,7 @@ async def detach(options: Options, name: str) -> None:
 
 
 @connector_command.command("remove")
-@click.argument("name")
+@_name
 @shared_options("as_json")
 def remove(options: Options, name: str) -> None:
     """Remove a connector, which detaches it everywhere. Its secrets stay."""
@@ -187,9 +190,9 @@ def remove(options: Options, name: str) -> None:
     "patterns",
     multiple=True,
     metavar="PATTERN",
-    help="An ID, 'GET /pets/*' or tag:NAME, with * for any text. May be repeated.",
+    help="An ID, 'GET /pets/*' or tag:NAME, with * for any text. Repeatable.",
 )
-@click.option("--name", help="The connector's name (default: from the title).")
+@click.option("--name", metavar="NAME", help="The connector's name (default: from the title).")
 @click.option("--base-url", metavar="URL", help="In place of the document's first server.")
 @shared_options("as_json")
 def openapi(

@@ -5,6 +5,7 @@ import sys
 import click
 import msgspec
 
+from moorage.cli import completion
 from moorage.cli.history import changes_to_show, show_diff, show_log, show_reversal
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
@@ -35,7 +36,7 @@ async def log_command(options: Options, limit: int | None) -> None:
 
 
 @click.command("diff")
-@click.argument("subject", metavar="[ID]", required=False)
+@click.argument("subject", metavar="[ID]", required=False, shell_complete=completion.turns)
 @shared_options("newest", "session")
 @asynchronous
 async def diff_command(options: Options, subject: str | None) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import click
 
 from moorage.app.home import find_home
+from moorage.cli.flags import json_option, unused_folder_option
 from moorage.cli.proofreading import files
 from moorage.cli.proofreading.output import show
 from moorage.cli.proofreading.review import Reviewer
@@ -28,9 +29,9 @@ from moorage.protocols.refine.discovery import DESCRIPTOR_NAME, default_descript
 from moorage.writing.setup import default_checker, language_tag
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
+_PATH = click.Path(readable=False, allow_dash=True, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
-_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
 _model = click.option(
     "--model", metavar="MODEL", help="Also send the prose to this model, such as ollama:NAME."
 )
@@ -47,14 +48,17 @@ def refine_command() -> None:
 
 
 @refine_command.command("serve")
-@click.option("--descriptor-dir", type=_FOLDER, help="Publish here, not where editors look.")
+@click.option(
+    "--descriptor-dir", type=_FOLDER, metavar="DIR", help="Publish here, not where editors look."
+)
 @click.option(
     "--language", default="en-US", metavar="TAG", help="en-US, en-GB, en-AU, en-CA or en-IN."
 )
 @_dictionary
 @_model
 @click.option("--reports", type=_FILE, help="Offer Report, and append each one to this file.")
-@_json
+@unused_folder_option
+@json_option
 @asynchronous
 async def serve_command(
     descriptor_dir: Path | None,
@@ -80,7 +84,7 @@ async def serve_command(
 
 
 @refine_command.command("check")
-@click.argument("paths", nargs=-1, required=True, metavar="FILE...", type=Path)
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...", type=_PATH)
 @click.option("--fix", is_flag=True, help="Apply every suggestion.")
 @click.option("--explain", is_flag=True, help="Give the reason for each finding.")
 @click.option(
@@ -92,11 +96,19 @@ async def serve_command(
     "--encoding", default="utf-8", metavar="NAME", help="For files with no byte order mark."
 )
 @click.option("--language", metavar="TAG", help="Take all prose for this language, such as en-GB.")
-@click.option("--descriptor", "--descriptor-dir", type=Path, help="Use the server published here.")
+@click.option("--descriptor", "--descriptor-dir", type=_PATH, help="Use the server published here.")
 @click.option("--private", is_flag=True, help="Use no running server.")
 @_dictionary
 @_model
-@_json
+@click.option(
+    "-C",
+    "folder",
+    type=_FOLDER,
+    default=".",
+    metavar="DIR",
+    help="The folder that holds the files (default: the current one).",
+)
+@json_option
 @asynchronous
 async def check_command(
     paths: tuple[Path, ...],
@@ -109,6 +121,7 @@ async def check_command(
     private: bool,
     dictionary: Path | None,
     model: str | None,
+    folder: Path,
     as_json: bool,
 ) -> int:
     """Check Markdown, LaTeX or plain text. `-` is standard input.
@@ -130,7 +143,7 @@ async def check_command(
         for path in paths:
             name = click.format_filename(path)
             try:
-                file = files.read(path, encoding)
+                file = files.read(path if path == files.STANDARD_INPUT else folder / path, encoding)
                 review = await reviewer.review(file.text, files.syntax_of(path, syntax))
                 if review.text != file.text:
                     files.replace(file, review.text)

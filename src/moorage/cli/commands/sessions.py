@@ -4,11 +4,14 @@ import sys
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
 from moorage.cli.times import local_time
+from moorage.core.records import SessionInfo
+from moorage.runtime.workspace import Workspace
 
 _DATA_WIDTH = 160
 
@@ -18,8 +21,8 @@ _DATA_WIDTH = 160
 @asynchronous
 async def sessions_command(options: Options) -> None:
     """List this folder's sessions, newest first."""
-    async with options.workspace() as workspace:
-        sessions = await workspace.sessions()
+    async with replace(options, mode=None, model=None).workspace() as workspace:
+        sessions = [await _as_it_would_go_on(workspace, s) for s in await workspace.sessions()]
     if options.as_json:
         print_json(sessions)
         return
@@ -33,6 +36,12 @@ async def sessions_command(options: Options) -> None:
         terminal.write(session.title)
         terminal.write(f"  ({tokens:,} tokens)" if tokens else "", dim=True)
         terminal.end_line()
+
+
+async def _as_it_would_go_on(workspace: Workspace, info: SessionInfo) -> SessionInfo:
+    """An imported session does not keep the mode and the model that it came with."""
+    mode, model = await (await workspace.session(info.id)).choices()
+    return replace(info, mode=mode, model=model)
 
 
 @click.command("events")

@@ -1,17 +1,22 @@
 """`run` and `exec`."""
 
 import codecs
+import os
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
+from moorage.app.home import find_home
+from moorage.app.settings import load_settings
 from moorage.cli.attending import Attendant
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import print_json
+from moorage.core.errors import UsageError
 from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import Stream
 from moorage.core.scope import WHOLE, Scope
@@ -24,8 +29,10 @@ def _scope_options(function: Callable[..., Any]) -> Callable[..., Any]:
         ("--hide", "hidden", "Refuse reads of this path, and writes."),
         ("--only", "only", "Show nothing of the folder but this path."),
     ):
-        text = f"{meaning} May be repeated."
-        function = click.option(flag, name, multiple=True, metavar="PATH", help=text)(function)
+        text = f"{meaning} Repeatable."
+        function = click.option(
+            flag, name, multiple=True, type=click.Path(readable=False), help=text
+        )(function)
     return function
 
 
@@ -44,7 +51,8 @@ async def run_command(options: Options, task: tuple[str, ...], **paths: tuple[st
     Exits 0 when done, 1 on failure, 75 when a change waits for approval and there is no terminal
     to ask on, and 130 when cancelled.
     """
-    text, scope = _read(task), _scope(**paths)
+    text, scope = _read(task, " ".join), _scope(**paths)
+    await _check_task(options, text)
     async with options.workspace() as workspace:
         session = await options.chosen_or_new_session(workspace)
         if scope != WHOLE:
@@ -68,11 +76,13 @@ async def exec_command(
 ) -> int:
     """Run one bash COMMAND as a transaction. With -, read it from standard input.
 
+    One word is a script, and several are a program and its arguments: `exec -- grep -r "a b" .`
+
     The command's output passes through, and its changes are shown on standard error. Exits with
     the command's status, or 75 while its changes wait for approval, 124 after a timeout, and 125
     if Moorage failed or the changes conflict.
     """
-    text, scope = _read(command), _scope(**paths)
+    text, scope = _read(command, shlex.join), _scope(**paths)
     async with options.workspace() as workspace:
         session = await options.chosen_or_new_session(workspace)
         relay = _Relay()
@@ -87,10 +97,24 @@ async def exec_command(
     return Status.FAILED if was_denied else _exit_status(result, mode)
 
 
-def _read(words: tuple[str, ...]) -> str:
-    if words == ("-",):
-        return sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
-    return " ".join(words)
+def _read(words: tuple[str, ...], join: Callable[[Sequence[str]], str]) -> str:
+    if words != ("-",):
+        return words[0] if len(words) == 1 else join(words)
+    if sys.stdin is None:
+        raise UsageError("Standard input is closed.", "Give the text in place of the -.")
+    return sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+
+
+async def _check_task(options: Options, task: str) -> None:
+    """Fail before a new session is made, since `--continue` would then take that empty one."""
+    from moorage.models import open_model
+
+    if not task.strip():
+        raise UsageError("The task is empty.", "Say what should be done.")
+    if not (options.newest or options.session):
+        home = find_home()
+        name = options.model or load_settings(home, os.environ).model
+        await open_model(name, home=home, environ=os.environ).aclose()
 
 
 def _exit_status(result: BashResult, mode: Mode) -> int:

@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from moorage.cli.commands.conform.suites import SUITES, load
+from moorage.cli.groups import LazyGroup
 
 # Each command's module beside this one, where it is `NAME_command`, and its summary.
 _KIT = {
@@ -18,27 +19,14 @@ _KIT = {
 }
 
 
-class _Conform(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*SUITES, *_KIT]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in SUITES:
-            return load(cmd_name).command
-        if cmd_name not in _KIT:
-            return None
-        module = import_module(f"{__name__}.{_KIT[cmd_name][0]}")
-        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self.list_commands(ctx)))
-        for section, table in (("Suites", SUITES), ("The kit", _KIT)):
-            if rows := [(name.ljust(width), text) for name, (_, text) in table.items()]:
-                with formatter.section(section):
-                    formatter.write_dl(rows)
+def _load(name: str, module: str) -> click.Command:
+    if name in SUITES:
+        return load(name).command
+    loaded = import_module(f"{__name__}.{module}")
+    command: click.Command = getattr(loaded, f"{name.replace('-', '_')}_command")
+    return command
 
 
-@click.group("conform", cls=_Conform)
+@click.group("conform", cls=LazyGroup, sections={"Suites": SUITES, "The kit": _KIT}, load=_load)
 def conform_command() -> None:
     """Judge an implementation of a protocol or of Moorage's own specs."""

@@ -1,13 +1,14 @@
 """Where a report goes, and `report`, which sends saved ones there again."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from msgspec import Struct
 
+from moorage.cli import flags
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
 from moorage.conformance.files import json_bytes, write_file
@@ -15,6 +16,8 @@ from moorage.conformance.reports.junit import junit_xml
 from moorage.conformance.reports.model import Report, read_report
 from moorage.conformance.reports.page import html_page
 from moorage.conformance.reports.summary import Tone, conclusion, label, summary
+
+Callback = TypeVar("Callback", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 STYLES: dict[Tone, dict[str, Any]] = {
@@ -24,9 +27,11 @@ STYLES: dict[Tone, dict[str, Any]] = {
     "noted": {"fg": "yellow"},
 }
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Write only JSON to standard output."
-)
+
+def json_option(function: Callback) -> Callback:
+    return flags.unused_folder_option(flags.json_option(function))
+
+
 junit_option = click.option("--junit", type=FILE, help="Write JUnit XML to this file.")
 html_option = click.option("--html", type=FILE, help="Write a self-contained page to this file.")
 

@@ -25,6 +25,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--root",
     type=_FOLDER,
+    metavar="DIR",
     help="A package, or a folder of NAME/VERSION packages (default: those of this kit).",
 )
 @click.option("--since", metavar="REV", help="Also fail on what has been lost since this commit.")
@@ -47,7 +48,7 @@ def verify_command(root: Path | None, since: str | None, as_json: bool) -> None:
 
 
 @click.command("seal")
-@click.option("--root", type=_FOLDER, required=True, help="The package.")
+@click.option("--root", type=_FOLDER, metavar="DIR", required=True, help="The package.")
 @click.option(
     "--retire", multiple=True, metavar="ID", help="Record that this vector was removed. Repeatable."
 )
@@ -66,7 +67,9 @@ def seal_command(root: Path, retire: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command("pull", epilog=f"NAME is one of: {', '.join(PINS)}.")
-@click.argument("name")
+@click.argument(
+    "name", shell_complete=lambda _, __, typed: [n for n in PINS if n.startswith(typed)]
+)
 @click.option("--from", "source", metavar="GIT_URL", help="A clone or mirror to fetch it from.")
 @json_option
 def pull_command(name: str, source: str | None, as_json: bool) -> None:
