@@ -51,6 +51,7 @@ async def test_an_approval_shows_its_diff_and_outlasts_a_restart(harbour, folder
     assert "-keep me" in question and "\x1b" not in question and question.count("```") == 4
     assert "-keep me" in await answer(app, conversation, "/diff")
     assert "Nothing was approved" in await answer(app, conversation, "/approve unless it is mine")
+    assert "Nothing was approved" in await answer(app, conversation, f"/approve{' ' * 500_000}not")
     await harbour.apps.aclose()
     await harbour.start()
     assert await answer(await harbour.app(), conversation, "/approve") == "*Approved.*\n\nFinished."

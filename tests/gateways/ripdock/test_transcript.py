@@ -60,3 +60,4 @@ def test_a_title_is_bare_and_short():
     )
     assert title.startswith("Fix it it") and len(title) <= 80
     assert history.title_from([TitleSource("assistant", "***")]) == "Conversation"
+    assert history.title_from([TitleSource("user", "a" * 1_000_000)]) == "a" * 60 + "…"

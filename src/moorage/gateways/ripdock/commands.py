@@ -12,8 +12,9 @@ from moorage.protocols.ripdock.errors import RipDockError
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Approval
 
-_COMMAND = re.compile(r"\s*/([A-Za-z]+)(?:\s+(.*?))?\s*", re.DOTALL)
+_COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _APPROVAL_ID = re.compile(r"`?([a-z]_[0-9a-f]{6,})`?(?:\s+(.*))?", re.DOTALL)
+_LONGEST_ARGUMENT = 10_000
 
 
 class Commands:
@@ -24,14 +25,14 @@ class Commands:
 
     async def run(self, session: Session, text: str) -> bool:
         """Whether the text was one of our commands. Other text with a slash is for the agent."""
-        match = _COMMAND.fullmatch(text[:10_000])
+        match = _COMMAND.fullmatch(text.strip())
         if not match or (name := match[1].lower()) not in greeting.COMMANDS:
             return False
         grant = greeting.COMMANDS[name][2]
         if grant and grant not in self._link.device.grants:
             raise RipDockError("authorization.denied", f"This Device may not {grant}.")
         try:
-            await self._run(session, name, match[2] or "")
+            await self._run(session, name, (match[2] or "")[:_LONGEST_ARGUMENT])
         except (ConflictError, NotFoundError, StateError, UsageError) as error:
             await self._say(session, inert(str(error)))
         return True

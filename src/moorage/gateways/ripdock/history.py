@@ -49,7 +49,8 @@ def first_that_fit(items: Sequence[M]) -> tuple[M, ...]:
 def title_from(sources: Sequence[m.TitleSource]) -> str:
     """The start of what the user asked, as bare words."""
     text = next((s.content for s in sources if s.role == "user"), sources[0].content)
-    words = re.sub(r"\w+://\S+|[*_`#>\"“”\ufeff]", " ", text).split()
+    # Without the boundary, one long word would take quadratic time.
+    words = re.sub(r"\b\w+://\S+|[*_`#>\"“”\ufeff]", " ", text).split()
     line = inert(" ".join(words)).strip("'")
     if len(line) > _TITLE:
         line = line[:_TITLE].rsplit(" ", 1)[0] + "…"

@@ -35,11 +35,11 @@ def encode_tokens(tokens: Iterable[str]) -> bytes:
 
 
 def decode_tokens(body: Bytes, count: int) -> frozenset[str]:
-    tokens, start = [], 0
-    for _ in range(count):
+    tokens, start = list[str](), 0
+    while len(tokens) < count and start < len(body):
         end = start + 2 + int.from_bytes(body[start : start + 2], "little")
         tokens.append(str(body[start + 2 : end], "utf-8", "replace"))
         start = end
-    if start != len(body):
+    if (len(tokens), start) != (count, len(body)):
         raise MalformedError(f"The body is not a list of {count} capabilities.")
     return frozenset(tokens)
