@@ -100,6 +100,7 @@ def test_the_operators_operations_with_a_certificate_of_ones_own(folder, tmp_pat
     [
         ("device pair", "moorage serve"),
         ("device limits idle=-1", "NAME=NUMBER"),
+        ("ripdock chat Look --file /dev/null", "not a JPEG"),
         ("ripdock pair http://localhost:1", "needs TLS"),
     ],
 )

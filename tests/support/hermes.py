@@ -21,7 +21,7 @@ import httpx2
 
 from moorage.conformance.ripdock.frames import PNG
 from moorage.gateways.ripdock.certificate import own_certificate
-from moorage.protocols.ripdock import App, Profiles, TextAdded, Vault, pair
+from moorage.protocols.ripdock import App, FileSaved, Profiles, TextAdded, Vault, pair
 from tests.support import model_server
 from tests.support.command_line import MOORAGE
 
@@ -98,14 +98,24 @@ async def chat(folder, certificate):
     (picture := folder / "picture.png").write_bytes(PNG)
     answers = []
     async with App(profiles, downloads=folder / "downloads") as app:
+        with app.updates() as news:  # The plugin may offer a file after the answer's end.
+            await app.send(await app.create(), "kit-artifact")
+            async with asyncio.timeout(60):
+                while not isinstance(saved := await anext(news), FileSaved):
+                    pass
         conversation = await app.create()
-        for text, file in (("Hello", None), ("kit-artifact", None), ("Look", picture)):
+        for text, file in (("Hello", None), ("Look", picture)):
             updates = [update async for update in app.ask(conversation, text, file)]
             answers.append("".join(each.text for each in updates if isinstance(each, TextAdded)))
     async with App(profiles) as app:
         listed = [each.conversation_id for each in await app.conversations()]
         history = await app.sync(conversation)
-    return {"answers": answers, "is_listed": conversation in listed, "history": history}
+    return {
+        "answers": answers,
+        "is_listed": conversation in listed,
+        "history": history,
+        "artifact": saved.path.read_text(),
+    }
 
 
 def suite_command(folder, certificate, options):

@@ -181,7 +181,8 @@ def test_our_app_and_suite_meet_the_hermes_plugin(tmp_path):
         ["unshare", "-rn", sys.executable, "-m", "tests.support.hermes", *places], check=True
     )
     chat = json.loads((tmp_path / "chat.json").read_text())
-    assert "Hello from the other side." in chat["answers"][0] and chat["is_listed"]
+    assert chat["answers"] == ["Hello from the other side."] * 2 and chat["is_listed"]
+    assert chat["artifact"] == "A small report\n"
     verdicts = [
         case["verdict"] for case in json.loads((tmp_path / "report.json").read_text())["cases"]
     ]

@@ -16,6 +16,7 @@ from moorage.cli.terminal import Terminal, has_terminal, print_json
 from moorage.core.errors import NotFoundError, StateError, UsageError
 from moorage.core.text import inert_line, valid_text
 from moorage.protocols.ripdock import App, Profile, Profiles, Vault, pair
+from moorage.protocols.ripdock.app import files
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _common = shared_options("as_json")
@@ -112,6 +113,8 @@ async def chat_command(
     """
     if file and not message:
         raise UsageError("--file needs a message to go with.")
+    if file:
+        files.load(file)  # A file that cannot be sent must leave no empty conversation behind.
     display = UpdateDisplay(options.as_json)
     async with App(
         _profiles(), runtime, agent=agent, downloads=downloads, tolerant=tolerant
