@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from moorage.cli import main
-from moorage.cli.commands.conform.judging import makers_root
+from moorage.cli.commands.conform.roots import makers_root
 from moorage.conformance import Facts
 from moorage.conformance.packages import upstream
 from moorage.conformance.packages.checks import verify

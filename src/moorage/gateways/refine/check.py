@@ -15,8 +15,7 @@ from moorage.gateways.refine.settings import Settings
 from moorage.protocols.refine import presentation as p
 from moorage.protocols.refine.frames import MAX_FRAME_BYTES
 from moorage.protocols.refine.messages import PresentationContentReplaced
-from moorage.protocols.refine.session import new_id
-from moorage.protocols.refine.values import Attention, Intent
+from moorage.protocols.refine.values import Attention, Intent, new_id
 from moorage.writing.checker import Checker
 
 logger = logging.getLogger(__name__)

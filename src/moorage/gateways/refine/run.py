@@ -14,8 +14,7 @@ from moorage.protocols.refine import messages as m
 from moorage.protocols.refine.coordinates import Coordinates, edited
 from moorage.protocols.refine.errors import ProtocolError
 from moorage.protocols.refine.presentation import ExplanationStale
-from moorage.protocols.refine.session import new_id
-from moorage.protocols.refine.values import ApplyRequest, Attention, Intent, Range, Snapshot
+from moorage.protocols.refine.values import ApplyRequest, Attention, Intent, Range, Snapshot, new_id
 from moorage.writing.checker import Checker
 from moorage.writing.document import Document
 

@@ -4,8 +4,10 @@
 and events are in `messages`.
 """
 
+from typing import TYPE_CHECKING
+
+from moorage.core.lazy import lazy_names
 from moorage.protocols.refine import messages
-from moorage.protocols.refine.client import Client
 from moorage.protocols.refine.coordinates import Coordinates
 from moorage.protocols.refine.errors import (
     FaultError,
@@ -18,7 +20,6 @@ from moorage.protocols.refine.errors import (
 from moorage.protocols.refine.host import ApplyRefusedError, Change, Host, TextBuffer
 from moorage.protocols.refine.messages import Identity
 from moorage.protocols.refine.presentation import Presentation, Suggestion
-from moorage.protocols.refine.session import Session
 from moorage.protocols.refine.values import (
     ApplyOutcome,
     Attention,
@@ -29,6 +30,12 @@ from moorage.protocols.refine.values import (
     Snapshot,
     Source,
 )
+
+if TYPE_CHECKING:
+    from moorage.protocols.refine.client import Client
+    from moorage.protocols.refine.session import Session
+else:  # These two bring in asyncio, which the codec does without.
+    __getattr__ = lazy_names(__name__, {"client": ["Client"], "session": ["Session"]})
 
 __all__ = [
     "ApplyOutcome",

@@ -19,8 +19,8 @@ from moorage.protocols.refine.host import Host
 from moorage.protocols.refine.messages import DocumentAccepted, Identity
 from moorage.protocols.refine.presentation import ActionKey, Presentation, Suggestion
 from moorage.protocols.refine.run import Run
-from moorage.protocols.refine.session import Session, new_id
-from moorage.protocols.refine.values import Attention, Intent
+from moorage.protocols.refine.session import Session
+from moorage.protocols.refine.values import Attention, Intent, new_id
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 

@@ -7,7 +7,6 @@ from msgspec import Struct
 from moorage.protocols.refine.coordinates import edited
 from moorage.protocols.refine.errors import RefineError
 from moorage.protocols.refine.presentation import Presentation
-from moorage.protocols.refine.session import new_id
 from moorage.protocols.refine.values import (
     ApplyOutcome,
     ApplyRequest,
@@ -17,6 +16,7 @@ from moorage.protocols.refine.values import (
     Snapshot,
     Source,
     Syntax,
+    new_id,
 )
 
 

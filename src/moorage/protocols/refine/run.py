@@ -10,8 +10,15 @@ from moorage.protocols.refine.actions import Action, Receipts, result_of
 from moorage.protocols.refine.coordinates import Coordinates
 from moorage.protocols.refine.errors import FaultError
 from moorage.protocols.refine.host import Host, transact
-from moorage.protocols.refine.session import Session, new_id
-from moorage.protocols.refine.values import ApplyOutcome, Attention, Intent, Snapshot, require
+from moorage.protocols.refine.session import Session
+from moorage.protocols.refine.values import (
+    ApplyOutcome,
+    Attention,
+    Intent,
+    Snapshot,
+    new_id,
+    require,
+)
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """The transport session: one connection, from discovery to its close."""
 
 import asyncio
-import uuid
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -30,14 +29,10 @@ from moorage.protocols.refine.messages import (
 from moorage.protocols.refine.presentation import ActionKey
 from moorage.protocols.refine.sequencing import Counter
 from moorage.protocols.refine.stream import FrameStream
-from moorage.protocols.refine.values import require
+from moorage.protocols.refine.values import new_id, require
 
 # The server has five seconds to open its engine session, after it has read the hello.
 _HANDSHAKE_SECONDS = 10.0
-
-
-def new_id() -> str:
-    return uuid.uuid4().hex
 
 
 class Session:

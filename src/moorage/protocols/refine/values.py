@@ -1,5 +1,6 @@
 """What a host tells the server: documents, ranges, attention, and the two halves of an Apply."""
 
+import os
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Annotated, Literal
@@ -20,6 +21,10 @@ Inability = Literal["readOnly", "nonAtomic"]
 
 class Value(Struct, frozen=True, rename="camel", omit_defaults=True):
     """`None` stands for an absent member. Unknown members are ignored."""
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
 
 
 def require(is_met: object, detail: str, reason: str = "schema") -> None:

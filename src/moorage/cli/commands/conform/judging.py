@@ -11,7 +11,6 @@ from typing import Any, get_args
 
 import click
 
-from moorage.app.home import find_home
 from moorage.cli.commands.conform.output import (
     FILE,
     Outputs,
@@ -25,9 +24,7 @@ from moorage.cli.terminal import Terminal
 from moorage.conformance import CaseResult, Level, Report, Selection, Subject, run
 from moorage.conformance.engine.runner import OnResult
 from moorage.conformance.engine.selection import read_claims, read_known_failures
-from moorage.conformance.packages.upstream import cached_root
 from moorage.conformance.reports.summary import label
-from moorage.core.errors import UsageError
 
 case_option = click.option(
     "--case",
@@ -71,6 +68,7 @@ _OPTIONS = {
     "report_dir": click.option(
         "--report-dir",
         type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
         envvar="MOORAGE_REPORT_DIR",
         help="Write report.json, junit.xml and report.html to this folder.",
     ),
@@ -123,18 +121,6 @@ def judging(
         return callback
 
     return decorate
-
-
-def makers_root(name: str, given: Path | None) -> Path:
-    """The value of a `--root` option, which defaults to what `conform pull NAME` fetched."""
-    if given is not None:
-        return given
-    if not (root := cached_root(find_home(), name)).is_dir():
-        raise UsageError(
-            f"The makers' {name} package is not here.",
-            f"Run `moorage conform pull {name}`, or give --root DIR.",
-        )
-    return root
 
 
 def _judge(given: dict[str, Any]) -> Judge:

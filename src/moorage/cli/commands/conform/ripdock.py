@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from moorage.app.ripdock_subject import own_runtime, tls_listener
-from moorage.cli.commands.conform.judging import Judge, judging, makers_root
+from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.cli.commands.conform.output import STYLES, json_option, status_of
+from moorage.cli.commands.conform.roots import makers_root
 from moorage.cli.terminal import Terminal, print_json
 from moorage.conformance import Subject, Suite, Trial
 from moorage.conformance.ripdock.app import faults as app_faults

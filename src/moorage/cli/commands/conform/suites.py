@@ -1,13 +1,17 @@
 """The table of suites. A suite's module is loaded only when it is used."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import click
 
-from moorage.conformance import Facts, Suite, Trial
 from moorage.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from moorage.conformance import Facts, Suite, Trial
 
 # Each suite's module, which has the members of `SuiteModule`, and its summary.
 SUITES: dict[str, tuple[str, str]] = {
@@ -35,6 +39,8 @@ def load(name: str) -> SuiteModule:
 
 
 def facts_of(name: str, version: str) -> Facts:
+    from moorage.conformance import Facts
+
     if name not in SUITES:
         return Facts()
     module = load(name)

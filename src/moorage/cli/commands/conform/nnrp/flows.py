@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from moorage.cli.commands.conform.judging import Judge, judging, makers_root
+from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.cli.commands.conform.nnrp.options import gate_option, path_option
+from moorage.cli.commands.conform.roots import makers_root
 from moorage.conformance import Subject
 from moorage.conformance.engine.selection import matches
 from moorage.conformance.nnrp.documents.base import Refused, read, write
