@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moorage.connectors import budget
 from moorage.connectors.declaration import as_document
 from moorage.connectors.documents import Document, parse_document, read_document
 from moorage.connectors.openapi import OpenApi
@@ -175,3 +176,55 @@ def test_damage_gives_a_valid_declaration_or_a_clear_error(declaration, openapi)
     with suppress(UsageError):
         api = OpenApi(Document("pets", openapi))
         api.declaration(api.operations(), None, None)
+
+
+def test_yaml_merges_hold_in_any_order():
+    text = "a: &a {x: 1, y: 1}\nb: {c: &c {<<: *a, x: 2}}\nd: {<<: [*c, *a], z: !!str 3}"
+    assert parse_document("c.yaml", text.encode()).value["d"] == {"x": 2, "y": 1, "z": "3"}
+
+
+@pytest.mark.parametrize("text", ["!!int []", '!!float ""', '!!map ""', "!!set {a}"])
+def test_a_tag_that_does_not_fit_is_passed_over(text):
+    assert load(f"{{name: a, entry_point: b, options: {{c: {text}}}}}").options.keys() == {"c"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("c.yaml", "{<<: {[a]: 1}}", "not text"),
+        ("c.yaml", "&a {<<: *a}", "nested too deeply"),
+        ("c.yaml", "[" * 101 + "]" * 101, "nested too deeply"),
+        ("c.yaml", f"[&a {'x' * 100_000}, {'*a,' * 640}]", "expands to over 64 MB"),
+        (
+            "c.yaml",
+            "[&a [1, 1, 1, 1, 1], &b [*a, *a, *a, *a], " + "*b," * 100 + "]",
+            "2,000 values",
+        ),
+        ("c.toml", "name = 0x" + "f" * 5000, "number is too large"),
+        ("c.toml", "a." * 100 + "a = 1", "over 100 parts"),
+    ],
+    ids=range(7),
+)
+def test_a_document_past_a_limit_is_refused(name, text, words, monkeypatch):
+    monkeypatch.setattr(budget, "_MOST_VALUES", 2000)
+    with pytest.raises(UsageError, match=words):
+        load(text, name)
+
+
+def imported(**members):
+    api = OpenApi(Document("api", PETS | members))
+    return read_declaration(Document("", api.declaration(api.operations(), None, None)))
+
+
+def test_openapi_parts_are_all_folded_in_and_each_only_once():
+    itself = {"$ref": "#/x/0"}
+    parts = [{"properties": {f"p{n}": {}}} for n in range(11)]
+    post = {"requestBody": {"content": {"application/json": {"schema": itself}}}}
+    read = imported(x=[{"allOf": [itself] * 30 + parts}], paths={"/a": {"post": post}})
+    assert len(read.tools["post_a"].params) == 11
+
+
+def test_openapi_with_a_broken_token_address():
+    scheme = {"flows": {"clientCredentials": {"tokenUrl": "http://["}}}
+    with pytest.raises(UsageError, match="token_url"):
+        imported(components={"securitySchemes": {"key": scheme}})

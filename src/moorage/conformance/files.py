@@ -1,14 +1,14 @@
 """Reading the files that users hand to the kit, and writing its own whole or not at all."""
 
-import codecs
-import json
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from moorage.core.errors import UsageError
+from moorage.core.text import decode_saved
+from moorage.core.written import load_json
 
 T = TypeVar("T")
 
@@ -16,7 +16,6 @@ MAX_FILE_BYTES = 256 * 1024 * 1024
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 with its mark, which is what a redirection in PowerShell writes."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -24,9 +23,8 @@ def read_text(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB.")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_wide else "utf-8-sig")
+        return decode_saved(data)
     except UnicodeDecodeError as error:
         raise UsageError(
             f"{path} is not UTF-8 at byte {error.start}.", "Save it as UTF-8."
@@ -37,8 +35,7 @@ def read_json(path: Path, shape: type[T]) -> T:
     """The file as `shape`, or a `UsageError` that names the file and the place."""
     text = read_text(path)
     try:
-        value = json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=_refuse)
-        return msgspec.convert(value, shape)
+        return msgspec.convert(load_json(text), shape)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {error}.") from None
     except ValueError as error:
@@ -66,16 +63,3 @@ def write_file(path: Path, data: bytes) -> None:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in members:
-            raise ValueError(f"the member {name!r} appears twice")
-        members[name] = value
-    return members
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not a JSON number")

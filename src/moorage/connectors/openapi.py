@@ -1,6 +1,7 @@
 """Making a declaration from chosen operations of an OpenAPI 3 document. Nothing is fetched."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -50,6 +51,7 @@ class OpenApi:
         self._document = document
         self._root = document.value if isinstance(document.value, dict) else {}
         self.notes: list[str] = []
+        self._folded: dict[tuple[str, int], Node] = {}
         if not str(self._root.get("openapi")).startswith("3"):
             raise document.fault((), "it is not OpenAPI 3.", "Convert a Swagger 2 document first.")
 
@@ -84,7 +86,7 @@ class OpenApi:
         return head | {"tools": tools}
 
     def _operations(self) -> Iterator[Operation]:
-        used = set()
+        used, counts = set(), Counter[str]()
         for path, given in _node(self._root.get("paths")).items():
             try:
                 item = self._resolved(given)
@@ -94,9 +96,9 @@ class OpenApi:
             for method in (each for each in get_args(Method) if each.lower() in item):
                 node = _node(item[method.lower()])
                 tool = stem = _snake(str(node.get("operationId") or f"{method} {path}"))[:120]
-                count = 1
                 while tool in used:
-                    tool = f"{stem}_{(count := count + 1)}"
+                    counts[stem] += 1
+                    tool = f"{stem}_{counts[stem] + 1}"
                 used.add(tool)
                 yield Operation(tool, method, path, node, _list(item.get("parameters")))
 
@@ -126,7 +128,7 @@ class OpenApi:
                 self.notes.append("Put your own client's ID in auth.client_id.")
                 return {
                     "type": "oauth2_client_credentials",
-                    "token_url": urljoin(base_url, str(flow.get("tokenUrl"))),
+                    "token_url": _joined(base_url, str(flow.get("tokenUrl"))),
                     "client_id": "CLIENT",
                     "secret": f"{prefix}_CLIENT_SECRET",
                 }
@@ -207,12 +209,19 @@ class OpenApi:
         return otherwise
 
     def _merged(self, given: Any, hops: int = 0) -> Node:
-        """With its `allOf` folded in."""
-        schema = dict(self._resolved(given))
+        """With its `allOf` folded in. Each reference is folded once, or the work would multiply."""
+        if not isinstance(reference := _node(given).get("$ref"), str):
+            return self._fold(_node(given), hops)
+        if (reference, hops) not in self._folded:
+            self._folded[reference, hops] = self._fold(self._resolved(given), hops)
+        return self._folded[reference, hops]
+
+    def _fold(self, schema: Node, hops: int) -> Node:
         if hops > 5:
             return schema
-        for part in (self._merged(each, hops + 1) for each in _list(schema.get("allOf"))[:10]):
-            required = _list(part.get("required")) + _list(schema.get("required"))
+        for part in (self._merged(each, hops + 1) for each in _list(schema.get("allOf"))):
+            named = _list(part.get("required")) + _list(schema.get("required"))
+            required = list(dict.fromkeys(map(str, named)))
             properties = _node(part.get("properties")) | _node(schema.get("properties"))
             schema = part | schema | {"required": required}
             schema |= {"properties": properties} if properties else {}
@@ -224,16 +233,27 @@ class OpenApi:
                 return _node(node)
             node = self._root if reference.startswith("#/") else None
             for step in unquote(reference[2:]).split("/"):
-                if isinstance(node, list):
-                    node = {str(number): each for number, each in enumerate(node)}
-                node = _node(node).get(step.replace("~1", "/").replace("~0", "~"))
+                node = _child(node, step.replace("~1", "/").replace("~0", "~"))
             if node is None:
                 raise _Unsupported(f"{reference} is not in this document")
         raise _Unsupported("its references go round in a circle")
 
 
+def _joined(base_url: str, url: str) -> str:
+    try:
+        return urljoin(base_url, url)
+    except ValueError:
+        return url  # Reading the declaration then says what is wrong with it.
+
+
 def _node(value: Any) -> Node:
     return value if isinstance(value, dict) else {}
+
+
+def _child(value: Any, step: str) -> Any:
+    if isinstance(value, list) and re.fullmatch("[0-9]{1,9}", step):
+        return value[int(step)] if int(step) < len(value) else None
+    return _node(value).get(step)
 
 
 def _list(value: Any) -> list[Any]:

@@ -1,11 +1,11 @@
 """The user's dictionary: a word on each line, or `wrong -> right` for a spelling to enforce."""
 
-import codecs
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
 from moorage.core.errors import UsageError
+from moorage.core.text import decode_saved
 
 _MAX_BYTES = 8 * 1024 * 1024
 
@@ -50,9 +50,8 @@ class UserDictionary:
     def _parse(self, data: bytes) -> tuple[set[str], dict[str, str]]:
         if len(data) > _MAX_BYTES:
             raise UsageError(f"{self._path} is larger than {_MAX_BYTES >> 20} MiB.")
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            text = data.decode("utf-16" if is_wide else "utf-8-sig")
+            text = decode_saved(data)
         except UnicodeDecodeError:
             raise UsageError(f"{self._path} is not UTF-8.", "Save it as UTF-8.") from None
         words, replacements = set(), {}
