@@ -33,3 +33,23 @@ def test_only_staging_changes_the_digest(folder, version, hash_name):
 def test_damaged_files_are_compared_as_bytes(version, count, rest):
     data = b"DIRC" + version.to_bytes(4) + count.to_bytes(4) + rest
     assert staged_digest(data) != staged_digest(data + b"x")
+
+
+def packed(*entries):
+    """Version 4. Each entry is a path's length, what it drops of the last one, and what it adds."""
+    body = b"".join(
+        bytes(60) + min(length, 0xFFF).to_bytes(2) + bytes([dropped]) + added + b"\0"
+        for length, dropped, added in entries
+    )
+    return b"DIRC\0\0\0\4" + len(entries).to_bytes(4) + body + bytes(20)
+
+
+def test_a_small_index_cannot_expand_to_a_huge_list():
+    first, next_one = (60_000, 0, b"a" * 60_000), (60_000, 1, b"b")
+    assert len(staged_paths(packed(first, next_one))) == 2
+    assert staged_paths(packed(first, *[next_one] * 100)) == []
+
+
+def test_an_entry_cannot_drop_more_than_there_is():
+    assert staged_paths(packed((3, 0, b"abc"), (3, 1, b"d"))) == [b"abc", b"abd"]
+    assert staged_paths(packed((3, 0, b"abc"), (3, 4, b"d"))) == []

@@ -14,6 +14,9 @@ _MODE = slice(24, 28)
 _NAME_LENGTH = 0x0FFF
 _HAS_EXTENDED_FLAGS = 0x4000
 _HASH_SIZES = (20, 32)  # SHA-1 and SHA-256. The file does not say which it uses.
+# Version 4 lets a short entry repeat a long path. For all the paths to be this many times the
+# size of the file, they would have to average over 1,000 bytes.
+_MOST_EXPANSION = 16
 # Extensions that git rebuilds at will: cached trees, untracked files, fsmonitor, and offsets.
 _CACHES = frozenset({b"TREE", b"UNTR", b"FSMN", b"EOIE", b"IEOT"})
 
@@ -51,6 +54,7 @@ def _parse(data: bytes, hash_size: int) -> _Index:
     paths = []
     path = b""
     offset = _HEADER.size
+    room = _MOST_EXPANSION * len(data)
     for _ in range(count):
         flags_at = offset + _STAT_SIZE + hash_size
         flags = data[flags_at] << 8 | data[flags_at + 1]
@@ -59,6 +63,8 @@ def _parse(data: bytes, hash_size: int) -> _Index:
         digest.update(data[offset + _STAT_SIZE : name_at])
         if version == 4:
             dropped, name_at = _read_varint(data, name_at)
+            if dropped > len(path):
+                raise ValueError("wrong prefix")
             end = data.index(0, name_at)
             path = path[: len(path) - dropped] + data[name_at:end]
             offset = end + 1
@@ -68,6 +74,8 @@ def _parse(data: bytes, hash_size: int) -> _Index:
             offset += (end - offset + 8) & ~7
         if min(len(path), _NAME_LENGTH) != flags & _NAME_LENGTH or len(path) > 65536:
             raise ValueError("wrong name length")
+        if (room := room - len(path)) < 0:
+            raise ValueError("too much repeated")
         digest.update(path + b"\0")
         paths.append(path)
     while offset < len(data) - hash_size:
