@@ -11,6 +11,7 @@ from pylatexenc.latexwalker import LatexCharsNode, LatexWalker
 from moorage.writing.document import Document
 from moorage.writing.edits import replaced, source_edits
 from moorage.writing.engine import Replacement
+from moorage.writing.language import sentence_ends
 from moorage.writing.syntax import latex, markdown, plain
 
 WORDS = [
@@ -175,3 +176,27 @@ def test_an_edit_to_one_huge_paragraph_leaves_most_blocks_alone(scanner, gap):
 )
 def test_what_counts_as_prose(scanner, text, prose):
     assert [block.prose.strip() for _, block in Document.scan(text, scanner).blocks()] == prose
+
+
+def test_a_verb_that_is_not_closed_takes_the_rest_of_its_line():
+    [(_, block)] = Document.scan("a \\verb|teh\nb", latex).blocks()
+    assert block.prose == "a \ufffc b"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("scanner", "text"),
+    [
+        (markdown, "*" + "a/b `c` " * 60_000 + "x*"),
+        (latex, "\\\\[" * 340_000),
+        (latex, "".join(f"\\verb{chr(0x20000 + n)}" for n in range(100_000))),
+        (markdown, "a `" + " " * 1_000_000 + "b` c"),
+        (plain, "a" + "." * 1_000_000),
+    ],
+    ids=["verbatim runs", "open options", "open verbs", "spaces", "stops"],
+)
+def test_the_largest_source_of_one_repeated_piece_is_got_through(scanner, text):
+    """With quadratic work, each of these would outlast the suite's timeout."""
+    for _, block in Document.scan(f"Teh {text}", scanner).blocks():
+        assert sentence_ends(block.prose)[-1] == len(block.prose)
+        source_edits(block, Replacement(0, 3, "The"), scanner)

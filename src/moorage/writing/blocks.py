@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -135,12 +136,14 @@ class Projector:
 
 def _without_verbatim(runs: list[Run], prose: str) -> Iterator[Run]:
     gaps = [match.span() for match in _VERBATIM.finditer(prose)]
+    gap_starts, gap_ends = [gap[0] for gap in gaps], [gap[1] for gap in gaps]
     for start, source_start, length in runs:
         end, shift = start + length, source_start - start
-        for gap_start, gap_end in gaps:
-            if gap_start < end and gap_end > start:
-                if gap_start > start:
-                    yield Run(start, start + shift, gap_start - start)
-                start = gap_end
+        for gap_start, gap_end in gaps[
+            bisect_right(gap_ends, start) : bisect_left(gap_starts, end)
+        ]:
+            if gap_start > start:
+                yield Run(start, start + shift, gap_start - start)
+            start = gap_end
         if start < end:
             yield Run(start, start + shift, end - start)

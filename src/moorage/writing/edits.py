@@ -12,7 +12,7 @@ from moorage.writing.syntax.scanner import Scanner
 _TOKEN = re.compile(r"\w[\w\u0300-\u036f]*(?:['\u2019]\w+)*|.", re.DOTALL)
 _WORD_CHARACTER = re.compile(rf"[\w\u0300-\u036f{OBJECT}]")
 _NEVER_EDITED = re.compile(rf"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff{OBJECT}]")
-_MARGINS = re.compile(r"(?:\A|\r\n|\r|\n)[ \t]*|[ \t]+(?=[\r\n]|\Z)")
+_MARGINS = re.compile(r"(?:\A|\r\n|\r|\n)[ \t]*|(?<![ \t])[ \t]++(?=[\r\n]|\Z)")
 
 
 def differences(prose: str, change: Replacement) -> list[Replacement]:

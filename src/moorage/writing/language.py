@@ -2,7 +2,7 @@
 
 import re
 
-_SENTENCE_END = re.compile(r"[.!?]+[\"')\u2019\u201d]*\s+|[\u3002\uff01\uff1f]")
+_SENTENCE_END = re.compile(r"[.!?][\"')\u2019\u201d]*\s+|[\u3002\uff01\uff1f]")
 _WORD = re.compile(r"[^\W\d_]+")
 
 

@@ -10,15 +10,17 @@ from moorage.writing.blocks import OBJECT, Chunk, Projector
 MARKUP = frozenset('\\{}[]$&#%^_~`"')
 
 _EOL = r"(?:\r\n|\r(?!\n)|\n)"
+# No alternative may read far and then fail, or a line full of them would take quadratic time.
 _TOKEN = re.compile(
     rf"(?P<paragraph>[ \t]*{_EOL}(?:[ \t]*{_EOL})+)"
     rf"|(?P<space>[ \t]*{_EOL}[ \t]*|~|\\[ ,;:!])"
     rf"|(?P<comment>%[^\r\n]*(?:{_EOL}[ \t]*(?=\S))?)"
     r"|(?P<begin>\\begin[ \t]*\{(?P<environment>[^{}\r\n]*)\})"
     r"|(?P<end>\\end[ \t]*\{[^{}\r\n]*\})"
-    r"|(?P<verbatim>\\(?:verb\*?|lstinline)(?P<mark>[^A-Za-z\s\[{*])[^\r\n]*?(?P=mark))"
+    r"|(?P<verbatim>\\(?:verb\*?|lstinline)(?P<mark>[^A-Za-z\s\[{*])[^\r\n]*?"
+    r"(?:(?P=mark)|(?![^\r\n])))"
     r"|(?P<math>\$\$?|\\[(\[])"
-    r"|(?P<cell>&|\\\\\*?(?:\[[^\]\r\n]*\])?)"
+    r"|(?P<cell>&|\\\\\*?(?:\[[^\]\r\n]{0,100}\])?)"
     r"|(?P<accent>\\[`'^\"~=.](?:\{\\?[A-Za-z]\}|[A-Za-z]))"
     r"|(?P<command>\\(?P<name>[A-Za-z@]+)\*?)"
     r"|(?P<open>\{)|(?P<close>\})"
