@@ -10,12 +10,12 @@ from moorage.core.errors import MoorageError
 from moorage.core.hosts import Host, parse_host
 from moorage.core.text import inert_line
 from moorage.runtime.gateway.programs import Caller
-from moorage.runtime.gateway.server import Dial, Streams
+from moorage.runtime.gateway.server import Dial
+from moorage.runtime.gateway.streams import CHUNK, SECONDS_TO_SPEAK, Streams, say_last
 
 Header = tuple[bytes, bytes]
 
 _LONGEST_HEAD = 128 * 1024
-_CHUNK = 1 << 16
 _REQUEST = re.compile(
     rb"(?:CONNECT (?P<tunnel>[!-~]+)|(?P<method>[A-Z-]+) (?i:http)://(?P<host>[^/?#\s]+)"
     rb"(?P<path>[/?][!-~\x80-\xff]*)?) (?P<version>HTTP/1\.[01])"
@@ -25,7 +25,7 @@ _FOR_THIS_HOP = (b"connection", b"proxy-connection", b"proxy-authorization", b"k
 _CHALLENGE = 'Proxy-Authenticate: Basic realm="moorage"\r\n'
 
 
-async def read_headers(reader: asyncio.StreamReader) -> bytes:
+async def _read_headers(reader: asyncio.StreamReader) -> bytes:
     head = bytearray()
     while (line := await reader.readuntil(b"\n")).strip():
         head += line
@@ -35,9 +35,14 @@ async def read_headers(reader: asyncio.StreamReader) -> bytes:
 
 
 async def serve(
-    head: bytes, client: Streams, claim: Callable[[str], Caller | None], dial: Dial
+    first_line: bytes, client: Streams, claim: Callable[[str], Caller | None], dial: Dial
 ) -> None:
-    line, headers = _split(head)
+    try:
+        async with asyncio.timeout(SECONDS_TO_SPEAK):
+            line, headers = _split(first_line + await _read_headers(client[0]))
+    except (ValueError, asyncio.LimitOverrunError):
+        reason = f"The headers are over {_LONGEST_HEAD >> 10} KiB."
+        return await _refuse(client, "431 Request Header Fields Too Large", reason)
     try:
         if (request := _REQUEST.fullmatch(line)) is None:
             raise ValueError("Send CONNECT, or a request for an http:// address")
@@ -95,22 +100,17 @@ def _last_on_connection(start: bytes, headers: list[Header]) -> bytes:
 
 
 async def _refuse(client: Streams, status: str, reason: str, extra: str = "") -> None:
-    reader, writer = client
     body = f"Moorage: {reason}\n".encode()
     head = f"HTTP/1.1 {status}\r\n{extra}Content-Type: text/plain; charset=utf-8\r\n"
-    writer.write(f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body)
-    writer.write_eof()
-    # Closing with a body unread would reset the connection, and the reply could be lost.
-    async with asyncio.timeout(2):
-        while await reader.read(_CHUNK):
-            pass
+    head += f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+    await say_last(client, head.encode() + body)
 
 
 async def _relay(client: Streams, server: Streams, *, is_tunnel: bool) -> None:
     sending = asyncio.create_task(_pour(client[0], server[1]))
     try:
         while not is_tunnel:
-            head = await server[0].readuntil(b"\n") + await read_headers(server[0])
+            head = await server[0].readuntil(b"\n") + await _read_headers(server[0])
             if not re.match(rb"\S+ 1\d\d", head):
                 client[1].write(_last_on_connection(*_split(head)))
                 break
@@ -123,7 +123,7 @@ async def _relay(client: Streams, server: Streams, *, is_tunnel: bool) -> None:
 
 async def _pour(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
     try:
-        while data := await source.read(_CHUNK):
+        while data := await source.read(CHUNK):
             target.write(data)
             await target.drain()
         target.write_eof()

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from moorage.core.hosts import Host
 from moorage.runtime.gateway import programs
 from moorage.runtime.gateway.programs import Caller, Program, Reply
+from moorage.runtime.gateway.streams import SECONDS_TO_SPEAK, say_last
+from moorage.runtime.gateway.streams import Streams as Streams
 
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Dial = Callable[[Caller, Host], Awaitable[Streams]]
 
 _MOST_CONNECTIONS = 256
 _LONGEST_LINE = 256 * 1024
-_SECONDS_TO_SPEAK = 30
 
 
 @dataclass
@@ -64,19 +64,19 @@ class Gateway:
         await _end(self._connections)
 
     async def _serve(self, connection: socket.socket) -> None:
-        from moorage.runtime.gateway import proxy
-
-        reader, writer = await asyncio.open_connection(sock=connection, limit=_LONGEST_LINE)
+        reader, writer = streams = await asyncio.open_connection(
+            sock=connection, limit=_LONGEST_LINE
+        )
         try:
             with suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
-                async with asyncio.timeout(_SECONDS_TO_SPEAK):
-                    head = await reader.readuntil(b"\n")
-                    if not (is_call := head.startswith(b"CALL ")):
-                        head += await proxy.read_headers(reader)
-                if is_call:
-                    writer.write(await self._answer(head, (reader, writer)))
+                async with asyncio.timeout(SECONDS_TO_SPEAK):
+                    line = await reader.readuntil(b"\n")
+                if line.startswith(b"CALL "):
+                    await say_last(streams, await self._answer(line, streams))
                 else:
-                    await proxy.serve(head, (reader, writer), self._claim, self._dial)
+                    from moorage.runtime.gateway import proxy
+
+                    await proxy.serve(line, streams, self._claim, self._dial)
                 writer.close()
                 await writer.wait_closed()
         finally:
@@ -90,9 +90,6 @@ class Gateway:
             problem = "Moorage has no program of this name.\n"
         else:
             return await programs.answer(self.programs[name], caller, int(count), *streams)
-        # Closing with input unread would reset the connection, and the reply could be lost.
-        for _ in range(int(count)):
-            await streams[0].readuntil(b"\0")
         return programs.encoded(Reply(stderr=problem, code=125))
 
     def _claim(self, token: str) -> Caller | None:
