@@ -27,6 +27,8 @@ from tests.support.nnrp_runner import (
 pytestmark = pytest.mark.slow
 
 CORRUPTIONS = 60
+# Their driver exits while its last QUIC packets are unsent, which also stalls their own runner.
+RACY = "wire.host-route.native.security-matrix"
 
 
 @pytest.fixture
@@ -170,12 +172,12 @@ def test_wire_plans_and_results(agree, root):
 
 
 def test_their_reference_target_under_our_runner(theirs, upstream, tmp_path):
-    given = {"root": upstream / "nnrp", "artifacts": tmp_path}
+    given = {"root": upstream / "nnrp", "artifacts": tmp_path, "exclude": f"*/{RACY}"}
     driver, target = (makers_program(f"nnrp-wire-{n}reference-target") for n in ("host-route-", ""))
     report = json.loads(
         succeeds("wire-check", "--json", "--", target, **given, host_route_target=driver)
     )
-    assert (report["counts"]["pass"], report["counts"]["not_claimed"]) == (20, 1)
+    assert (report["counts"]["pass"], report["counts"]["not_claimed"]) == (19, 1)
     home = tmp_path / "wire/native"
     assert (
         theirs(
@@ -193,6 +195,8 @@ def test_their_one_role_drivers_fail_alike(theirs, upstream, tmp_path, monkeypat
     succeeds(
         "wire-plan", suite=upstream / "nnrp" / WIRE_SUITE, target="target.json", output="plan.json"
     )
+    plan = load("plan.json")
+    save(Path("plan.json"), plan | {"scenarios": [s for s in plan["scenarios"] if s["id"] != RACY]})
     driver = makers_program(f"nnrp-wire-host-route-{role}-only-reference-target")
     given = {"plan": "plan.json", "target": "target.json", "host_route_target": driver}
     mine, its = nnrp("wire-run", **given, output="mine"), theirs("wire-run", **given, output="its")

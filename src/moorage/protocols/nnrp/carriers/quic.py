@@ -24,6 +24,7 @@ ALPN = "nnrp/1"
 _STREAM = 0
 _NO_APPLICATION_PROTOCOL = 376
 _IDLE_SECONDS = 60
+_LAST_WORDS_SECONDS = 0.05
 
 logging.getLogger("quic").addHandler(logging.NullHandler())  # Failures are raised instead.
 
@@ -96,7 +97,8 @@ class _Endpoint(QuicConnectionProtocol):
             self.failure = str(exc)
             self.settled.set()
         elif isinstance(exc, ConnectionRefusedError):
-            self._carrier.abort()
+            # The kernel reports this ahead of the datagrams that the peer sent before it went.
+            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._carrier.abort)
 
     def transmit(self) -> None:
         if self._transport and not self._transport.is_closing():
