@@ -13,7 +13,7 @@ from playwright.sync_api import Page
 from benchmarks.measure import report
 from moorage.core import events
 from moorage.core.store import Commit
-from moorage.store.catalog import SqliteCatalog
+from moorage.store.sqlite.catalog import SqliteCatalog
 from tests.support.browser import DESKTOP, chromium, session_link
 from tests.support.server import Server
 

@@ -17,7 +17,7 @@ from benchmarks.measure import Figure, medians, record, report
 from moorage.core import events
 from moorage.core.model import Finish, ModelEvent, ModelRequest, TextPiece, ToolCall
 from moorage.core.store import Commit
-from moorage.store.catalog import SqliteCatalog
+from moorage.store.sqlite.catalog import SqliteCatalog
 
 SESSIONS = 50
 EVENTS_EACH = 200

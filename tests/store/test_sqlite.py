@@ -9,7 +9,7 @@ import pytest
 from moorage.core import events
 from moorage.core.errors import LeaseError, NotFoundError, StateError, StoreError
 from moorage.core.store import Commit
-from moorage.store.catalog import SqliteCatalog
+from moorage.store.sqlite.catalog import SqliteCatalog
 from tests.support.trees import git, repository
 
 

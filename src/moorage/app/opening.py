@@ -22,7 +22,7 @@ from moorage.runtime.engine import Parts
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
 from moorage.sandbox.choice import BUILT_IN, BestProvider
-from moorage.store.catalog import SqliteCatalog
+from moorage.store.sqlite.catalog import SqliteCatalog
 
 if TYPE_CHECKING:
     from moorage.core.connector import ConnectorLibrary

@@ -13,6 +13,7 @@ from moorage.connectors.credentials import Credentials
 from moorage.connectors.declaration import Coded, HttpService, LocalMcp, RemoteMcp, urls_of
 from moorage.connectors.registry import Registration, Registry
 from moorage.connectors.scrubbing import Scrubber
+from moorage.core.cabinet import Cabinet
 from moorage.core.connector import Connector, Listing, RefusedError
 from moorage.core.text import inert_line
 
@@ -21,9 +22,13 @@ class Library:
     """`writable` are the directories that commands can change."""
 
     def __init__(
-        self, home: Path, environ: Mapping[str, str] = os.environ, writable: Sequence[str] = ()
+        self,
+        home: Path,
+        environ: Mapping[str, str] = os.environ,
+        writable: Sequence[str] = (),
+        shared: Cabinet | None = None,
     ) -> None:
-        self._registry = Registry(home)
+        self._registry = Registry(home, shared=shared)
         self._environ = environ
         self._writable = writable
         self._scrubber = Scrubber()

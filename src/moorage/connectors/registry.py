@@ -1,6 +1,5 @@
-"""The user's connectors and their secrets, kept in Moorage's home."""
+"""The user's connectors and their secrets, kept in Moorage's home or for a whole cluster."""
 
-import fcntl
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,15 +20,17 @@ from moorage.connectors.declaration import (
     urls_of,
 )
 from moorage.core.addresses import is_plainly_private
+from moorage.core.cabinet import Cabinet, FolderCabinet
 from moorage.core.errors import NotFoundError, StoreError, UsageError
 from moorage.core.records import new_id
 from moorage.core.text import inert_line, valid_text
-from moorage.core.vault import Vault, write_private
+from moorage.core.vault import Vault
 
 UNBOUND = ""
 """The audience of a secret that was set before any connector named it. It is given to nobody."""
 
 _VERSION = 1
+_NAME = "connectors.json"
 _PREFIX = "connector/"
 _LONGEST_SECRET = 16_384
 
@@ -59,15 +60,18 @@ class Contents(Struct):
 
 
 class Registry:
-    def __init__(self, home: Path, *, use_keyring: bool = True) -> None:
+    def __init__(
+        self, home: Path, *, use_keyring: bool = True, shared: Cabinet | None = None
+    ) -> None:
         self.home = home
-        self._path = home / "connectors.json"
-        self._vault = Vault(home, use_keyring=use_keyring)
+        self._shared = shared
+        self._cabinet = shared or FolderCabinet(home)
+        self._vault = Vault(home, use_keyring=use_keyring, cabinet=shared)
         self._last = (b"", Contents())
 
     def read(self) -> Contents:
         """Do not change what this returns."""
-        data = self._bytes()
+        data = self._cabinet.read(_NAME)
         if data != self._last[0]:
             self._last = (data, self._decoded(data))
         return self._last[1]
@@ -150,36 +154,25 @@ class Registry:
     def replace_token(self, name: str, audience: str, value: str) -> None:
         """Keep a refresh token that the service has rotated, where the old one was."""
         key = _key(name, audience)
-        Vault(self.home, use_keyring=not self._vault.is_in_file(key)).set(key, value)
-
-    def _bytes(self) -> bytes:
-        try:
-            return self._path.read_bytes()
-        except FileNotFoundError:
-            return b""
-        except OSError as error:
-            raise StoreError(f"Cannot read {self._path}: {error.strerror}.") from None
+        is_in_keyring = not self._vault.is_in_file(key)
+        Vault(self.home, use_keyring=is_in_keyring, cabinet=self._shared).set(key, value)
 
     def _decoded(self, data: bytes) -> Contents:
+        place = self._cabinet.place_of(_NAME)
         try:
             contents = msgspec.json.decode(data or b"{}", type=Contents)
         except ValueError:
-            raise StoreError(f"{self._path} is damaged.", "Restore it, or move it away.") from None
+            raise StoreError(f"{place} is damaged.", "Restore it, or move it away.") from None
         if contents.version > _VERSION:
-            raise StoreError(f"{self._path} is from a newer Moorage.", "Upgrade this one.")
+            raise StoreError(f"{place} is from a newer Moorage.", "Upgrade this one.")
         return contents
 
     @contextmanager
     def _changing(self) -> Iterator[Contents]:
-        try:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(self._path.with_suffix(".lock"), "w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                contents = self._decoded(self._bytes())
-                yield contents
-                write_private(self._path, msgspec.json.encode(contents))
-        except OSError as error:
-            raise StoreError(f"Cannot write {self._path}: {error.strerror}.") from None
+        with self._cabinet.locked(_NAME):
+            contents = self._decoded(self._cabinet.read(_NAME))
+            yield contents
+            self._cabinet.write(_NAME, msgspec.json.encode(contents))
 
 
 def check_secret_name(name: str) -> None:

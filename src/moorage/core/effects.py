@@ -15,10 +15,14 @@ ChangeKind = Literal["created", "modified", "deleted", "renamed"]
 
 
 class Root(Struct, frozen=True):
-    """A named directory that commands may change: `FOLDER`, and `GIT` when it lies elsewhere."""
+    """A named directory that commands may change: `FOLDER`, and `GIT` when it lies elsewhere.
+
+    With `shown_at`, `path` is one machine's copy, which a sandbox shows at that place if it can.
+    """
 
     name: str
     path: str
+    shown_at: str | None = None
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -51,6 +51,12 @@ class LeaseError(StoreError):
     code = "lease"
 
 
+class OutageError(StoreError):
+    """A server that the store rests on does not answer. The work can go on when it does."""
+
+    code = "unavailable"
+
+
 class SandboxError(MoorageError):
     code = "sandbox"
 

@@ -1,6 +1,5 @@
 """Secret storage: the system's keyring where there is one, else a private file."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from moorage.core.cabinet import Cabinet, FolderCabinet
 from moorage.core.errors import StoreError
 from moorage.core.text import inert_line
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
 
 _VERSION = 1
+_NAME = "vault.json"
 
 
 class _Index(Struct):
@@ -30,13 +31,18 @@ class _Index(Struct):
 class Vault:
     """The secrets of one home. Give names a prefix, such as `connector/`. Calls may block.
 
-    `MOORAGE_VAULT=file` keeps new secrets out of the keyring, as `use_keyring=False` does.
+    `MOORAGE_VAULT=file` keeps new secrets out of the keyring, as `use_keyring=False` does. So
+    does a `cabinet`, which takes the place of the home for secrets that many machines share.
     """
 
-    def __init__(self, home: Path, *, use_keyring: bool = True) -> None:
-        self._path = home / "vault.json"
+    def __init__(
+        self, home: Path, *, use_keyring: bool = True, cabinet: Cabinet | None = None
+    ) -> None:
+        self._cabinet = cabinet or FolderCabinet(home)
         self._service = f"moorage:{home}"
-        self._use_keyring = use_keyring and os.environ.get("MOORAGE_VAULT") != "file"
+        self._use_keyring = (
+            use_keyring and not cabinet and os.environ.get("MOORAGE_VAULT") != "file"
+        )
 
     def names(self, prefix: str = "") -> list[str]:
         return sorted(name for name in self._read() if name.startswith(prefix))
@@ -91,45 +97,22 @@ class Vault:
                 self._keyring.delete_password(self._service, name)
 
     def _read(self) -> dict[str, str | None]:
-        try:
-            index = msgspec.json.decode(self._path.read_bytes(), type=_Index)
-        except FileNotFoundError:
+        if not (data := self._cabinet.read(_NAME)):
             return {}
-        except (OSError, ValueError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is damaged"
+        place = self._cabinet.place_of(_NAME)
+        try:
+            index = msgspec.json.decode(data, type=_Index)
+        except ValueError:
             raise StoreError(
-                f"Cannot read {self._path}: {cause}.", "Restore it, or move it away."
+                f"Cannot read {place}: it is damaged.", "Restore it, or move it away."
             ) from None
         if index.version > _VERSION:
-            raise StoreError(f"{self._path} is from a newer Moorage.", "Upgrade this one.")
+            raise StoreError(f"{place} is from a newer Moorage.", "Upgrade this one.")
         return index.secrets
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, str | None]]:
-        try:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(self._path.with_suffix(".lock"), "w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                secrets = self._read()
-                yield secrets
-                write_private(self._path, msgspec.json.encode(_Index(_VERSION, secrets)))
-        except OSError as error:
-            raise StoreError(f"Cannot write {self._path}: {error.strerror}.") from None
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """Replace a file, all at once and durably, with one that only its owner can read."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        with self._cabinet.locked(_NAME):
+            secrets = self._read()
+            yield secrets
+            self._cabinet.write(_NAME, msgspec.json.encode(_Index(_VERSION, secrets)), secret=True)

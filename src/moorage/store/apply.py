@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from moorage.core.effects import Entry, Step, path_label, same_entry
-from moorage.store.blobs import Blobs
+from moorage.store.blobs import BlobSource
 from moorage.store.check import holds_before, is_directory, untouched_since
 from moorage.store.durable import sync_filesystem, sync_path
 from moorage.store.tree import Tree, parent_of
@@ -27,7 +27,12 @@ class Applier:
     """`checked_ns` is when the steps passed their check, or `None` after a crash."""
 
     def __init__(
-        self, tree: Tree, blobs: Blobs, number: int, checked_ns: int | None, staged: Tree | None
+        self,
+        tree: Tree,
+        blobs: BlobSource,
+        number: int,
+        checked_ns: int | None,
+        staged: Tree | None,
     ) -> None:
         self._tree = tree
         self._blobs = blobs
@@ -40,7 +45,7 @@ class Applier:
         self._moved_whole: set[bytes] = set()
         self._troubles: list[str] = []
 
-    def apply(self, steps: Sequence[Step]) -> list[str]:
+    def apply(self, steps: Sequence[Step], *, synced: bool = True) -> list[str]:
         """Take steps that are in path order, and return a sentence for each that went astray."""
         if self._checked_ns is None:
             self._remove_temporaries(steps)
@@ -50,7 +55,8 @@ class Applier:
         for step in steps:
             if step.after:
                 self._attempt(self._place, step)
-        self._sync(steps)
+        if synced:
+            self._sync(steps)
         return self._troubles
 
     def _attempt(self, action: Callable[[Step], None], step: Step) -> None:

@@ -7,15 +7,15 @@ from moorage.core.effects import Entry, Step, same_entry
 from moorage.core.git_index import staged_digest
 from moorage.core.git_paths import git_path
 from moorage.core.store import Obstacle
-from moorage.store.blobs import Blobs
-from moorage.store.tree import Tree, parent_of
+from moorage.store.blobs import BlobSource
+from moorage.store.tree import TreeView, parent_of
 
 
 def is_directory(entry: Entry | None) -> bool:
     return entry is not None and entry.type == "directory"
 
 
-def holds_before(tree: Tree, blobs: Blobs, step: Step, current: Entry | None) -> bool:
+def holds_before(tree: TreeView, blobs: BlobSource, step: Step, current: Entry | None) -> bool:
     """Whether `current` is what the step starts from. A `git status` since does not count."""
     if same_entry(current, step.before):
         return True
@@ -28,7 +28,7 @@ def holds_before(tree: Tree, blobs: Blobs, step: Step, current: Entry | None) ->
     )
 
 
-def untouched_since(tree: Tree, step: Step, since_ns: int) -> bool:
+def untouched_since(tree: TreeView, step: Step, since_ns: int) -> bool:
     status = tree.lstat(step.path)
     if status is None or step.before is None:
         return status is None and step.before is None
@@ -37,7 +37,7 @@ def untouched_since(tree: Tree, step: Step, since_ns: int) -> bool:
 
 
 def find_obstacles(
-    tree: Tree, blobs: Blobs, steps: Sequence[Step], since_ns: int | None
+    tree: TreeView, blobs: BlobSource, steps: Sequence[Step], since_ns: int | None
 ) -> Iterator[Obstacle]:
     """`steps` are those of one root, in path order."""
     made = {step.path for step in steps if is_directory(step.after)}
@@ -60,8 +60,8 @@ def find_obstacles(
 
 
 def _judge(
-    tree: Tree,
-    blobs: Blobs,
+    tree: TreeView,
+    blobs: BlobSource,
     step: Step,
     since_ns: int | None,
     usable_parents: set[bytes],
@@ -73,7 +73,7 @@ def _judge(
     elif not holds_before(tree, blobs, step, current := tree.entry(step.path)):
         is_made = step.before is None and is_directory(step.after) and is_directory(current)
         return Obstacle(step, "done" if is_made or same_entry(current, step.after) else "changed")
-    elif step.after and step.after.digest and not blobs.is_sound(step.after.digest):
+    elif step.after and step.after.digest and not blobs.can_restore(step.after.digest):
         return Obstacle(step, "expired")
     if step.before is None and (parent := parent_of(step.path)) not in usable_parents:
         status = tree.lstat(parent)

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import FOLDER, Entry, Root, Step, is_plain_path, path_label, portable_path
 from moorage.core.errors import NotFoundError, UsageError
+from moorage.core.events import ErrorReported
 from moorage.core.git_paths import git_path
-from moorage.core.store import FileInfo, Obstacle
-from moorage.core.text import inert_line
+from moorage.core.store import Commit, FileInfo, JournalEntry, Obstacle
+from moorage.core.text import inert_line, listed
 from moorage.store import repository
 from moorage.store.apply import Applier
-from moorage.store.blobs import Blobs
+from moorage.store.blobs import BlobSource
 from moorage.store.check import find_obstacles
 from moorage.store.durable import flushing
 from moorage.store.tree import ENTRY_TYPES, Tree
@@ -25,7 +26,7 @@ _FLUSH_AHEAD_STEPS = 1000
 
 
 class Files:
-    def __init__(self, roots: tuple[Root, ...], blobs: Blobs) -> None:
+    def __init__(self, roots: tuple[Root, ...], blobs: BlobSource) -> None:
         self._paths = {root.name: root.path for root in roots}
         self._blobs = blobs
 
@@ -71,7 +72,7 @@ class Files:
         with self._folder(path) as tree:
             status = tree.lstat(path)
             if status is None or not stat.S_ISREG(status.st_mode):
-                raise NotFoundError(f"{inert_line(path_label(FOLDER, path))} is not a file.")
+                raise not_a_file(path)
             with tree.open_file(path) as descriptor:
                 return os.pread(descriptor, size, offset)
 
@@ -86,16 +87,8 @@ class Files:
 
     @contextmanager
     def _folder(self, path: bytes) -> Iterator[Tree]:
-        name = inert_line(path_label(FOLDER, path))
-        if path and not is_plain_path(path):
-            raise UsageError(f"{name} is not a plain path inside the folder.")
-        try:
-            with Tree(self._paths[FOLDER]) as tree:
-                yield tree
-        except OSError as error:
-            raise NotFoundError(
-                f"Could not read {name or 'the folder'}: {error.strerror}."
-            ) from error
+        with reading(path), Tree(self._paths[FOLDER]) as tree:
+            yield tree
 
     def fingerprint(self, root: str, directory: bytes) -> str:
         try:
@@ -103,6 +96,28 @@ class Files:
                 return repository.fingerprint(tree, directory)
         except (KeyError, OSError):
             return "unreadable"
+
+
+@contextmanager
+def reading(path: bytes) -> Iterator[None]:
+    """Refuse what is no path of the folder, and explain a failure to read one."""
+    name = inert_line(path_label(FOLDER, path))
+    if path and not is_plain_path(path):
+        raise UsageError(f"{name} is not a plain path inside the folder.")
+    try:
+        yield
+    except OSError as error:
+        raise NotFoundError(f"Could not read {name or 'the folder'}: {error.strerror}.") from error
+
+
+def not_a_file(path: bytes) -> NotFoundError:
+    return NotFoundError(f"{inert_line(path_label(FOLDER, path))} is not a file.")
+
+
+def report_of(entry: JournalEntry, troubles: list[str]) -> Commit:
+    """What is added to the session when some steps of an entry went astray."""
+    report = ErrorReported("partly_applied", listed(troubles).replace(".,", "."))
+    return Commit(entry.session, None, [report])
 
 
 def repositories_touched(steps: Iterable[Step]) -> list[tuple[str, bytes]]:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from itertools import chain, islice
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,38 +12,33 @@ from moorage.core.events import Event
 from moorage.core.maintenance import CheckReport
 from moorage.core.progress import Meter, ProgressSink
 from moorage.core.records import OPEN_STATES
-from moorage.store.queries import Queries
+from moorage.store.blobs import is_sound
 from moorage.store.replay import Replay
-from moorage.store.snapshot import Snapshot, snapshot_of
+from moorage.store.snapshot import Snapshot, StoredRecords
 
 _REPORTED_PROBLEMS = 100
 
 
-def verify(directory: Path, on_progress: ProgressSink) -> CheckReport:
-    with snapshot_of(directory) as snapshot:
-        stored = snapshot.stored_blobs()
-        found = chain(_database(snapshot), _log(snapshot), _blobs(snapshot, stored, on_progress))
+def verify(taking: AbstractContextManager[Snapshot], on_progress: ProgressSink) -> CheckReport:
+    with taking as snapshot:
+        stored, replay = snapshot.stored_blobs(), Replay()
+        found = chain(
+            snapshot.own_problems(), _log(snapshot, replay), _blobs(snapshot, stored, on_progress)
+        )
         problems = list(islice(found, _REPORTED_PROBLEMS))
-        [(count,)] = snapshot.connection.execute("SELECT count(*) FROM events").fetchall()
-    return CheckReport(not problems, problems, count, len(stored))
+    return CheckReport(not problems, problems, sum(replay.last_seqs.values()), len(stored))
 
 
-def _database(snapshot: Snapshot) -> Iterator[str]:
-    for (finding,) in snapshot.connection.execute("PRAGMA integrity_check").fetchall():
-        if finding != "ok":
-            yield f"The database is damaged: {finding}."
-    if snapshot.connection.execute("SELECT 1 FROM applying").fetchall():
-        yield "A committed change has not reached the files."
-
-
-def _log(snapshot: Snapshot) -> Iterator[str]:
-    replay, debts = Replay(), _Debts()
+def _log(snapshot: Snapshot, replay: Replay) -> Iterator[str]:
+    debts = _Debts()
     try:
+        if snapshot.records.unapplied():
+            yield "A committed change has not reached the files."
         for row in snapshot.events():
             debts.add(replay.add_event(row))
         for entry in snapshot.journal():
             replay.add_journal_entry(entry)
-        yield from _records(Queries(snapshot.connection), replay)
+        yield from _records(snapshot.records, replay)
     except ValueError as error:
         yield f"In the log, {error}."
         return
@@ -53,7 +48,7 @@ def _log(snapshot: Snapshot) -> Iterator[str]:
             yield f"Turn {turn} ended with no result for {', '.join(sorted(owed))}."
 
 
-def _records(queries: Queries, replay: Replay) -> Iterator[str]:
+def _records(queries: StoredRecords, replay: Replay) -> Iterator[str]:
     sessions = {
         s.id: replace(s, last_seq=1, updated_at=s.created_at) for s in queries.sessions(None)
     }
@@ -74,7 +69,7 @@ def _blobs(snapshot: Snapshot, stored: dict[str, int], on_progress: ProgressSink
         yield f"The blob {digest} is missing."
     meter = Meter("Checking", sum(stored.values()), on_progress)
     for digest, size in sorted(stored.items()):
-        if not snapshot.blobs.is_sound(digest):
+        if not is_sound(snapshot.blobs, digest):
             yield f"The blob {digest} is damaged."
         meter.add(size)
     meter.finish()

@@ -48,18 +48,7 @@ class Manifest(_Identity, frozen=True):
 def read_manifest(directory: Path) -> Manifest | None:
     path = directory / _FILE_NAME
     try:
-        # `json`, unlike msgspec, carries the lone surrogates of a folder name that is not UTF-8.
-        document = json.loads(path.read_bytes())
-        identity = msgspec.convert(document, _Identity)
-        if identity.format != FORMAT:
-            raise ValueError(f"its format is {identity.format!r}")
-        if identity.version.major > MAJOR:
-            raise StoreError(
-                f"The workspace in {directory} has format {identity.version.major}, and this "
-                f"Moorage reads format {MAJOR}.",
-                "Upgrade Moorage to open it. Nothing was changed.",
-            )
-        return msgspec.convert(document, Manifest)
+        return decode_manifest(path.read_bytes(), str(directory))
     except FileNotFoundError:
         return None
     except ValueError as error:
@@ -69,6 +58,26 @@ def read_manifest(directory: Path) -> Manifest | None:
         ) from error
 
 
+def decode_manifest(data: bytes, place: str) -> Manifest:
+    """Raises `ValueError` for what is not a manifest."""
+    # `json`, unlike msgspec, carries the lone surrogates of a folder name that is not UTF-8.
+    document = json.loads(data)
+    identity = msgspec.convert(document, _Identity)
+    if identity.format != FORMAT:
+        raise ValueError(f"its format is {identity.format!r}")
+    if identity.version.major > MAJOR:
+        raise StoreError(
+            f"The workspace in {place} has format {identity.version.major}, and this "
+            f"Moorage reads format {MAJOR}.",
+            "Upgrade Moorage to open it. Nothing was changed.",
+        )
+    return msgspec.convert(document, Manifest)
+
+
+def encode_manifest(manifest: Manifest, unknown: Mapping[str, object]) -> bytes:
+    return json.dumps({**unknown, **msgspec.to_builtins(manifest)}, indent=2).encode() + b"\n"
+
+
 def new_manifest(folder: Path | None, name: str) -> Manifest:
     version = Version(MAJOR, MINOR)
     return Manifest(
@@ -76,16 +85,18 @@ def new_manifest(folder: Path | None, name: str) -> Manifest:
     )
 
 
+def unknown_in(data: bytes) -> dict[str, object]:
+    """What a later minor version has added to a manifest."""
+    return {k: v for k, v in json.loads(data).items() if k not in Manifest.__struct_fields__}
+
+
 def unknown_members(directory: Path) -> dict[str, object]:
-    """What a later minor version has added to the manifest."""
     path = directory / _FILE_NAME
-    document = json.loads(path.read_bytes()) if path.exists() else {}
-    return {key: value for key, value in document.items() if key not in Manifest.__struct_fields__}
+    return unknown_in(path.read_bytes()) if path.exists() else {}
 
 
 def write_manifest(
     directory: Path, manifest: Manifest, unknown: Mapping[str, object] | None = None
 ) -> None:
     kept = unknown_members(directory) if unknown is None else unknown
-    document = {**kept, **msgspec.to_builtins(manifest)}
-    write_atomically(directory / _FILE_NAME, json.dumps(document, indent=2).encode() + b"\n")
+    write_atomically(directory / _FILE_NAME, encode_manifest(manifest, kept))

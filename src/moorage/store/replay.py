@@ -27,6 +27,10 @@ class EventRow(Struct, frozen=True):
     at: str
     data: msgspec.Raw
 
+    @property
+    def columns(self) -> tuple[object, ...]:
+        return self.session, self.seq, self.turn, self.type, self.at, bytes(self.data)
+
 
 class JournalRow(Struct, frozen=True):
     """`seq` is the first event of the commit that the entry was part of."""
@@ -37,6 +41,11 @@ class JournalRow(Struct, frozen=True):
     kind: JournalKind
     repositories: msgspec.Raw
     changes: msgspec.Raw
+
+    @property
+    def columns(self) -> tuple[object, ...]:
+        documents = bytes(self.repositories), bytes(self.changes)
+        return self.session, self.seq, self.turn, self.kind, *documents
 
 
 class Replay:

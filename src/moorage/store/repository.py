@@ -4,13 +4,13 @@ import hashlib
 import stat
 
 from moorage.core.git_index import staged_digest
-from moorage.store.tree import Tree
+from moorage.store.tree import TreeView
 
 _IGNORED = frozenset({b"objects", b"hooks", b"lfs", b"rr-cache"})
 _REFERENCE_FILES = frozenset({b"HEAD", b"ORIG_HEAD", b"MERGE_HEAD", b"packed-refs"})
 
 
-def fingerprint(tree: Tree, directory: bytes) -> str:
+def fingerprint(tree: TreeView, directory: bytes) -> str:
     digest = hashlib.sha256()
     status = tree.lstat(directory) if directory else None
     pending = [directory] if not directory or (status and stat.S_ISDIR(status.st_mode)) else []

@@ -11,8 +11,11 @@ from moorage.store.manifest import Manifest
 def roots_of(directory: Path, manifest: Manifest) -> tuple[Root, ...]:
     if manifest.folder is None:
         return (Root(FOLDER, str(directory / "files")),)
-    folder = Path(manifest.folder)
-    git = None if manifest.folder_only else _outside_git_directory(folder)
+    return attached_roots(Path(manifest.folder), manifest.folder_only)
+
+
+def attached_roots(folder: Path, folder_only: bool) -> tuple[Root, ...]:
+    git = None if folder_only else _outside_git_directory(folder)
     extra = () if git is None or git.is_relative_to(folder) else (Root(GIT, str(git)),)
     return (Root(FOLDER, str(folder)), *extra)
 

@@ -1,84 +1,69 @@
-"""A whole workspace as it is at one moment, read on a connection of its own. Everything blocks."""
+"""A whole workspace as it is at one moment, for export, fork and fsck. Everything blocks."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Protocol
 
-import msgspec
-
-from moorage.core.errors import NotFoundError
-from moorage.core.records import OPEN_STATES
-from moorage.store import database
-from moorage.store.blobs import Blobs, digests_in
-from moorage.store.manifest import read_manifest
+from moorage.core.effects import Entry, Root
+from moorage.core.events import Event
+from moorage.core.records import SessionInfo, TurnInfo
+from moorage.core.store import JournalEntry
+from moorage.store.blobs import BlobSource
+from moorage.store.manifest import Manifest
 from moorage.store.replay import EventRow, JournalRow
 
 END = 1 << 62
 
 
-class Snapshot:
+class StoredRecords(Protocol):
+    def sessions(self, limit: int | None) -> list[SessionInfo]: ...
+
+    def turns(
+        self, session: str | None, states: Collection[str] | None, limit: int | None
+    ) -> list[TurnInfo]: ...
+
+    def pending_approvals(self) -> list[Event]: ...
+
+    def unapplied(self) -> list[JournalEntry]: ...
+
+
+class Snapshot(Protocol):
     """`through` counts events across all sessions, in the order in which they were stored."""
 
-    def __init__(self, directory: Path, connection: sqlite3.Connection, blobs: Blobs) -> None:
-        manifest = read_manifest(directory)
-        if manifest is None:
-            raise NotFoundError(f"{directory} holds no workspace.")
-        self.directory = directory
-        self.manifest = manifest
-        self.connection = connection
-        self.blobs = blobs
+    @property
+    def manifest(self) -> Manifest: ...
 
-    def events(self, through: int = END) -> Iterator[EventRow]:
-        query = """SELECT session, seq, turn, type, at, data FROM events
-            WHERE number <= ? ORDER BY number"""
-        for session, seq, turn, kind, at, data in self.connection.execute(query, (through,)):
-            yield EventRow(session, seq, turn, kind, at, msgspec.Raw(data))
+    @property
+    def unknown_members(self) -> dict[str, object]: ...
 
-    def journal(self, after: int = 0, through: int = END) -> Iterator[JournalRow]:
-        rows = self.connection.execute(
-            """SELECT j.session, j.seq, j.turn, j.kind, j.repositories, j.changes FROM journal j
-               LEFT JOIN events e ON e.session = j.session AND e.seq = j.seq
-               WHERE ifnull(e.number, 1) BETWEEN ? AND ? ORDER BY j.number""",
-            (after + 1, through),
-        )
-        for session, seq, turn, kind, repositories, changes in rows:
-            yield JournalRow(
-                session, seq, turn, kind, msgspec.Raw(repositories), msgspec.Raw(changes)
-            )
+    @property
+    def roots(self) -> tuple[Root, ...]:
+        """Where the files are, unless they are `stored_files`."""
 
-    def end_of(self, turn: str) -> tuple[int, str]:
+    @property
+    def spool(self) -> Path | None:
+        """Where to put temporary files, if not in the usual place."""
+
+    @property
+    def records(self) -> StoredRecords: ...
+
+    @property
+    def blobs(self) -> BlobSource: ...
+
+    def events(self, through: int = END) -> Iterator[EventRow]: ...
+
+    def journal(self, after: int = 0, through: int = END) -> Iterator[JournalRow]: ...
+
+    def end_of(self, turn: str) -> tuple[int, str] | None:
         """The number and the time of a turn's last event."""
-        query = "SELECT number, at FROM events WHERE turn = ? ORDER BY number DESC LIMIT 1"
-        for number, at in self.connection.execute(query, (turn,)).fetchall():
-            return number, at
-        raise NotFoundError(f"There is no turn {turn}.", "`moorage log` lists them.")
+
+    def stored_files(self) -> Mapping[bytes, Entry]: ...
 
     def needed_blobs(self, since: str, through: int = END) -> set[str]:
-        return needed_blobs(self.connection, since, through)
+        """Those named by an event from `since` on, or by a turn that has not ended."""
 
     def stored_blobs(self) -> dict[str, int]:
         """The size of each."""
-        sizes = dict(self.connection.execute("SELECT digest, length(data) FROM blobs"))
-        return sizes | {p.name: p.stat().st_size for p in (self.directory / "blobs").glob("??/*")}
 
-
-def needed_blobs(connection: sqlite3.Connection, since: str, through: int = END) -> set[str]:
-    """Those named by an event from `since` on, or by a turn that has not ended."""
-    rows = connection.execute(
-        """SELECT data FROM events WHERE number <= ? AND (at >= ? OR turn IN
-           (SELECT id FROM turns WHERE state IN (?, ?, ?)))""",
-        (through, since, *OPEN_STATES),
-    )
-    return {digest for (data,) in rows for digest in digests_in(data)}
-
-
-@contextmanager
-def snapshot_of(directory: Path) -> Iterator[Snapshot]:
-    with (
-        database.explained(directory),
-        closing(database.connect(directory / "state.db")) as connection,
-        closing(Blobs(directory)) as blobs,
-    ):
-        connection.execute("BEGIN")
-        yield Snapshot(directory, connection, blobs)
+    def own_problems(self) -> Iterator[str]:
+        """What only this kind of store can find wrong."""

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from moorage.core.blobs import digest_of
 from moorage.core.effects import Entry, EntryType
@@ -26,6 +26,29 @@ ENTRY_TYPES: dict[int, EntryType] = {
 
 def parent_of(path: bytes) -> bytes:
     return path.rpartition(b"/")[0]
+
+
+class Status(Protocol):
+    @property
+    def st_mode(self) -> int: ...
+
+    @property
+    def st_size(self) -> int: ...
+
+    @property
+    def st_ctime_ns(self) -> int: ...
+
+
+class TreeView(Protocol):
+    """The reading side of a `Tree`, which files in a database have too."""
+
+    def lstat(self, path: bytes) -> Status | None: ...
+
+    def entry(self, path: bytes) -> Entry | None: ...
+
+    def read(self, path: bytes) -> bytes: ...
+
+    def children(self, path: bytes) -> list[bytes]: ...
 
 
 class Tree:

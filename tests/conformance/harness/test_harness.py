@@ -7,7 +7,7 @@ import pytest
 
 from moorage.conformance.harness import check_store
 from moorage.conformance.harness.store.faults import faults, wrapped
-from moorage.store.catalog import SqliteCatalog
+from moorage.store.sqlite.catalog import SqliteCatalog
 from tests.support.command_line import moorage
 from tests.support.server import Server
 

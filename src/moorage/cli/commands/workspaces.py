@@ -14,7 +14,7 @@ from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
 from moorage.core.text import byte_size, counted, inert_line
-from moorage.store.catalog import SqliteCatalog
+from moorage.store.sqlite.catalog import SqliteCatalog
 
 _PATH = click.Path(path_type=Path, readable=False)
 

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from moorage.core.cabinet import write_private
 from moorage.core.errors import StoreError, UsageError
-from moorage.core.vault import write_private
 from moorage.gateways.listener import Tls
 
 _ALWAYS = ("localhost", "127.0.0.1", "::1")

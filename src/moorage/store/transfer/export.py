@@ -1,21 +1,25 @@
 """Writing a workspace to an archive, whole or not at all."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from moorage.core.errors import StoreError, UsageError
 from moorage.core.maintenance import ExportReport
 from moorage.core.progress import Meter, ProgressSink
 from moorage.store.durable import sync_path
+from moorage.store.snapshot import Snapshot
 from moorage.store.transfer.archive import is_archive, write_archive
 from moorage.store.transfer.source import source_of
 
 
-def export(directory: Path, archive: Path, on_progress: ProgressSink) -> ExportReport:
+def export(
+    taking: AbstractContextManager[Snapshot], archive: Path, on_progress: ProgressSink
+) -> ExportReport:
     archive = Path(os.path.realpath(archive))
     _check_replaceable(archive)
     temporary = archive.with_name(f".moorage-export-{os.urandom(4).hex()}.tmp")
-    with source_of(directory, None, [archive, temporary]) as source:
+    with taking as snapshot, source_of(snapshot, None, [archive, temporary]) as source:
         meter = Meter("Exporting", source.size(), on_progress)
         try:
             # Private, since it holds the whole history, deleted files included.

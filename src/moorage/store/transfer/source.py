@@ -2,18 +2,16 @@
 
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
 from moorage.core.effects import FOLDER, Change, Entry, Step, steps_of
-from moorage.core.errors import StoreError
-from moorage.store.manifest import unknown_members
+from moorage.core.errors import NotFoundError, StoreError
 from moorage.store.replay import JournalRow
-from moorage.store.roots import roots_of
-from moorage.store.snapshot import END, Snapshot, snapshot_of
+from moorage.store.snapshot import END, Snapshot
 from moorage.store.transfer import members as names
 from moorage.store.transfer.members import Header, Member
 from moorage.store.transfer.walk import Walk, exactly
@@ -22,24 +20,21 @@ from moorage.store.tree import Tree
 
 class Source:
     def __init__(
-        self, snapshot: Snapshot, tree: Tree, turn: str | None, skipped: Collection[Path]
+        self, snapshot: Snapshot, tree: Tree | None, turn: str | None, skipped: Collection[Path]
     ) -> None:
         self.manifest = snapshot.manifest
         self._snapshot = snapshot
         self._through, newer_than_ns = END, None
         self._notes: list[str] = []
-        states: dict[bytes, Entry | None] = {}
+        states: dict[bytes, Entry | None] = dict(snapshot.stored_files())
         if turn is not None:
-            self._through, ended_at = snapshot.end_of(turn)
+            if (end := snapshot.end_of(turn)) is None:
+                raise NotFoundError(f"There is no turn {turn}.", "`moorage log` lists them.")
+            self._through, ended_at = end
             newer_than_ns = int((datetime.fromisoformat(ended_at).timestamp() + 0.001) * 10**9)
-            states = _states_at(snapshot, turn, self._through)
-        folder, *outside = (Path(root.path) for root in roots_of(snapshot.directory, self.manifest))
-        if outside:
-            self._notes.append(f"The git directory {outside[0]} lies outside the folder and stays.")
-            skipped = [*skipped, folder / ".git"]  # The copy's git would work on the original.
-        for path in skipped:
-            if path.is_relative_to(folder):
-                states[bytes(path.relative_to(folder))] = None
+            states |= _states_at(snapshot, turn, self._through)
+        if snapshot.roots:
+            states |= dict.fromkeys(self._left_out(skipped))
         self._walk = Walk(tree, snapshot.blobs, states, newer_than_ns)
         stored, named = snapshot.stored_blobs(), snapshot.needed_blobs("", self._through)
         self._blobs = {digest: stored[digest] for digest in sorted(named & stored.keys())}
@@ -66,7 +61,7 @@ class Source:
             version=manifest.version,
             created_at=manifest.created_at,
             expired_before=manifest.expired_before,
-            manifest=unknown_members(snapshot.directory),
+            manifest=snapshot.unknown_members,
         )
         yield from self._lines(names.HEADER, [header])
         yield from self._lines(names.EVENTS, snapshot.events(self._through))
@@ -77,8 +72,15 @@ class Source:
                 yield Member(name, size=size, chunks=exactly(blob, size, name))
         yield from self._walk.members()
 
+    def _left_out(self, skipped: Collection[Path]) -> list[bytes]:
+        folder, *outside = (Path(root.path) for root in self._snapshot.roots)
+        if outside:
+            self._notes.append(f"The git directory {outside[0]} lies outside the folder and stays.")
+            skipped = [*skipped, folder / ".git"]  # The copy's git would work on the original.
+        return [bytes(path.relative_to(folder)) for path in skipped if path.is_relative_to(folder)]
+
     def _lines(self, name: bytes, rows: Iterable[object]) -> Iterator[Member]:
-        with tempfile.TemporaryFile(dir=self._snapshot.directory / "scratch") as spool:
+        with tempfile.TemporaryFile(dir=self._snapshot.spool) as spool:
             for row in rows:
                 spool.write(msgspec.json.encode(row) + b"\n")
             size = spool.tell()
@@ -87,11 +89,8 @@ class Source:
 
 
 @contextmanager
-def source_of(directory: Path, turn: str | None, skipped: Collection[Path]) -> Iterator[Source]:
-    with (
-        snapshot_of(directory) as snapshot,
-        Tree(roots_of(directory, snapshot.manifest)[0].path) as tree,
-    ):
+def source_of(snapshot: Snapshot, turn: str | None, skipped: Collection[Path]) -> Iterator[Source]:
+    with Tree(snapshot.roots[0].path) if snapshot.roots else nullcontext() as tree:
         yield Source(snapshot, tree, turn, skipped)
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from moorage.core.effects import Entry
 from moorage.core.errors import StateError
 from moorage.core.text import inert_line, listed
-from moorage.store.blobs import Blobs
+from moorage.store.blobs import BlobSource
 from moorage.store.transfer.members import CHUNK, FILES, Member
 from moorage.store.tree import ENTRY_TYPES, Tree, parent_of
 
@@ -19,12 +19,15 @@ _SET_ID = stat.S_ISUID | stat.S_ISGID
 
 
 class Walk:
-    """`states` replace what is on disk; `None` leaves a path out, with all that is below it."""
+    """`states` replace what is on disk; `None` leaves a path out, with all that is below it.
+
+    With no `tree`, they are all the files that there are.
+    """
 
     def __init__(
         self,
-        tree: Tree,
-        blobs: Blobs,
+        tree: Tree | None,
+        blobs: BlobSource,
         states: Mapping[bytes, Entry | None],
         newer_than_ns: int | None,
     ) -> None:
@@ -43,16 +46,21 @@ class Walk:
 
     def size(self) -> int:
         """About how many bytes `members` will hold."""
-        statuses = (self._tree.lstat(path) for path in self._paths())
-        return sum(1536 + s.st_size * stat.S_ISREG(s.st_mode) for s in statuses if s)
+        return sum(1536 + self._size_of(path) for path in self._paths())
 
     def members(self) -> Iterator[Member]:
         self._remarks.clear()
         for path in self._paths():
             if entry := self._states.get(path):
                 yield from self._from_history(path, entry)
-            elif status := self._tree.lstat(path):
-                yield from self._from_disk(path, status)
+            elif self._tree and (status := self._tree.lstat(path)):
+                yield from self._from_disk(self._tree, path, status)
+
+    def _size_of(self, path: bytes) -> int:
+        if entry := self._states.get(path):
+            return entry.size
+        status = self._tree.lstat(path) if self._tree else None
+        return status.st_size if status and stat.S_ISREG(status.st_mode) else 0
 
     def _paths(self) -> Iterator[bytes]:
         pending = self._children(b"")
@@ -63,7 +71,7 @@ class Walk:
                     continue
                 is_directory = entry.type == "directory"
             else:
-                status = self._tree.lstat(path)
+                status = self._tree.lstat(path) if self._tree else None
                 is_directory = status is not None and stat.S_ISDIR(status.st_mode)
             yield path
             if is_directory:
@@ -73,14 +81,14 @@ class Walk:
         found = set(self._given.get(path, ()))
         try:
             with suppress(FileNotFoundError, NotADirectoryError):
-                found.update(self._tree.children(path))
+                found.update(self._tree.children(path) if self._tree else ())
         except PermissionError:
             self._remark("Left out, as this user may not read them", path)
         return sorted(found, reverse=True)
 
     def _from_history(self, path: bytes, entry: Entry) -> Iterator[Member]:
         member = partial(Member, FILES + path, entry.type, self._mode(path, entry.mode, entry.type))
-        if entry.digest and not self._blobs.is_sound(entry.digest):
+        if entry.digest and not self._blobs.can_restore(entry.digest):
             raise StateError(
                 f"gc has dropped the old content of {inert_line(os.fsdecode(path))}.",
                 "Fork from a later turn.",
@@ -90,23 +98,25 @@ class Walk:
                 yield member(entry.mtime_ns, entry.size, exactly(blob, entry.size, path))
         elif entry.type == "symlink":
             yield member(entry.mtime_ns, target=self._blobs.read(entry.digest or ""))
-        elif entry.type != "socket":
+        elif entry.type == "socket":
+            self._remark("Left out, as they are sockets or devices", path)
+        else:
             yield member()
 
-    def _from_disk(self, path: bytes, status: os.stat_result) -> Iterator[Member]:
+    def _from_disk(self, tree: Tree, path: bytes, status: os.stat_result) -> Iterator[Member]:
         kind = ENTRY_TYPES.get(stat.S_IFMT(status.st_mode))
         if kind is None or kind == "socket":
             self._remark("Left out, as they are sockets or devices", path)
             return
         member = partial(Member, FILES + path, kind, self._mode(path, status.st_mode, kind))
         if kind == "symlink":
-            parent, name = self._tree.locate(path)
+            parent, name = tree.locate(path)
             yield member(status.st_mtime_ns, target=os.readlink(name, dir_fd=parent))
         elif kind != "file":
             yield member()
         else:
             try:
-                with self._tree.open_file(path) as fd, open(fd, "rb", 0, closefd=False) as file:
+                with tree.open_file(path) as fd, open(fd, "rb", 0, closefd=False) as file:
                     self._remark_on_file(path, fd, status)
                     yield member(
                         status.st_mtime_ns, status.st_size, exactly(file, status.st_size, path)

@@ -14,9 +14,9 @@ from moorage.core.progress import ProgressSink
 from moorage.core.text import inert_line
 from moorage.core.threads import run_stoppable
 from moorage.store import layout
-from moorage.store.database import explained
 from moorage.store.manifest import Manifest, new_manifest, read_manifest, write_manifest
-from moorage.store.sqlite import SqliteStore
+from moorage.store.sqlite.database import explained
+from moorage.store.sqlite.store import SqliteStore
 
 
 class SqliteCatalog:
@@ -89,19 +89,21 @@ class SqliteCatalog:
     async def import_archive(
         self, archive: Path, folder: Path | None, on_progress: ProgressSink
     ) -> Arrival:
+        from moorage.store.sqlite.landing import landing_in
         from moorage.store.transfer.arrival import import_archive
 
-        return await run_stoppable(
-            partial(import_archive, self._home, archive, folder), on_progress
-        )
+        work = partial(import_archive, archive, landing_in(self._home, folder, "imported"))
+        return await run_stoppable(work, on_progress)
 
     async def fork(
         self, id: str, turn: str | None, folder: Path | None, on_progress: ProgressSink
     ) -> Arrival:
+        from moorage.store.sqlite.landing import landing_in
+        from moorage.store.sqlite.snapshot import snapshot_of
         from moorage.store.transfer.arrival import fork
 
-        work = partial(fork, self._home, self._find(id)[0], turn, folder)
-        return await run_stoppable(work, on_progress)
+        source, landing = snapshot_of(self._find(id)[0]), landing_in(self._home, folder, "fork")
+        return await run_stoppable(partial(fork, source, turn, landing), on_progress)
 
     def _places(self) -> Iterator[tuple[Path, Manifest]]:
         for directory in sorted((self._home / "workspaces").glob("[!.]*")):

@@ -9,25 +9,21 @@ import msgspec
 from msgspec import Struct
 
 from moorage.core import events
-from moorage.core.errors import MoorageError, StateError
-from moorage.core.events import PROTOCOL_VERSION, Event
+from moorage.core.errors import MoorageError
+from moorage.core.events import Event
 from moorage.core.records import (
-    OPEN_STATES,
     SessionInfo,
     TurnInfo,
-    session_after,
     timestamp,
-    turn_after,
-    turn_of,
 )
 from moorage.core.store import Commit, Repository
-from moorage.store.blobs import insert_blobs
-from moorage.store.database import explained, transaction
-from moorage.store.lease import Lease
-from moorage.store.queries import Queries
+from moorage.store.admission import Admission
+from moorage.store.sqlite.blobs import insert_blobs
+from moorage.store.sqlite.database import explained, transaction
+from moorage.store.sqlite.lease import Lease
+from moorage.store.sqlite.queries import Queries
 
 _encode = msgspec.json.Encoder().encode
-_REMEMBERED_SESSIONS = 10_000
 
 
 class Written(Struct, frozen=True):
@@ -45,16 +41,12 @@ class Writer:
     def __init__(self, directory: Path, connection: sqlite3.Connection, lease: Lease) -> None:
         self._directory = directory
         self._connection = connection
-        self._queries = Queries(connection)
         self._lease = lease
         self._waiting: list[_Waiting] = []
-        # True only for as long as nobody else has held the lease.
-        self._sessions: dict[str, tuple[SessionInfo, int]] = {}
-        self._open_turns: dict[str, TurnInfo] = {}
+        self._admission = Admission(Queries(connection))
 
     def forget(self) -> None:
-        self._sessions.clear()
-        self._open_turns.clear()
+        self._admission.forget()
 
     def submit(
         self, commit: Commit, repositories: Sequence[Repository] = ()
@@ -98,54 +90,28 @@ class Writer:
                 )
 
     def _write_group(self, group: list[_Waiting]) -> list[Written | Exception]:
-        if len(self._sessions) > _REMEMBERED_SESSIONS:
-            self.forget()
+        self._admission.trim()
         at = timestamp()
         rows: list[tuple[object, ...]] = []
         results: list[Written | Exception] = []
         for waiting in group:
             try:
-                numbered = self._admit(waiting.commit, at, rows)
+                admitted = self._admission.admit(waiting.commit, at)
             except (MoorageError, UnicodeError) as error:
                 results.append(error)
-            else:
-                results.append(Written(numbered, self._write_extras(waiting, numbered)))
+                continue
+            for event, data in zip(admitted.events, admitted.data, strict=True):
+                rows.append((event.session, event.seq, event.turn, event.type, at, data))
+            if admitted.session:
+                save_session(self._connection, admitted.session)
+            for turn in admitted.turns:
+                save_turn(self._connection, turn)
+            results.append(Written(admitted.events, self._write_extras(waiting, admitted.events)))
         self._connection.executemany(
             "INSERT INTO events (session, seq, turn, type, at, data) VALUES (?, ?, ?, ?, ?, ?)",
             rows,
         )
         return results
-
-    def _admit(self, commit: Commit, at: str, rows: list[tuple[object, ...]]) -> list[Event]:
-        """Number a commit's events and update the records, or raise having changed nothing."""
-        first, seq = self._session(commit.session)
-        session = first
-        turns: dict[str, TurnInfo] = {}
-        numbered, new_rows = [], []
-        for payload in commit.payloads:
-            seq += 1
-            kind = payload.type
-            event = Event(PROTOCOL_VERSION, seq, commit.session, commit.turn, kind, at, payload)
-            session = session_after(session, event)
-            if (turn_id := turn_of(event)) is not None:
-                turn = turns.get(turn_id) or self._turn(turn_id)
-                if (changed := turn_after(turn, event)) is not turn:
-                    turns[turn_id] = changed
-            numbered.append(event)
-            new_rows.append((commit.session, seq, commit.turn, kind, at, _encode(payload)))
-        if session is None:
-            raise StateError(f"Session {commit.session} has not started.")
-        rows += new_rows
-        self._sessions[commit.session] = session, seq
-        if session is not first:
-            save_session(self._connection, session)
-        for turn in turns.values():
-            save_turn(self._connection, turn)
-            if turn.state in OPEN_STATES:
-                self._open_turns[turn.id] = turn
-            else:
-                self._open_turns.pop(turn.id, None)
-        return numbered
 
     def _write_extras(self, waiting: _Waiting, numbered: list[Event]) -> int | None:
         commit, execute = waiting.commit, self._connection.execute
@@ -174,15 +140,6 @@ class Writer:
         ).lastrowid
         execute("INSERT INTO applying (number, session, seq) VALUES (?, ?, ?)", (number, *position))
         return number
-
-    def _session(self, session: str) -> tuple[SessionInfo | None, int]:
-        if known := self._sessions.get(session):
-            return known
-        found = self._queries.sessions(1, session)
-        return (found[0], found[0].last_seq) if found else (None, 0)
-
-    def _turn(self, turn: str) -> TurnInfo | None:
-        return self._open_turns.get(turn) or self._queries.turn(turn)
 
 
 def save_session(connection: sqlite3.Connection, session: SessionInfo) -> None:

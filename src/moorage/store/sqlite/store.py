@@ -13,21 +13,20 @@ from msgspec.structs import replace
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Entry, Step, steps_of
-from moorage.core.events import ErrorReported, Event
+from moorage.core.events import Event
 from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
 from moorage.core.progress import ProgressSink
 from moorage.core.records import SessionInfo, TurnInfo, TurnState
 from moorage.core.store import Commit, FileInfo, JournalEntry, Obstacle, Repository
-from moorage.core.text import listed
 from moorage.core.threads import run_stoppable, run_to_end
-from moorage.store import database
-from moorage.store.blobs import Batch, Blobs
-from moorage.store.files import Files, repositories_touched
-from moorage.store.lease import Lease
+from moorage.store.files import Files, report_of, repositories_touched
 from moorage.store.manifest import Manifest
-from moorage.store.queries import Queries
 from moorage.store.roots import roots_of
-from moorage.store.writer import Writer
+from moorage.store.sqlite import database
+from moorage.store.sqlite.blobs import Batch, Blobs
+from moorage.store.sqlite.lease import Lease
+from moorage.store.sqlite.queries import Queries
+from moorage.store.sqlite.writer import Writer
 
 T = TypeVar("T")
 
@@ -131,7 +130,7 @@ class SqliteStore:
                 del self._readers[session]
 
     async def session(self, session: str) -> SessionInfo | None:
-        return next(iter(self._explained(partial(self._queries.sessions, 1, session))), None)
+        return self._explained(partial(self._queries.session, session))
 
     async def sessions(self, limit: int | None = None) -> list[SessionInfo]:
         return self._explained(partial(self._queries.sessions, limit))
@@ -184,17 +183,20 @@ class SqliteStore:
         return self._imported.get(session, 0)
 
     async def export(self, archive: Path, on_progress: ProgressSink) -> ExportReport:
+        from moorage.store.sqlite.snapshot import snapshot_of
         from moorage.store.transfer.export import export
 
-        return await run_stoppable(partial(export, self.directory, archive), on_progress)
+        work = partial(export, snapshot_of(self.directory), archive)
+        return await run_stoppable(work, on_progress)
 
     async def verify(self, on_progress: ProgressSink) -> CheckReport:
         from moorage.store.fsck import verify
+        from moorage.store.sqlite.snapshot import snapshot_of
 
-        return await run_stoppable(partial(verify, self.directory), on_progress)
+        return await run_stoppable(partial(verify, snapshot_of(self.directory)), on_progress)
 
     async def collect_garbage(self, before: str) -> GarbageReport:
-        from moorage.store.gc import collect_garbage
+        from moorage.store.sqlite.gc import collect_garbage
 
         self._explained(self._lease.verify)
         return await run_to_end(partial(collect_garbage, self.directory, before))
@@ -214,8 +216,7 @@ class SqliteStore:
     ) -> None:
         work = partial(self._files.apply, steps, entry.number, checked_ns, staged)
         if troubles := await self._on_files(steps, work):
-            report = ErrorReported("partly_applied", listed(troubles).replace(".,", "."))
-            await self._writer.submit(Commit(entry.session, None, [report]))
+            await self._writer.submit(report_of(entry, troubles))
         repositories = [
             replace(known, after=await self.repository_fingerprint(known.root, known.directory))
             for known in entry.repositories

@@ -6,7 +6,7 @@ import sqlite3
 from pathlib import Path
 
 from moorage.core.errors import LeaseError
-from moorage.store.database import transaction
+from moorage.store.sqlite.database import transaction
 
 
 class Lease:

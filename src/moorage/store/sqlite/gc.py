@@ -5,9 +5,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from moorage.core.maintenance import GarbageReport
-from moorage.store.database import transaction
 from moorage.store.manifest import write_manifest
-from moorage.store.snapshot import snapshot_of
+from moorage.store.sqlite.database import transaction
+from moorage.store.sqlite.snapshot import snapshot_of
 
 
 def collect_garbage(directory: Path, before: str) -> GarbageReport:

@@ -1,0 +1,1 @@
+"""The store for many machines: Postgres, with large blobs in a bucket."""

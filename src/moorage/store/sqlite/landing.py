@@ -1,0 +1,113 @@
+"""A new workspace's directory, filled out of sight and then put in place in one move."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+from moorage.core.blobs import digest_of
+from moorage.core.catalog import Arrival
+from moorage.store import layout
+from moorage.store.blobs import INLINE_LIMIT
+from moorage.store.durable import sync_filesystem, sync_path
+from moorage.store.manifest import new_manifest, write_manifest
+from moorage.store.replay import EventRow, JournalRow, Replay
+from moorage.store.sqlite import database
+from moorage.store.sqlite.blobs import Blobs, insert_blobs
+from moorage.store.sqlite.snapshot import needed_blobs
+from moorage.store.sqlite.writer import save_session, save_turn
+from moorage.store.transfer import landing
+from moorage.store.transfer.builder import Built, build
+from moorage.store.transfer.members import Member
+from moorage.store.tree import Tree, remove_tree
+
+
+@contextmanager
+def landing_in(home: Path, folder: Path | None, name: str) -> Iterator["_Landing"]:
+    ready = _Landing(home, folder and landing.checked_target(folder, home), name)
+    with ExitStack() as stack:
+        with database.explained(ready.files.parent):
+            stack.callback(remove_tree, ready.state)
+            layout.make_directory(ready.state)
+            stack.enter_context(landing.made_for_now(ready.files))
+        yield ready
+
+
+class _Landing:
+    def __init__(self, home: Path, folder: Path | None, name: str) -> None:
+        self._home = home
+        self._folder = folder
+        self._blank = new_manifest(folder, "" if folder else name)
+        self.state = home / "workspaces" / f"{layout.INCOMING}{self._blank.id}"
+        self.files = (
+            landing.hiding_place(folder, self._blank.id) if folder else self.state / "files"
+        )
+        self.places = [folder or self.files, self.files]
+
+    def receive(self, members: Iterable[Member], inherited: Mapping[str, int] | None) -> Arrival:
+        with database.explained(self._folder or self.state):
+            built = self._build(members)
+            manifest = built.manifest(self._blank, inherited)
+            write_manifest(self.state, manifest, built.header.manifest)
+            sync_filesystem(str(self.files))
+            directory = layout.directory_of(manifest, self._home)
+            layout.set_aside(directory)
+            self.state.rename(directory)
+            try:
+                if self._folder:
+                    landing.move_into(self.files, self._folder)
+            except OSError:
+                directory.rename(self.state)
+                raise
+            sync_path(directory.parent)
+        return Arrival(layout.describe(directory, manifest), built.notes)
+
+    def _build(self, members: Iterable[Member]) -> Built:
+        with (
+            closing(database.connect(self.state / "state.db")) as connection,
+            Tree(str(self.files), writable=True) as tree,
+        ):
+            database.migrate(connection)
+            with database.transaction(connection):
+                destination = _Destination(connection, Blobs(self.state))
+                return build(members, destination, partial(landing.place_in, tree))
+
+
+class _Destination:
+    def __init__(self, connection: sqlite3.Connection, blobs: Blobs) -> None:
+        self._connection = connection
+        self._blobs = blobs
+
+    def add_events(self, rows: Iterable[EventRow]) -> None:
+        self._connection.executemany(
+            "INSERT INTO events (session, seq, turn, type, at, data) VALUES (?, ?, ?, ?, ?, ?)",
+            (row.columns for row in rows),
+        )
+
+    def add_journal(self, rows: Iterable[JournalRow]) -> None:
+        self._connection.executemany(
+            """INSERT INTO journal (session, seq, turn, kind, repositories, changes)
+               VALUES (?, ?, ?, ?, ?, ?)""",
+            (row.columns for row in rows),
+        )
+
+    def add_records(self, replay: Replay) -> None:
+        for session in replay.sessions.values():
+            save_session(self._connection, session)
+        for turn in replay.turns.values():
+            save_turn(self._connection, turn)
+        self._connection.executemany(
+            "INSERT INTO approvals (id, session, seq) VALUES (?, ?, ?)",
+            ((id, request.session, request.seq) for id, request in replay.approvals.items()),
+        )
+
+    def add_blob(self, member: Member) -> str:
+        if member.size > INLINE_LIMIT:
+            return self._blobs.write_file(member.chunks)[0]
+        digest = digest_of(data := b"".join(member.chunks))
+        insert_blobs(self._connection, {digest: data})
+        return digest
+
+    def needed_blobs(self, since: str) -> set[str]:
+        return needed_blobs(self._connection, since)
