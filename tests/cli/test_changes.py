@@ -19,3 +19,8 @@ def test_a_mistyped_command_gets_a_suggestion():
 def test_a_file_that_is_moved_among_the_caches_is_shown(folder):
     (folder / "notes").write_text("mine")
     assert "notes → notes.pyc" in moorage("exec", "-C", folder, "mv notes notes.pyc").stderr
+
+
+def test_the_tally_keeps_gits_files_apart_from_the_users(folder):
+    said = moorage("exec", "-C", folder, "touch a; mkdir .git; touch .git/HEAD").stderr
+    assert said.splitlines()[-1] == "✓ Applied: 1 created, 2 in git's files or caches"

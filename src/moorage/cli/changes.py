@@ -26,8 +26,11 @@ _BRIEF_WIDTH = 400
 
 
 def tally(changes: list[Change]) -> str:
-    counts = Counter(change.kind for change in changes)
-    return ", ".join(f"{counts[kind]:,} {kind}" for kind in _COLOURS if counts[kind])
+    counts = Counter(change.kind for change in changes if not is_housekeeping(change))
+    parts = [f"{counts[kind]:,} {kind}" for kind in _COLOURS if counts[kind]]
+    if rest := len(changes) - counts.total():
+        parts.append(f"{rest:,} in git's files or caches")
+    return ", ".join(parts)
 
 
 def name_of(change: Change) -> str:

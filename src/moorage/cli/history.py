@@ -27,6 +27,8 @@ async def show_diff(
     waiting = [each for each in await workspace.approvals(session) if subject in (None, each.id)]
     if waiting and waiting[-1].request:
         terminal.line(waiting[-1].request.text)
+    elif waiting and waiting[-1].kind == "host":
+        terminal.line(f"Connects to a new host: {waiting[-1].subject}")
     elif changes := await changes_to_show(workspace, subject, session):
         await show_whole(terminal, workspace, changes)
     else:
@@ -65,4 +67,7 @@ def show_turn(terminal: Terminal, turn: TurnInfo, changes: list[Change]) -> None
     terminal.end_line()
     if changes:
         names = [name_of(change) for change in changes if not is_housekeeping(change)]
-        terminal.line(f"    {tally(changes)}{': ' if names else ''}{listed(names, 4)}", dim=True)
+        terminal.line(
+            f"    {listed(names, 4)}  ({tally(changes)})" if names else f"    {tally(changes)}",
+            dim=True,
+        )
