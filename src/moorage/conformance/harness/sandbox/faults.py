@@ -146,7 +146,8 @@ class _ShrugsOffCancel(FaultySandbox):
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Any:
         self.running = asyncio.create_task(self.inner.exec(request, on_output))
         self.running.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(self.running)
+        await asyncio.wait([self.running])  # From Python 3.14, `shield` would log its failure.
+        return self.running.result()
 
     async def release(self) -> None:
         """The provider's `destroy` still ends everything."""
