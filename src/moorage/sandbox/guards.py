@@ -3,9 +3,17 @@
 import signal
 from collections.abc import Iterator
 
-from moorage.core.sandbox import ChangeLimitError
+from moorage.core.errors import StateError, UsageError
+from moorage.core.sandbox import ChangeLimitError, ExecRequest
 from moorage.core.settings import Limits
 from moorage.core.text import byte_size, listed
+
+
+def check_runnable(request: ExecRequest, *, is_used: bool) -> None:
+    if is_used:
+        raise StateError("This sandbox has been used.", "Acquire one for each command.")
+    if b"\0" in request.script:
+        raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
 
 
 def within_limits(collecting: Iterator[int], limits: Limits) -> Iterator[int]:

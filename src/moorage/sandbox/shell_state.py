@@ -115,7 +115,8 @@ class ShellCarrier:
         for name, value in exported.items():
             if value == self._fresh.get(name) or not _is_carried(name):
                 continue
-            if (size := len(name) + len(os.fsencode(value))) > min(room, _LONGEST_VALUE):
+            length = len(os.fsencode(value))
+            if (size := len(name) + length) > room or length > _LONGEST_VALUE:
                 too_long.append(name)
             else:
                 changed[name], room = value, room - size

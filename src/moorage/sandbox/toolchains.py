@@ -15,6 +15,7 @@ from msgspec import Struct
 from moorage.sandbox.paths import is_within, within_any
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store")
+HARDWARE = ("/sys/devices/system/cpu", "/sys/kernel/mm")
 
 _NEVER = ("/proc", "/sys", "/dev", "/etc")
 _SHARED = ("/tmp", "/var/tmp", "/var/lib", "/run/user", "/home", "/mnt", "/media", "/srv")

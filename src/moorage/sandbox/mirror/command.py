@@ -9,11 +9,11 @@ from typing import Literal, cast
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import FOLDER, Root, SyncReport
-from moorage.core.errors import SandboxError, StateError, UsageError
+from moorage.core.errors import SandboxError
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.threads import run_to_end
-from moorage.sandbox.guards import ending_notes, within_limits
+from moorage.sandbox.guards import check_runnable, ending_notes, within_limits
 from moorage.sandbox.mirror.collect import Collection
 from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly
 from moorage.sandbox.mirror.hydrate import Hydration
@@ -64,10 +64,7 @@ class MirrorSandbox:
                     ) from error
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
-        if self._warden or self._is_over:
-            raise StateError("This sandbox has been used.", "Acquire one for each command.")
-        if b"\0" in request.script:
-            raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
+        check_runnable(request, is_used=self._warden is not None or self._is_over)
         folder, variables = (
             self._copy.places[self._spec.roots[0]],
             self._quarters.variables(self._copy),

@@ -11,7 +11,7 @@ from moorage.sandbox import environment, toolchains
 from moorage.sandbox.mirror.copy import Copy
 from moorage.sandbox.paths import is_within, within_any
 
-_FACTS = ("/proc", "/sys/devices/system/cpu", "/sys/kernel/mm")
+_FACTS = ("/proc", *toolchains.HARDWARE)
 _SETTINGS = ("/etc", "/usr/local/etc")
 _SECRET_SETTINGS = ("environment", "npmrc", "pip.conf", "netrc")
 

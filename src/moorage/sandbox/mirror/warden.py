@@ -10,11 +10,10 @@ from moorage.core.errors import SandboxError
 from moorage.core.sandbox import OutputSink
 from moorage.core.text import inert_line
 from moorage.sandbox.launching import bare_environment, command_line
+from moorage.sandbox.native.lifetime import Ending
 from moorage.sandbox.native.warden.orders import STOP, Orders
 from moorage.sandbox.output import OutputPipes
 from moorage.sandbox.pacing import readable
-
-Ending = tuple[str, int, str, list[bytes]]
 
 _LANDLOCK = (
     "The mirror needs Linux 6.2 or later with `landlock` in its `lsm=` list. In a container, the "

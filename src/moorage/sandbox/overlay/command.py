@@ -4,20 +4,20 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import SyncReport
-from moorage.core.errors import SandboxError, StateError, UsageError
+from moorage.core.errors import SandboxError
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
-from moorage.sandbox.guards import ending_notes, within_limits
+from moorage.sandbox.guards import check_runnable, ending_notes, within_limits
 from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.output import OutputPipes
 from moorage.sandbox.overlay.collect import Collector
 from moorage.sandbox.overlay.plan import scope_mounts
 from moorage.sandbox.overlay.warm import Warm
 from moorage.sandbox.pacing import run_paced
+from moorage.sandbox.warmth import OnRelease
 
 _PATIENCE_TO_STOP = 1.0
 
@@ -25,9 +25,7 @@ _PATIENCE_TO_STOP = 1.0
 class OverlaySandbox:
     gateway_port = wire.GATEWAY_PORT
 
-    def __init__(
-        self, warm: Warm, spec: SandboxSpec, on_release: Callable[[], Awaitable[None]]
-    ) -> None:
+    def __init__(self, warm: Warm, spec: SandboxSpec, on_release: OnRelease) -> None:
         self._warm = warm
         self._link = warm.link
         self._spec = spec
@@ -42,10 +40,8 @@ class OverlaySandbox:
             await self._link.refresh()
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
-        if self._began_ns is not None or self._released or self._warm.closed:
-            raise StateError("This sandbox has been used.", "Acquire one for each command.")
-        if b"\0" in request.script:
-            raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
+        is_used = self._began_ns is not None or self._released or self._warm.closed
+        check_runnable(request, is_used=is_used)
         self._began_ns = time.time_ns()
         limits, carrier = self._spec.limits, self._warm.carrier
         guards = (request.timeout, (limits.memory_bytes, limits.processes))

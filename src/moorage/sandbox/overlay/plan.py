@@ -12,7 +12,6 @@ from moorage.sandbox.paths import is_within, resolved, within_any
 HOME = "/home/sandbox"
 _PRIVATE = {HOME: "home", "/tmp": "tmp", "/var/tmp": "var-tmp"}
 _PROGRAMS = "/run/bin"
-_HARDWARE = ("/sys/devices/system/cpu", "/sys/kernel/mm")
 
 _Mount = tuple[int, str, str]
 
@@ -71,7 +70,7 @@ def _mounts(
 ) -> list[_Mount]:
     mounts: list[_Mount] = [(wire.PRIVATE, path, source) for path, source in private.items()]
     sources: dict[str, str] = {}
-    for path in (*toolchains.SYSTEM, *_HARDWARE):
+    for path in (*toolchains.SYSTEM, *toolchains.HARDWARE):
         if os.path.islink(path) and within_any(os.path.realpath(path), ["/usr"]):
             mounts.append((wire.LINK, path, os.path.realpath(path)))
         elif os.path.isdir(path):

@@ -10,10 +10,10 @@ import os
 import time
 
 from .. import linux, usage
+from ..lifetime import GRACE, GRACE_WHEN_ASKED, RESETTABLE_SIGNALS, Ending, ending
 from . import wire
 
 _SIGKILL, _SIGTERM = 9, 15
-_RESETTABLE_SIGNALS = [number for number in range(1, 32) if number not in (9, 19)]
 _ROOM = b'eval -- "$BASH_EXECUTION_STRING"'.ljust(32 * 1024)
 _NAME = b"bash"
 _PRELUDE = (
@@ -21,9 +21,6 @@ _PRELUDE = (
     b"BASH_EXECUTION_STRING=%s; : bash"
 )
 _END_OF_ARGUMENTS = 46  # In /proc/PID/stat, counting from the field after the name.
-# Time for the likes of `> >(tee log)`, which end by themselves just after the shell.
-_GRACE = 0.1
-_GRACE_WHEN_ASKED = 3.0
 
 
 class Shell:
@@ -34,7 +31,7 @@ class Shell:
         self.next_look = 0.0
         self._limits = (0, 0)
         self._excess = ""
-        self._grace = _GRACE
+        self._grace = GRACE
         self._outputs = outputs
         self._code: int | None = None
         waiting, self._prelude = os.pipe()
@@ -49,7 +46,7 @@ class Shell:
             ],
             setsid=True,
             setsigmask=(),
-            setsigdef=_RESETTABLE_SIGNALS,
+            setsigdef=RESETTABLE_SIGNALS,
         )
         os.close(waiting)
 
@@ -63,7 +60,7 @@ class Shell:
         self._limits = limits
 
     def terminate(self) -> None:
-        self._grace = _GRACE_WHEN_ASKED
+        self._grace = GRACE_WHEN_ASKED
         self.deadline = time.monotonic() + self._grace
         _signal_all(_SIGTERM)
 
@@ -106,17 +103,13 @@ class Shell:
             return True
         return False
 
-    def finish(self) -> tuple[str, int, str, list[bytes]]:
-        """End whatever is left. Return the status, the code, any excess, and strays' names."""
+    def finish(self) -> Ending:
+        """End whatever is left."""
         strays = []
         if not self.reap():
             strays = usage.names(_processes()[:100])
             _end_all()
-        if self._excess or self._code is None:
-            return "killed" if self._excess else "timed_out", 128 + _SIGKILL, self._excess, []
-        if self._code < 0:
-            return "killed", 128 - self._code, "", strays
-        return "exited", self._code, "", strays
+        return ending(self._code, self._excess, strays)
 
 
 def _quoted(text: bytes) -> bytes:

@@ -12,15 +12,13 @@ import sys
 import time
 
 from .. import usage
+from ..lifetime import GRACE, GRACE_WHEN_ASKED, Ending, ending
 from .orders import TERMINATE, Orders
 
 if sys.platform == "darwin":
     from .seatbelt import Jail
 else:
     from .jail import Jail
-
-_GRACE, _GRACE_WHEN_ASKED = 0.1, 3.0
-_KILLED = 128 + 9
 
 
 def main() -> None:
@@ -50,10 +48,10 @@ class _Watch:
         self._jail = Jail(orders)
         self._shell = self._jail.start(outputs)
         self._code: int | None = None
-        self._grace = _GRACE
+        self._grace = GRACE
         self._deadline = time.monotonic() + orders.timeout
 
-    def run(self) -> tuple[str, int, str, list[bytes]]:
+    def run(self) -> Ending:
         try:
             excess = self._wait()
             strays = self._jail.names() if self._reap() else []
@@ -62,9 +60,7 @@ class _Watch:
             while self._reap():
                 self._signal_all(_signal.SIGKILL)
                 select.select([], [], [], 0.001)
-        if excess or code is None:
-            return "killed" if excess else "timed_out", _KILLED, excess, []
-        return ("killed", 128 - code, "", strays) if code < 0 else ("exited", code, "", strays)
+        return ending(code, excess, strays)
 
     def _wait(self) -> str:
         """Return when it is time to end what is left, with the limit that was passed, if any."""
@@ -84,7 +80,7 @@ class _Watch:
                 elif fd != 0:
                     self._jail.serve(fd)
                 elif os.read(0, 1) == TERMINATE:
-                    self._grace = _GRACE_WHEN_ASKED
+                    self._grace = GRACE_WHEN_ASKED
                     self._deadline = time.monotonic() + self._grace
                     self._signal_all(_signal.SIGTERM)
                 else:
