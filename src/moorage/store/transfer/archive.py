@@ -100,6 +100,8 @@ class ArchiveReader:
         size = int(extended.get(b"size", info.size))
         if info.type not in _ENTRY_TYPES or size < 0 or (size and not info.isreg()):
             raise ValueError(f"{name[:200]!r} is not a file, directory, symlink or FIFO")
+        if not 0 <= info.mode <= 0o7777:  # tar's other spellings of a number have no bounds.
+            raise ValueError("a header is damaged")
         return Member(
             name=name.removesuffix(b"/") if info.isdir() else name,
             type=_ENTRY_TYPES[info.type],
