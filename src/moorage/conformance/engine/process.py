@@ -72,10 +72,6 @@ class Process:
             await self._more_than(searched, "a line of output")
         return self._take(end + 1)[:-1].removesuffix(b"\r")
 
-    async def read_exactly(self, size: int) -> bytes:
-        await self._more_than(size - 1, f"{byte_size(size)} of output")
-        return self._take(size)
-
     async def finish(self) -> tuple[int, bytes]:
         """Wait for it to end by itself. Gives its exit status and the output not yet read."""
         self._must_live = False
