@@ -54,6 +54,7 @@ def frame_suite(folder: Path, programs: Path, suite: Path) -> None:
     """Both runners play the seven frame scenarios against a new reference target of the makers'."""
     runners = {"ours": NNRP, "theirs": (programs / "nnrp-conformance-runner",)}
     times: dict[str, list[float]] = {name: [] for name in runners}
+    playing: dict[str, list[float]] = {name: [] for name in runners}
     frames = suite.parent / "cases/runtime-control-e2e.json"
     for number in range(ROUNDS):
         for name, runner in runners.items():
@@ -73,7 +74,12 @@ def frame_suite(folder: Path, programs: Path, suite: Path) -> None:
                 began = time.perf_counter()
                 _run(*runner, "wire-run", *flags(**given))
                 times[name].append(time.perf_counter() - began)
+            results = load(home / "results.json")["results"]
+            playing[name].append(
+                sum(r["observed_frames"][-1]["timestamp_us"] for r in results) / 1e6
+            )
     report("wire-run: ours / the makers'", *map(statistics.median, times.values()), 1)
+    report("… its scenarios, up to their last frames", *map(statistics.median, playing.values()), 1)
 
 
 async def main() -> None:

@@ -37,24 +37,18 @@ from moorage.core.errors import MoorageError
 
 # Seconds that a scenario gets beyond its longest step, as under the makers' runner.
 _FRAME_GRACE, _DRIVER_GRACE = 5, 15
-_CARRIERS = {name: f"moorage.protocols.nnrp.carriers.{name}" for name in ("quic", "websocket")}
+_CARRIERS = ("quic", "websocket")
 
 
 async def run_wire(plan: WirePlan, target_path: Path, driver: Driver | None) -> WireResults:
     places = _prepare(plan, target_path, driver)
-    if any(place.trust for place in places.values()):
-        throwaway_identity()  # Loads what both threads will use, which they must not race to do.
-    loop, results = asyncio.get_running_loop(), []
-    # These packages are slow to load. That overlaps earlier scenarios, and is on no one's clock.
+    results = []
+    # Loading overlaps the plain scenarios that come first, and is on no scenario's clock.
     with ThreadPoolExecutor(1) as loader:
-        loading = {
-            name: loop.run_in_executor(loader, import_module, module)
-            for name, module in _CARRIERS.items()
-            if any(name in _transports(scenario) for scenario in plan.scenarios)
-        }
+        loading = asyncio.get_running_loop().run_in_executor(loader, _load, plan, places)
         for scenario in plan.scenarios:
-            is_simple = not scenario.host_route and scenario.transport not in loading
-            await asyncio.gather(*(() if is_simple else loading.values()))
+            if not _is_plain(scenario, places):
+                await loading
             results.append(await _run(plan, scenario, places, driver))
     return WireResults(
         plan.protocol_version,
@@ -78,9 +72,20 @@ async def judged(
     return result
 
 
-def _transports(scenario: Scenario) -> list[str | None]:
-    routes = scenario.host_route.routes if scenario.host_route else ()
-    return [scenario.transport, *(route.transport for route in routes)]
+def _is_plain(scenario: Scenario, places: dict[str, Place]) -> bool:
+    """Whether it needs nothing that `_load` loads. Two threads must not race to import that."""
+    transport = str(scenario.transport)
+    return not (scenario.host_route or transport in _CARRIERS or places[transport].trust)
+
+
+def _load(plan: WirePlan, places: dict[str, Place]) -> None:
+    """The packages that take longer to import than the scenarios take to play."""
+    routes = [r for s in plan.scenarios if s.host_route for r in s.host_route.routes]
+    if any(place.trust for place in places.values()):
+        throwaway_identity()
+    for name in _CARRIERS:
+        if name in places or any(route.transport == name for route in routes):
+            import_module(f"moorage.protocols.nnrp.carriers.{name}")
 
 
 def _prepare(plan: WirePlan, target_path: Path, driver: Driver | None) -> dict[str, Place]:

@@ -1,5 +1,8 @@
 """`wire-run`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -12,6 +15,17 @@ from moorage.conformance.nnrp.gate import Gate, Reported, tally
 from moorage.conformance.nnrp.wire.hosts import program_driver
 from moorage.conformance.nnrp.wire.running import run_wire
 from moorage.core.text import inert_line
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A run is mostly imports. Collecting among them, then and at exit, would be a third of it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @click.command("wire-run")
@@ -27,7 +41,8 @@ async def wire_run_command(
     """Play a plan's scenarios against a live target."""
     planned = read(plan, WirePlan)
     driver = program_driver([host_route_target]) if host_route_target else None
-    report = await run_wire(planned, target, driver)
+    with _uncollected():
+        report = await run_wire(planned, target, driver)
     write(output or Path(planned.artifacts.results_path), report)
     reported = []
     for scenario, result in zip(planned.scenarios, report.results, strict=True):
