@@ -5,12 +5,14 @@ import ssl
 
 import httpx2
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from moorage.conformance.ripdock.frames import Party
 from moorage.gateways.ripdock import uploads
 from moorage.gateways.ripdock.trust import registry
 from moorage.protocols.ripdock import RipDockError, routes
 from moorage.protocols.ripdock import messages as m
+from moorage.protocols.ripdock.app.transport import Transport
 
 
 @pytest.fixture
@@ -43,3 +45,14 @@ async def test_only_so_many_uploads_wait(harbour, monkeypatch):
     with pytest.raises(RipDockError) as refusal:
         await app._request(request, m.TransferReady)
     assert refusal.value.reason == "runtime.rate_limited"
+
+
+async def test_a_frame_far_too_large_is_not_read(harbour):
+    transport = Transport(harbour.service.url, harbour.service.certificate.read_text())
+    socket = await transport.socket(routes.socket_url(transport.url, routes.APP))
+    await socket.recv()
+    # Only the head of a masked text frame.
+    socket.transport.write(b"\x81\xff" + (4 * m.MAX_MESSAGE_BYTES + 1).to_bytes(8) + bytes(4))
+    with pytest.raises(ConnectionClosed):
+        await socket.recv()
+    assert socket.close_code == 1009
