@@ -52,7 +52,7 @@ def reply(request, artifact):
 
 
 def start_hermes(plugin, program, home, model):
-    shutil.copytree(plugin, home / "plugins/ripdock")
+    shutil.copytree(plugin, home / "plugins/ripdock", ignore=shutil.ignore_patterns(".git"))
     config = {
         "model": {"provider": "custom", "default": "scripted", "base_url": model.base_url}
         | {"api_key": "none", "context_length": 200_000},
