@@ -13,7 +13,7 @@ from moorage.core.event_schema import event_schema
 from moorage.gateways.api.application import OPERATIONS
 from moorage.gateways.api.openapi import document
 from moorage.runtime.bash_tool import BASH
-from moorage.store.database import MIGRATIONS
+from moorage.store.sqlite.database import MIGRATIONS
 
 SCHEMAS = Path(__file__).resolve().parent.parent / "contracts/harness/1/schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

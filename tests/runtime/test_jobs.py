@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 import sys
@@ -12,6 +13,11 @@ pytestmark = pytest.mark.usefixtures("sandbox")
 
 SERVE = "python3 -m http.server -b 127.0.0.1 $PORT"
 GET = "curl -s --retry 30 --retry-delay 1 --retry-connrefused localhost:$PORT"
+
+
+async def has_ended(session, index):
+    while (await session.jobs())[index].running:
+        await asyncio.sleep(0.01)
 
 
 async def test_a_server_serves_what_was_edited_after_it_started(trusted, folder):
@@ -65,7 +71,7 @@ async def test_it_is_its_sessions_alone_and_ends_with_the_workspace(folder, sand
         await until(lambda: processes_with(nap))
         assert "limits.jobs" in (await session.bash("true", background=True)).notes[0]
         assert (await other.bash("job stop 1")).exit_code == 1
-        assert [job.running for job in session.jobs()] == [True]
+        assert [job.running for job in await session.jobs()] == [True]
     assert not processes_with(nap)
     assert (folder / "made").exists()
 
@@ -88,7 +94,7 @@ async def test_a_link_that_one_plants_does_not_mislead_the_next(trusted, folder,
     await trusted.bash(f"ln -s {outside} ~/.cache", scope=moorage.Scope(read_only=("f",)))
     for number, script in enumerate([plant, "cat f"], start=1):
         await trusted.bash(script, background=True)
-        await until(lambda: not trusted.jobs()[-1].running)
+        await has_ended(trusted, -1)
         result = await trusted.stop_job(number)
         assert result.exit_code == (1 if script == plant else 0)
     assert (result.stdout, os.listdir(outside)) == ("x", [])
@@ -99,7 +105,7 @@ async def test_its_view_loses_a_folder_that_is_removed(trusted, folder):
     await trusted.bash("touch ~/up; until test -e ~/go; do sleep .01; done; ls", background=True)
     await trusted.bash("until test -e ~/up; do sleep .01; done; mv d moved")
     await trusted.bash("touch ~/go")
-    await until(lambda: not trusted.jobs()[0].running)
+    await has_ended(trusted, 0)
     result = await trusted.stop_job(1)
     assert (result.stdout, result.outcome) == ("moved\n", "unchanged")
 

@@ -5,31 +5,35 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from moorage.app.opening import import_workspace, open_workspace
+from moorage.app.assembly import Assembly
+from moorage.app.cluster import shared_cabinet
+from moorage.app.examined import trial_cluster
 from moorage.connectors.declaration import audience_of
 from moorage.connectors.documents import Document
 from moorage.connectors.library import Library
 from moorage.connectors.reading import read_declaration
 from moorage.connectors.registry import Registry
 from moorage.core.events import EffectsUndone, Event
+from moorage.core.progress import ignore_progress
 from moorage.core.results import BashResult, Mode
+from moorage.core.settings import Settings
 from moorage.runtime.workspace import Workspace
 
 
 class ExaminedHarness:
     workspace: Workspace
 
-    def __init__(self, directory: Path, sandbox: str | None, stack: AsyncExitStack) -> None:
-        self.home = directory / "home"
-        self._directory = directory
-        self._sandbox = sandbox
+    def __init__(self, assembly: Assembly, stack: AsyncExitStack) -> None:
+        self.home = assembly.home
+        self._assembly = assembly
         self._stack = stack
-        self._registry = Registry(self.home, use_keyring=False)
+        self._shared = shared_cabinet(assembly.cluster, must_seal=True)
+        self._registry = Registry(self.home, use_keyring=False, shared=self._shared)
 
     async def enter(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        opening = open_workspace(folder, home=self.home, sandbox=self._sandbox)
-        self.workspace = await self._stack.enter_async_context(opening)
+        self.workspace = await self._assembly.workspace(await self._assembly.catalog.attach(folder))
+        self._stack.push_async_callback(self.workspace.close)
 
     async def add(self, declaration: dict[str, Any], *, allow_private: bool) -> None:
         read = read_declaration(Document("The declaration", declaration))
@@ -40,7 +44,7 @@ class ExaminedHarness:
         self._registry.set_secret(name, value, audience)
 
     async def verify(self, name: str) -> None:
-        async with aclosing(Library(self.home, {})) as library:
+        async with aclosing(Library(self.home, {}, shared=self._shared)) as library:
             await (await library.open(name)).verify()
 
     async def attach(self, name: str, session: str | None, tools: Sequence[str] | None) -> None:
@@ -62,14 +66,12 @@ class ExaminedHarness:
         return [event async for event in (await self.workspace.session(session)).events()]
 
     async def undo(self) -> EffectsUndone:
-        reversal = await self.workspace.undo()
-        assert isinstance(reversal, EffectsUndone)
-        return reversal
+        return await self.workspace.undo()
 
     async def move(self) -> bytes:
-        archive, copy = self._directory / "export.tar", self._directory / self.workspace.id
+        archive, copy = self.home.with_name("export.tar"), self.home.with_name(self.workspace.id)
         await self.workspace.maintenance.export(archive)
-        await import_workspace(archive, copy, home=self.home)
+        await self._assembly.catalog.import_archive(archive, copy, ignore_progress)
         await self.enter(copy)
         return archive.read_bytes()
 
@@ -77,6 +79,8 @@ class ExaminedHarness:
 @asynccontextmanager
 async def harness_in(directory: Path, sandbox: str | None = None) -> AsyncIterator[ExaminedHarness]:
     async with AsyncExitStack() as stack:
-        harness = ExaminedHarness(directory, sandbox, stack)
+        cluster = await stack.enter_async_context(trial_cluster())
+        home, settings = directory.resolve() / "home", Settings(sandbox=sandbox)
+        harness = ExaminedHarness(Assembly(home, settings, ignore_progress, cluster), stack)
         await harness.enter(directory / "folder")
         yield harness

@@ -8,25 +8,35 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from moorage.app.assembly import Assembly
 from moorage.app.devices import open_registry, ripdock_folder
-from moorage.app.opening import Assembly
 from moorage.app.token import api_token
 from moorage.gateways.api import Api
+from moorage.gateways.api.tokens import Tokens
 from moorage.gateways.listener import Address, listening
+from moorage.gateways.monitoring import Monitor
 from moorage.gateways.page import Page, sign_in_link
 from moorage.gateways.ripdock.operations import device_operations
 from moorage.gateways.ripdock.service import RipDockOptions, ripdock_service
 from moorage.gateways.ripdock.trust.operator import Operator
 from moorage.runtime.pool import WorkspacePool
+from moorage.runtime.workspace import Workspace
+from moorage.store.sqlite.catalog import SqliteCatalog
 
 
 class ServeOptions(Struct, frozen=True):
-    """`folder` is attached at the start. `hosts` are more names that the API answers to."""
+    """The page and RipDock begin in `workspace`, or else `folder`, or else the default one.
 
-    folder: Path
+    `hosts` are more names that the API answers to. `drain` is how many seconds it goes on answering
+    after it has said that it is not ready.
+    """
+
+    folder: Path | None
     api: Address
     hosts: tuple[str, ...] = ()
     ripdock: RipDockOptions = RipDockOptions()
+    workspace: str | None = None
+    drain: float = 0
 
 
 class Endpoints(Struct, frozen=True):
@@ -40,21 +50,42 @@ class Endpoints(Struct, frozen=True):
 
 @asynccontextmanager
 async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[Endpoints]:
-    """On the way out, running turns become `interrupted`, and the next start resumes them."""
+    """On one machine, running turns become `interrupted` on the way out, and the next start
+    resumes them. In a cluster they are the workers' business."""
+    cluster = assembly.cluster
     async with AsyncExitStack() as stack:
         pool = WorkspacePool(assembly.catalog, assembly.workspace)
         stack.push_async_callback(pool.close)
-        workspace = await pool.attach(options.folder)
-        token = api_token(assembly.home, os.environ)
-        registry = await stack.enter_async_context(open_registry(assembly.home))
+        workspace = await _first_workspace(assembly, pool, options)
+        token = api_token(assembly.cabinet, os.environ)
+        registry = await stack.enter_async_context(open_registry(assembly.home, cluster))
         mode, state = assembly.settings.mode, ripdock_folder(assembly.home)
         ripdock = await stack.enter_async_context(
             ripdock_service(registry, workspace, mode, state, options.ripdock)
         )
         devices = device_operations(Operator(registry), ripdock.listener)
-        api = Api(pool, token, (options.api.host, *options.hosts), devices)
-        url = await stack.enter_async_context(listening(Page(api), options.api))
+        hosts = (options.api.host, *options.hosts)
+        api = Api(pool, token, hosts, devices, Tokens(assembly.cabinet))
+        monitor = Monitor(api.gate, cluster.check if cluster else lambda: None, Page(api))
+        url = await stack.enter_async_context(listening(monitor, options.api))
         stack.callback(api.end_streams)
-        stack.callback(asyncio.create_task(pool.resume_interrupted()).cancel)
+        if cluster:
+            from moorage.app.metrics import Backlog
+
+            monitor.metrics.register(Backlog(cluster.database))
+        else:
+            stack.callback(asyncio.create_task(pool.resume_interrupted()).cancel)
         page = sign_in_link(url, token, workspace.id)
         yield Endpoints(url, token, workspace.id, page, ripdock.url, str(ripdock.certificate))
+        monitor.is_draining = True
+        await asyncio.sleep(options.drain)
+
+
+async def _first_workspace(
+    assembly: Assembly, pool: WorkspacePool, options: ServeOptions
+) -> Workspace:
+    if options.workspace:
+        return await pool.get(options.workspace)
+    if options.folder or isinstance(assembly.catalog, SqliteCatalog):
+        return await pool.attach(options.folder or Path())
+    return await pool.adopt(assembly.catalog.default)

@@ -9,7 +9,7 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from moorage.app.settings_file import parse, read_text, replace_text
+from moorage.app.settings_file import decoded, parse, read_text, replace_text
 from moorage.core.errors import UsageError
 from moorage.core.results import Mode
 from moorage.core.settings import Rule, Settings
@@ -28,11 +28,19 @@ def load_settings(home: Path, environ: Mapping[str, str]) -> Settings:
     )
 
 
-def tightened(settings: Settings, folder: Path) -> tuple[Settings, list[str]]:
-    """The settings that hold in a folder, and the keys of its file that tried to loosen them."""
+def tightened(
+    settings: Settings, folder: Path, stored: bytes | None = None
+) -> tuple[Settings, list[str]]:
+    """The settings that hold in a folder, and the keys of its file that tried to loosen them.
+
+    `stored` is that file, if the folder is not on this machine.
+    """
     path = folder / FOLDER_FILE
-    # Any command may make a directory of that name, and must not lock the user out by it.
-    own, given = parse(path, "" if os.path.isdir(path) else read_text(path), Settings)
+    if stored is not None:
+        text = decoded(path, stored)
+    else:  # Any command may make a directory of that name, and must not lock the user out by it.
+        text = "" if os.path.isdir(path) else read_text(path)
+    own, given = parse(path, text, Settings)
     if not given:
         return settings, []
     ignored = [key for key in given if key not in _TIGHTENING]

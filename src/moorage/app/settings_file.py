@@ -12,7 +12,7 @@ from moorage.core.errors import UsageError
 
 T = TypeVar("T")
 
-_LARGEST = 1 << 20
+LARGEST = 1 << 20
 
 
 def read_text(path: Path) -> str:
@@ -21,13 +21,19 @@ def read_text(path: Path) -> str:
         # A command may have left a pipe or a device under this name.
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST:
+            if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST:
                 raise UsageError(f"{path} is not a plain file of at most 1 MiB.", "Replace it.")
             data = file.read()
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError as error:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from error
+    return decoded(path, data)
+
+
+def decoded(path: Path, data: bytes) -> str:
+    if len(data) > LARGEST:
+        raise UsageError(f"{path} is larger than 1 MiB.", "Replace it.")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return data.decode("utf-16" if is_utf16 else "utf-8-sig")

@@ -1,19 +1,18 @@
-"""The API's bearer token. It outlasts a restart, so that clients can come back by themselves."""
+"""The operator's token. It outlasts a restart, so that clients can come back by themselves."""
 
-import os
 import secrets
 from collections.abc import Mapping
-from pathlib import Path
 
+from moorage.core.cabinet import Cabinet
 from moorage.core.errors import UsageError
 
+_NAME = "api-token"
 _SHORTEST = 16
 
 
-def api_token(home: Path, environ: Mapping[str, str]) -> str:
-    path = home / "api-token"
-    source = "MOORAGE_TOKEN" if environ.get("MOORAGE_TOKEN") else str(path)
-    token = (environ.get("MOORAGE_TOKEN") or _stored(path)).strip()
+def api_token(cabinet: Cabinet, environ: Mapping[str, str]) -> str:
+    source = "MOORAGE_TOKEN" if environ.get("MOORAGE_TOKEN") else cabinet.place_of(_NAME)
+    token = (environ.get("MOORAGE_TOKEN") or _stored(cabinet)).strip()
     if len(token) < _SHORTEST or not (token.isascii() and token.isprintable()):
         raise UsageError(
             f"The token in {source} must be {_SHORTEST} or more ASCII characters.",
@@ -22,16 +21,8 @@ def api_token(home: Path, environ: Mapping[str, str]) -> str:
     return token
 
 
-def _stored(path: Path) -> str:
-    if not path.exists():
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            print(secrets.token_urlsafe(32), file=file, flush=True)
-            os.fsync(file.fileno())
-        try:
-            path.hardlink_to(draft)  # Unlike a rename, this lets the first of two servers win.
-        except FileExistsError:
-            pass
-        finally:
-            draft.unlink()
-    return path.read_text("utf-8-sig", errors="replace")
+def _stored(cabinet: Cabinet) -> str:
+    with cabinet.locked(_NAME):
+        if not (content := cabinet.read(_NAME)):
+            cabinet.write(_NAME, content := f"{secrets.token_urlsafe(32)}\n".encode(), secret=True)
+    return content.decode("utf-8-sig", errors="replace")

@@ -71,7 +71,7 @@ class Attendant:
         session = await self._workspace.session(turn.session)
         for line in await session.stop_jobs():
             self._problems.line(line)
-        results = {job.result.id for job in session.jobs() if job.result}
+        results = {job.result.id for job in await session.jobs() if job.result}
         waiting = [each for each in await self._workspace.approvals() if each.id in results]
         for approval in waiting:
             self._explain_waiting(approval)

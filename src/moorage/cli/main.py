@@ -21,6 +21,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "exec": ("work", "Run one command as a transaction, with no model."),
         "approve": ("approvals", "Apply what is waiting for approval."),
         "deny": ("approvals", "Drop what is waiting for approval."),
+        "rules": ("rules", "List what is allowed without asking."),
         "status": ("unfinished", "Show what is running, waiting or interrupted."),
         "resume": ("unfinished", "Go on with a turn that was interrupted."),
     },
@@ -34,6 +35,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Workspaces": {
         "serve": ("serve", "Serve the page, the HTTP API and RipDock."),
+        "worker": ("worker", "Run a cluster's turns."),
+        "token": ("token", "Give limited access to the API."),
         "workspaces": ("workspaces", "List the folders that have a history."),
         "reattach": ("workspaces", "Give a moved folder its history again."),
         "export": ("workspaces", "Write files and history to one file."),

@@ -1,6 +1,7 @@
 """The options that commands share, so that they read the same everywhere."""
 
 import functools
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -8,12 +9,16 @@ from typing import Any, get_args
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
+from moorage.app.home import find_home
 from moorage.app.opening import open_workspace
+from moorage.app.settings import load_settings
 from moorage.cli import completion
 from moorage.cli.flags import json_option
 from moorage.cli.progress import ProgressDisplay
 from moorage.core.results import Mode
+from moorage.core.settings import Settings
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
 
@@ -26,6 +31,9 @@ _OPTIONS = {
         metavar="DIR",
         shell_complete=click.Path(file_okay=False).shell_complete,
         help="The folder to work in (default: the current one).",
+    ),
+    "workspace_id": click.option(
+        "--workspace", "workspace_id", metavar="ID", help="A workspace by its ID, in place of -C."
     ),
     "as_json": json_option,
     "mode": click.option(
@@ -50,11 +58,12 @@ _OPTIONS = {
         "--session", metavar="ID", shell_complete=completion.sessions, help="Use this session."
     ),
 }
-_ALWAYS = ("folder", "as_json")
+_ALWAYS = ("folder", "workspace_id", "as_json")
 
 
 class Options(Struct, frozen=True):
     folder: Path = Path()
+    workspace_id: str | None = None
     as_json: bool = False
     mode: Mode | None = None
     model: str | None = None
@@ -69,12 +78,23 @@ class Options(Struct, frozen=True):
         with ProgressDisplay() as progress:
             async with open_workspace(
                 self.folder,
+                id=self.workspace_id,
                 mode=self.mode,
                 model=self.model,
                 sandbox=self.sandbox,
                 on_progress=progress.show,
             ) as workspace:
                 yield workspace
+
+    def settings(self) -> Settings:
+        """The user's, with these options as the defaults of everything that a server runs."""
+        settings = load_settings(find_home(), os.environ)
+        return replace(
+            settings,
+            mode=self.mode or settings.mode,
+            model=self.model or settings.model,
+            sandbox=self.sandbox or settings.sandbox,
+        )
 
     async def chosen_session(self, workspace: Workspace) -> Session | None:
         return await workspace.session(self.session) if self.newest or self.session else None
@@ -86,10 +106,10 @@ class Options(Struct, frozen=True):
 def shared_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Add `-C`, `--json` and the named options, and pass them as one first argument, `Options`.
 
-    With no names, add them all, and with just "as_json", not even `-C`. The rest are still
+    With no names, add them all, and if "as_json" is named, not even `-C`. The rest are still
     accepted, unlisted, so that a script can give every command the same flags.
     """
-    listed = names if names == ("as_json",) else (*_ALWAYS, *names)
+    listed = names if "as_json" in names else (*_ALWAYS, *names)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

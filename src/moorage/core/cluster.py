@@ -1,6 +1,7 @@
 """What the runtime needs, beyond a store, of a workspace that many machines share."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, Protocol
 
@@ -21,7 +22,10 @@ class Mailbox(Protocol):
         Raises `OutageError` if one took it and then lost the lease.
         """
 
-    def requests(self) -> AsyncIterator[tuple[int, bytes]]:
+    def listening(self) -> AbstractContextManager[asyncio.Event]:
+        """The event is set when there may be something to `take`."""
+
+    async def take(self) -> list[tuple[int, bytes]]:
         """Those sent during this hold of the lease, each once, with its number."""
 
     async def reply(self, number: int, reply: bytes) -> None: ...
@@ -46,14 +50,23 @@ class SharedWorkspace(Protocol):
     async def hydrate(self, scope: Scope) -> None:
         """Bring the roots level with the store, as far as `scope` shows them. Needs the lease."""
 
+    async def stow(self, blobs: Mapping[str, bytes]) -> None:
+        """Store blobs for a commit that another machine will make. Needs no lease."""
+
     async def confirm_lease(self) -> None:
         """Raise `LeaseError` unless this epoch is still the newest."""
 
     async def wait_for_loss(self) -> None:
         """Return once this hold of the lease is known to be over."""
 
+    async def is_with_a_worker(self) -> bool:
+        """Whether one has the lease now."""
+
     async def due_turns(self) -> Sequence[TurnInfo]:
-        """Those that a worker should go on with, oldest first. No import or fork brings one."""
+        """Those that a worker should go on with, oldest first.
+
+        Only a front or a worker makes a turn due, so no import or fork brings one.
+        """
 
     def attended(self, session: str | None) -> AbstractContextManager[None]:
         """Tell every machine that someone is there to answer for the session, or for them all."""

@@ -24,6 +24,11 @@ class Root(Struct, frozen=True):
     path: str
     shown_at: str | None = None
 
+    @property
+    def place(self) -> str:
+        """Where people and models know it to be."""
+        return self.shown_at or self.path
+
 
 class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """What is at one path. A file's bytes and a link's target are blobs, named by `digest`.

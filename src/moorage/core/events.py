@@ -43,13 +43,17 @@ class SessionUpdated(Payload, frozen=True):
 
 
 class TurnStarted(Payload, frozen=True):
-    """`input` is the user's message, the command of an `exec`, or the path of an `upload`."""
+    """`input` is the user's message, the command of an `exec`, or the path of an `upload`.
+
+    `timeout` is that of an `exec`, in seconds.
+    """
 
     type = "turn.started"
     kind: TurnKind
     input: str
     mode: Mode
     model: str | None = None
+    timeout: float | None = None
 
 
 class TurnWaiting(Payload, frozen=True):

@@ -42,7 +42,7 @@ class Agent:
     async def advance(self) -> None:
         """Go on until the turn is complete or waits for approval."""
         ledger = self.recorder.ledger
-        mode, scope = self.recorder.mode, await self.transactions.scope_of(self.recorder)
+        mode, scope = self.recorder.mode, await self.transactions.ready_scope(self.recorder)
         context = prompt.folder_context(self.recorder.store.roots, mode, scope)
         context += self.briefing and f"\n{self.briefing}"
         while ledger.approval is None:

@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 from moorage.core import events
+from moorage.core.cabinet import Cabinet
 from moorage.core.sandbox import ShellState
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import listed, valid_text
-from moorage.runtime.local_notes import LocalNotes
+from moorage.runtime.notes import Notes
 from moorage.runtime.recorder import Recorder
 
 _TYPES = (events.ShellChanged.type, events.ScopeSet.type)
@@ -28,10 +29,11 @@ class Inheritance:
 
 class Carrier:
     """`source .env` exports values that no event has shown. Those that look secret are kept out
-    of the log, in a file that lasts across restarts but is not exported."""
+    of the log, in a note that lasts across restarts but is not exported."""
 
-    def __init__(self, store: WorkspaceStore) -> None:
+    def __init__(self, store: WorkspaceStore, cabinet: Cabinet) -> None:
         self._store = store
+        self._cabinet = cabinet
         self._known: dict[str, Inheritance] = {}
 
     async def inherited(self, recorder: Recorder) -> Inheritance:
@@ -76,9 +78,9 @@ class Carrier:
         )
         known.notes = (note,) if lost else ()
 
-    def _secrets(self, session: str) -> LocalNotes[str]:
+    def _secrets(self, session: str) -> Notes[str]:
         # An imported session may have any name.
-        return LocalNotes(self._store.scratch, f"variables-{session.encode().hex()[:128]}", str)
+        return Notes(self._cabinet, f"variables-{session.encode().hex()[:128]}", str, secret=True)
 
 
 def _looks_secret(name: str, value: str) -> bool:

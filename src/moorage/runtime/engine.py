@@ -1,34 +1,31 @@
 """Running a workspace's turns as tasks, under its lease, and seeing each to a recorded end."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
-from msgspec import Struct
-
 from moorage.core import events
-from moorage.core.catalog import Catalog
-from moorage.core.errors import MoorageError, StateError, StoreError
+from moorage.core.cabinet import FolderCabinet
+from moorage.core.errors import MoorageError, OutageError, StateError, StoreError
 from moorage.core.model import ModelAdapter
-from moorage.core.progress import ProgressSink, ignore_progress
-from moorage.core.sandbox import SandboxProvider
-from moorage.core.settings import Rule, Settings
-from moorage.core.store import WorkspaceStore
+from moorage.core.records import TurnInfo
 from moorage.core.text import valid_text
 from moorage.runtime.conversation import Conversation
 from moorage.runtime.gateway.programs import Caller, Reply
 from moorage.runtime.lease import SharedLease
+from moorage.runtime.parts import Parts
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.recovery import Halt, halt, recover
 from moorage.runtime.rules import RuleBook
+from moorage.runtime.saved_rules import SavedRules
 from moorage.runtime.stopping import Stopped
 from moorage.runtime.transaction import Transactions
 from moorage.runtime.turn import Run
 
 if TYPE_CHECKING:
-    from moorage.core.connector import ConnectorLibrary
     from moorage.runtime.connectors.access import Connectors
 
 T = TypeVar("T")
@@ -36,31 +33,24 @@ T = TypeVar("T")
 _REMEMBERED_CONVERSATIONS = 256
 
 
-class Parts(Struct, frozen=True):
-    """What a workspace is built from. `hidden` are paths that no command may see."""
-
-    store: WorkspaceStore
-    provider: SandboxProvider
-    open_model: Callable[[str | None], ModelAdapter]
-    settings: Settings = Settings()
-    hidden: tuple[str, ...] = ()
-    on_progress: ProgressSink = ignore_progress
-    save_rules: Callable[[Sequence[Rule]], None] = lambda rules: None
-    catalog: Catalog | None = None
-    open_connectors: "Callable[[], ConnectorLibrary] | None" = None
-
-
 class Engine:
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
         self.store = parts.store
         self.limits = parts.settings.limits
+        self.shared = shared = parts.shared
+        self.notes = shared.notes if shared else FolderCabinet(Path(parts.store.scratch))
         self.lease = SharedLease(
-            parts.store, self._recover, self.limits.lease_wait, parts.on_progress
+            parts.store, self._recover, self.limits.lease_wait, parts.on_progress, shared
         )
-        rules = RuleBook(parts.settings, parts.store.roots[0].path, parts.save_rules)
+        # In a cluster no machine's settings are seen by all, so the workspace keeps its own rules.
+        self.saved_rules = SavedRules(self.notes)
+        save = self.saved_rules.add if shared else parts.save_rules
         self.transactions = Transactions(
-            parts.store, parts.provider, parts.settings, parts.hidden, rules, self.lease
+            parts,
+            RuleBook(parts.settings, parts.store.roots[0].place, save),
+            self.lease,
+            self.notes,
         )
         self.transactions.gateway.programs["connector"] = self._run_connector
         self.transactions.desk.on_approved["connector"] = self._send_approved
@@ -76,7 +66,23 @@ class Engine:
         from moorage.runtime.connectors.access import Connectors
 
         parts = self.parts
-        return Connectors(self.store, self.lease, parts.open_connectors, parts.settings.mode)
+        return Connectors(
+            self.store, self.lease, parts.open_connectors, parts.settings.mode, self.notes
+        )
+
+    @property
+    def leaves_turns_to_workers(self) -> bool:
+        """If so, starting a turn only stores its first events, and `takeover` does the rest."""
+        return self.shared is not None and self.shared.role != "alone"
+
+    def refresh_rules(self) -> None:
+        """Take in what other machines have saved or dropped."""
+        if self.shared:
+            self.transactions.rules.adopt(self.saved_rules.all())
+
+    def is_running(self, turn: TurnInfo) -> bool:
+        """Here, or as soon as a worker comes. Needs the lease."""
+        return turn.id in self.runs or (self.shared is not None and turn.state == "running")
 
     def model(self, name: str | None) -> ModelAdapter:
         if name not in self._models:
@@ -107,6 +113,7 @@ class Engine:
         self, run: Run, begin: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[None]]
     ) -> None:
         """Return once `begin` has stored the run's first events. `work` goes on by itself."""
+        self.refresh_rules()
         await self._acquire()
         begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         task = self._spawn(self._drive(run, begin, work, begun))
@@ -116,6 +123,13 @@ class Engine:
         except asyncio.CancelledError:
             run.switch.throw("cancelled")
             raise
+
+    def keep(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run it as a task that `close` waits for."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     async def close(self) -> None:
         """Running turns stop as `interrupted`, so that they can be resumed."""
@@ -160,10 +174,7 @@ class Engine:
             finally:
                 await self.lease.release()
 
-        task = asyncio.create_task(leased())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        return self.keep(leased())
 
     async def _drive(
         self,
@@ -209,12 +220,14 @@ class Engine:
 
     async def _recover(self) -> None:
         async with self.transactions.exclusive():
-            await recover(self.store)
+            await recover(self.store, await self.shared.due_turns() if self.shared else ())
 
 
 def _ending_for(error: Exception) -> Halt:
     if isinstance(error, Stopped):
         return events.TurnCancelled() if error.kind == "cancelled" else events.TurnInterrupted()
+    if isinstance(error, OutageError):
+        return events.TurnInterrupted()
     if isinstance(error, MoorageError):
         return events.TurnFailed(error.code, valid_text(str(error)))
     return events.TurnFailed("internal", valid_text(f"Internal error: {error!r}"))

@@ -47,7 +47,7 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
             remark = await _remark(store, session) if direction == "undo" else ""
             raise StateError(f"There is nothing to {direction}.", remark)
         async with engine.session_lock(turn.session):
-            if turn.id in engine.runs:
+            if engine.is_running(turn):
                 raise StateError("The newest turn is still running.", "Wait for it, or cancel it.")
             async with engine.transactions.exclusive():
                 if turn != await store.last_changed_turn(session, undone=direction == "redo"):

@@ -125,6 +125,11 @@ class Jobs:
         so_far = job.info().log[-self._limits.output_bytes :]
         return events.CommandFinished(execution, "exited", 0, "unchanged", so_far, notes=(note,))
 
+    @property
+    def are_busy(self) -> bool:
+        """Whether any still runs, or has yet to store its end."""
+        return any(not job.task.done() for job in self._jobs)
+
     def of(self, session: str) -> list[Job]:
         return [job for job in self._jobs if job.attempt.caller.session == session]
 

@@ -71,6 +71,7 @@ class Ledger:
     queued_messages: int = 0
     decisions: int = 0
     refusals_in_a_row: int = 0
+    interruptions: int = 0
     usage: Usage = field(default_factory=Usage)
 
     @property
@@ -109,6 +110,8 @@ class Ledger:
                 self.needs_decision = True
             case events.UsageReported():
                 self.usage = data.total
+            case events.TurnInterrupted():
+                self.interruptions += 1
 
 
 async def read_ledger(store: WorkspaceStore, turn: TurnInfo) -> Ledger:

@@ -56,5 +56,9 @@ class Maintenance:
 
     @asynccontextmanager
     async def _still(self) -> AsyncIterator[None]:
-        async with self._engine.lease.held(), self._engine.transactions.exclusive():
+        engine = self._engine
+        if engine.shared and engine.shared.holds_files:
+            yield
+            return
+        async with engine.lease.held(), engine.transactions.exclusive():
             yield

@@ -1,13 +1,13 @@
 """Deciding which hosts a command may reach."""
 
+from moorage.core.cabinet import Cabinet
 from moorage.core.errors import MoorageError
 from moorage.core.events import ApprovalRequested, Concern
 from moorage.core.hosts import Host, parse_pattern
 from moorage.core.settings import Network
-from moorage.core.store import WorkspaceStore
 from moorage.runtime.gateway.programs import Caller
 from moorage.runtime.gateway.server import Streams
-from moorage.runtime.local_notes import LocalNotes
+from moorage.runtime.notes import Notes
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.rules import RuleBook
 
@@ -21,12 +21,12 @@ class HostRefusedError(MoorageError):
 
 
 class HostPolicy:
-    """A host that is approved once is allowed to its session, on this machine."""
+    """A host that is approved once is allowed to its session, in this copy of the workspace."""
 
-    def __init__(self, settings: Network, rules: RuleBook, store: WorkspaceStore) -> None:
+    def __init__(self, settings: Network, rules: RuleBook, cabinet: Cabinet) -> None:
         self._settings = settings
         self._rules = rules
-        self._grants = LocalNotes(store.scratch, "hosts", list[str])
+        self._grants = Notes(cabinet, "hosts", list[str])
         self._private = (*settings.private, *filter(_names_a_private_place, settings.allow))
         private = {parse_pattern(pattern).name for pattern in self._private}
         self.direct = ",".join(name for name in _LOOPBACK if name not in private)

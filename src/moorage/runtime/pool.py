@@ -19,30 +19,38 @@ _log = logging.getLogger(__name__)
 
 
 class WorkspacePool:
-    def __init__(self, catalog: Catalog, assemble: Callable[[WorkspaceStore], Workspace]) -> None:
+    """`assemble` takes over the store, even if it fails."""
+
+    def __init__(
+        self, catalog: Catalog, assemble: Callable[[WorkspaceStore], Awaitable[Workspace]]
+    ) -> None:
         self._catalog = catalog
         self._assemble = assemble
         self._open: dict[str, Workspace] = {}
+        self._settled: dict[str, WorkspaceInfo] = {}
         self._opening = asyncio.Lock()
         self._is_closed = False
 
     async def infos(self) -> list[WorkspaceInfo]:
-        return await self._catalog.workspaces()
+        infos = await self._catalog.workspaces()
+        # With no folder to move, nothing about a workspace changes, and a cluster has many.
+        self._settled = {info.id: info for info in infos if info.folder is None}
+        return infos
 
     async def info(self, id: str) -> WorkspaceInfo:
-        for info in await self.infos():
+        for info in [self._settled[id]] if id in self._settled else await self.infos():
             if info.id == id:
                 return info
         raise NotFoundError("There is no such workspace.")
 
     async def get(self, id: str) -> Workspace:
-        return self._open.get(id) or await self._adopt(lambda: self._catalog.open(id))
+        return self._open.get(id) or await self.adopt(lambda: self._catalog.open(id))
 
     async def attach(self, folder: Path) -> Workspace:
-        return await self._adopt(lambda: self._catalog.attach(folder))
+        return await self.adopt(lambda: self._catalog.attach(folder))
 
     async def create(self, name: str) -> Workspace:
-        return await self._adopt(lambda: self._catalog.create(name))
+        return await self.adopt(lambda: self._catalog.create(name))
 
     async def import_archive(self, archive: Path, folder: Path | None) -> Arrival:
         return await self._catalog.import_archive(archive, folder, ignore_progress)
@@ -61,7 +69,7 @@ class WorkspacePool:
         async with self._opening:
             await asyncio.gather(*(workspace.close() for workspace in self._open.values()))
 
-    async def _adopt(self, opener: Callable[[], Awaitable[WorkspaceStore]]) -> Workspace:
+    async def adopt(self, opener: Callable[[], Awaitable[WorkspaceStore]]) -> Workspace:
         async with self._opening:
             if self._is_closed:
                 raise StateError("The server is shutting down.")
@@ -69,13 +77,7 @@ class WorkspacePool:
             if store.id in self._open:
                 await store.close()
                 return self._open[store.id]
-            try:
-                workspace = self._assemble(store)
-                await workspace.recover()
-            except BaseException:
-                await store.close()
-                raise
-            self._open[store.id] = workspace
+            self._open[store.id] = workspace = await self._assemble(store)
             return workspace
 
     async def _interrupted_in(self, id: str) -> list[str]:

@@ -37,7 +37,7 @@ _GUIDE_BYTES = 64 * 1024
 
 def folder_context(roots: tuple[Root, ...], mode: Mode, scope: Scope = WHOLE) -> str:
     folder = Path(roots[0].path)
-    parts = [f"The folder: {inert_line(str(folder))}", f"It holds: {_listing(folder, scope)}"]
+    parts = [f"The folder: {inert_line(roots[0].place)}", f"It holds: {_listing(folder, scope)}"]
     if scope != WHOLE:
         parts.append(describe_scope(scope))
     if mode == "read-only":

@@ -7,8 +7,9 @@ or if it ends first, its turn waits instead. A command is never resumed or run a
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+from moorage.core.cluster import SharedWorkspace
 from moorage.core.errors import StateError
 from moorage.core.events import (
     ApprovalDecided,
@@ -31,7 +32,8 @@ class Desk:
     ended. It runs once the decision is stored, so never twice.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, shared: SharedWorkspace | None) -> None:
+        self._shared = shared
         self.on_approved: dict[str, Callable[[Recorder, ApprovalRequested], Awaitable[None]]] = {}
         self.listening: dict[str, Questions] = {}
         self.arriving: set[str] = set()
@@ -42,11 +44,14 @@ class Desk:
     def attended(self, session: str | None) -> Iterator[None]:
         self._attendants[session] += 1
         try:
-            yield
+            with self._shared.attended(session) if self._shared else nullcontext():
+                yield
         finally:
             self._attendants -= Counter([session])
 
-    def is_attended(self, session: str) -> bool:
+    async def is_attended(self, session: str) -> bool:
+        if self._shared and self._shared.role == "worker":
+            return await self._shared.is_attended(session)
         return session in self._attendants or None in self._attendants
 
     async def answer(self, decision: ApprovalDecided) -> bool:
@@ -82,11 +87,12 @@ class Questions:
 
         A `request` is stored only once too, but a live answer is for one asker alone.
         """
+        is_attended = await self._desk.is_attended(self._recorder.session)
         key = (kind, f"{subject}\n{request.text}" if request else subject)
         if request and self._by_subject.get(key) in self._answers:
             key = (kind, new_id("again"))
         if key not in self._by_subject:
-            await self._request(key, subject, concern, request)
+            await self._request(key, subject, concern, request, is_attended)
         answer = self._answers.get(self._by_subject[key])
         return await asyncio.shield(answer) if answer else None
 
@@ -108,6 +114,7 @@ class Questions:
         subject: str,
         concern: Concern,
         request: ConnectorRequest | None,
+        is_attended: bool,
     ) -> None:
         decided = sum(answer.done() for answer in self._answers.values())
         if len(self._by_subject) - decided >= _MOST_UNDECIDED:
@@ -115,7 +122,7 @@ class Questions:
         assert self._recorder.ledger.execution is not None
         started = self._recorder.ledger.execution.started
         self._by_subject[key] = name = new_id("a")
-        if self._desk.is_attended(self._recorder.session):
+        if is_attended:
             self._answers[name] = asyncio.get_running_loop().create_future()
             self._desk.listening[name] = self
         execution, command = started.execution, started.command

@@ -1,8 +1,10 @@
 """Leaving a turn's record whole when the turn cannot finish by itself."""
 
+from collections.abc import Collection
+
 from moorage.core import events
 from moorage.core.events import EventData
-from moorage.core.records import OPEN_STATES
+from moorage.core.records import OPEN_STATES, TurnInfo
 from moorage.core.results import Status
 from moorage.core.store import Commit, WorkspaceStore
 from moorage.runtime import tool_results
@@ -11,10 +13,14 @@ from moorage.runtime.ledger import read_ledger
 Halt = events.TurnInterrupted | events.TurnFailed | events.TurnCancelled
 
 
-async def recover(store: WorkspaceStore) -> None:
-    """With the lease newly taken, every turn on record as running has lost its process."""
+async def recover(store: WorkspaceStore, due: Collection[TurnInfo] = ()) -> None:
+    """With the lease newly taken, every turn on record as running has lost its process.
+
+    Those that are `due` are left for the worker that takes them up.
+    """
     for turn in await store.turns(states=["running"]):
-        await halt(store, turn.id, events.TurnInterrupted())
+        if turn not in due:
+            await halt(store, turn.id, events.TurnInterrupted())
 
 
 async def halt(store: WorkspaceStore, turn_id: str, ending: Halt) -> None:

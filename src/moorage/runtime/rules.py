@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import get_args
 
@@ -27,11 +27,15 @@ class RuleBook:
         self.folder = folder
         self._protect = settings.protect
         self._save = save
-        self._rules = [
+        self._settled = [
             rule
             for rule in settings.rules
             if rule.folder is None or os.path.realpath(os.path.expanduser(rule.folder)) == folder
         ]
+        self._rules = [*self._settled]
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)
 
     @property
     def hosts(self) -> list[str]:
@@ -45,6 +49,10 @@ class RuleBook:
         return bool(self._protect) and _matches(
             path.lower(), (pattern.lower() for pattern in self._protect)
         )
+
+    def adopt(self, saved: Iterable[Rule]) -> None:
+        """Go by these, which other machines may have changed, besides those of the settings."""
+        self._rules = [*self._settled, *saved]
 
     def add(self, rules: Sequence[Rule]) -> None:
         if new := [rule for rule in rules if rule not in self._rules]:

@@ -2,22 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from functools import partial
 from typing import get_args
 
 from moorage.core import events
 from moorage.core.errors import NotFoundError, StateError, UsageError
 from moorage.core.events import Event
-from moorage.core.records import OPEN_STATES, SessionInfo
+from moorage.core.records import OPEN_STATES, SessionInfo, new_id
 from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import OutputSink
 from moorage.core.scope import WHOLE, Scope
-from moorage.core.store import Commit
 from moorage.core.text import valid_text
-from moorage.runtime import history, turns
+from moorage.runtime import orders, turns
+from moorage.runtime.dispatch import start, submit
 from moorage.runtime.engine import Engine
 from moorage.runtime.execution import Command
-from moorage.runtime.history import Reversal
 from moorage.runtime.jobs import JobInfo
 from moorage.runtime.provenance import trusted_session
 from moorage.runtime.turn import PAGE, Turn
@@ -67,8 +65,7 @@ class Session:
         if model is not None:
             self._engine.model(model)
         update = events.SessionUpdated(mode, model, title and valid_text(title), archived)
-        commit = Commit(self.id, None, [update])
-        await self._engine.write(partial(self._engine.store.commit, commit))
+        await submit(self._engine, orders.Configure(self.id, update))
         self._mode = None if mode else self._mode
         self._model = None if model else self._model
 
@@ -109,21 +106,20 @@ class Session:
         seconds = self._engine.limits.timeout if timeout is None else timeout
         request = Command(command, seconds, None, on_output, scope, background)
         mode, _ = await self.choices()
-        return Turn(await turns.start_exec(self._engine, self.id, mode, request, turn_id))
+        order = orders.StartCommand(self.id, turn_id or new_id("t"), mode, request)
+        return await start(self._engine, order)
 
     async def set_scope(self, scope: Scope) -> None:
         """Limit the session's later commands to a part of what the settings let them reach."""
-        commit = Commit(self.id, None, [events.ScopeSet(scope)])
-        await self._engine.write(partial(self._engine.store.commit, commit))
+        await submit(self._engine, orders.SetScope(self.id, events.ScopeSet(scope)))
 
-    def jobs(self) -> list[JobInfo]:
-        """The background jobs that this process has run for the session, oldest first."""
-        return [job.info() for job in self._engine.transactions.jobs.of(self.id)]
+    async def jobs(self) -> list[JobInfo]:
+        """The background jobs that this process, or the worker, has for it, oldest first."""
+        return await submit(self._engine, orders.ListJobs(self.id))
 
     async def stop_job(self, number: int) -> BashResult:
         """End a job, and return the result of the execution that carries its changes."""
-        jobs = self._engine.transactions.jobs
-        return await jobs.stop(jobs.find(self.id, number))
+        return await submit(self._engine, orders.StopJob(self.id, number))
 
     async def stop_jobs(self) -> list[str]:
         """End them all, and return a sentence on what came of each that still ran."""
@@ -149,31 +145,32 @@ class Session:
         """Begin an agent turn that goes on by itself. A `turn_id` can be used only once."""
         _check_message(task)
         mode, model = await self.choices()
-        return Turn(await turns.start_agent(self._engine, self.id, mode, model, task, turn_id))
+        order = orders.StartAgent(self.id, turn_id or new_id("t"), mode, model, valid_text(task))
+        return await start(self._engine, order)
 
     async def steer(self, message: str) -> str | None:
         """Add a message to the open agent turn, if there is one, and return that turn's ID."""
         _check_message(message)
-        return await turns.queue_message(self._engine, self.id, message)
+        return await submit(self._engine, orders.Steer(self.id, valid_text(message)))
 
     async def resume(self) -> Turn:
         """Go on with a turn that a crash or a shutdown interrupted. No command is run again."""
         turn = await turns.open_agent_turn(self._engine, self.id)
         if turn is None or turn.state != "interrupted":
             raise StateError("This session has no interrupted turn.")
-        return Turn(await turns.resume(self._engine, turn))
+        return await start(self._engine, orders.Resume(turn))
 
     async def cancel(self) -> None:
         """Cancel every turn of this session that has not ended, and drop its pending changes."""
         for turn in await self._engine.store.turns(self.id, states=OPEN_STATES):
-            await turns.cancel(self._engine, turn)
+            await submit(self._engine, orders.Cancel(self.id, turn.id))
 
-    async def undo(self) -> Reversal:
+    async def undo(self) -> events.EffectsUndone:
         """Take back this session's newest turn that changed something, or raise `ConflictError`."""
-        return await history.reverse_last(self._engine, self.id, "undo")
+        return await submit(self._engine, orders.Undo(self.id))
 
-    async def redo(self) -> Reversal:
-        return await history.reverse_last(self._engine, self.id, "redo")
+    async def redo(self) -> events.EffectsRedone:
+        return await submit(self._engine, orders.Redo(self.id))
 
     async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
         """Each event past `after`, once and in order. With `follow`, new ones too, without end."""

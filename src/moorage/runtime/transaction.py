@@ -8,15 +8,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from moorage.core import events
+from moorage.core.cabinet import Cabinet
 from moorage.core.effects import SyncReport
 from moorage.core.events import EventData
 from moorage.core.progress import Progress, ProgressSink
 from moorage.core.records import new_id
 from moorage.core.results import BashResult
-from moorage.core.sandbox import SandboxProvider, SandboxSpec, Stream
+from moorage.core.sandbox import SandboxSpec, Stream
 from moorage.core.scope import Scope
-from moorage.core.settings import Settings
-from moorage.core.store import BlobBatch, WorkspaceStore
+from moorage.core.store import BlobBatch
 from moorage.core.text import valid_text
 from moorage.runtime.carrying import Carrier, Inheritance
 from moorage.runtime.execution import Attempt, Command, Ending
@@ -27,6 +27,7 @@ from moorage.runtime.lease import SharedLease
 from moorage.runtime.network import HostPolicy
 from moorage.runtime.output import Outputs
 from moorage.runtime.paging import whole_output
+from moorage.runtime.parts import Parts
 from moorage.runtime.questions import Desk, Questions
 from moorage.runtime.recorder import DeltaBuffer, Recorder
 from moorage.runtime.rules import RuleBook
@@ -37,28 +38,22 @@ from moorage.runtime.verdict import Verdict, check, judge, outcome_events, resti
 class Transactions:
     """Runs a workspace's commands one at a time, since each needs the files to hold still."""
 
-    def __init__(
-        self,
-        store: WorkspaceStore,
-        provider: SandboxProvider,
-        settings: Settings,
-        hidden: tuple[str, ...],
-        rules: RuleBook,
-        lease: SharedLease,
-    ) -> None:
-        hosts = HostPolicy(settings.network, rules, store)
+    def __init__(self, parts: Parts, rules: RuleBook, lease: SharedLease, notes: Cabinet) -> None:
+        store, provider, settings = parts.store, parts.provider, parts.settings
+        hosts = HostPolicy(settings.network, rules, notes)
         self.rules = rules
         self.jobs = Jobs(provider, settings.limits, store, self._leased_exclusive, self._settle_job)
-        self.desk = Desk()
+        self.desk = Desk(parts.shared)
         self.desk.on_approved["host"] = hosts.grant_later
         self.gateway = Gateway(hosts.dial, hosts.direct)
         self.gateway.programs |= {"job": self.jobs.program, "output": partial(whole_output, store)}
         self._store = store
         self._provider = provider
         self._settings = settings
-        self._hidden = hidden
+        self._hidden = parts.hidden
+        self._shared = parts.shared
         self._lease = lease
-        self._carrier = Carrier(store)
+        self._carrier = Carrier(store, notes)
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
@@ -66,12 +61,15 @@ class Transactions:
         """The sole right to the files, which are brought level with the journal first."""
         async with self._lock:
             await self._store.roll_forward()
-            await self.jobs.refresh()
+            await self._refresh_jobs()
             yield
-            await self.jobs.refresh()
+            await self._refresh_jobs()
 
-    async def scope_of(self, recorder: Recorder) -> Scope:
-        return self._settings.scope & (await self._carrier.inherited(recorder)).scope
+    async def ready_scope(self, recorder: Recorder) -> Scope:
+        """The session's scope, once the roots hold what it shows."""
+        scope = self._settings.scope & (await self._carrier.inherited(recorder)).scope
+        await self._hydrate(scope)
+        return scope
 
     async def run(self, recorder: Recorder, command: Command, switch: StopSwitch) -> None:
         """Carry out the command whose intent is the last thing that `recorder` stored."""
@@ -122,6 +120,15 @@ class Transactions:
             on_progress(Progress(line))
         await self.gateway.close()
 
+    async def _hydrate(self, scope: Scope) -> None:
+        if self._shared:
+            await self._shared.hydrate(scope)
+
+    async def _refresh_jobs(self) -> None:
+        if self.jobs.are_busy:
+            await self._hydrate(Scope(only=()))
+            await self.jobs.refresh()
+
     async def _prepare(
         self, recorder: Recorder, command: Command, inherited: Inheritance
     ) -> Attempt:
@@ -136,6 +143,7 @@ class Transactions:
             background=command.background,
         )
         caller = Caller(recorder.session, recorder.mode, notes=[*inherited.notes])
+        await self._hydrate(spec.scope)
         sandbox = await self._provider.acquire(spec)
         return Attempt(command, sandbox, spec, inherited.shell, self.gateway, caller)
 

@@ -1,14 +1,16 @@
-"""A turn that is running in this process, and the handle through which it is watched."""
+"""The handle through which a turn is watched, whether it runs in this process or on a worker."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
+
+from msgspec import Struct
 
 from moorage.core import events
 from moorage.core.errors import StateError, StoreError
 from moorage.core.events import Event
 from moorage.core.records import TurnInfo
 from moorage.core.results import BashResult
+from moorage.core.store import WorkspaceStore
 from moorage.runtime.ledger import read_ledger
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.stopping import StopSwitch
@@ -26,14 +28,28 @@ _RESTING = frozenset(
 )
 
 
-@dataclass
-class Run:
-    """One stretch of a turn, from its start or resumption to where it next comes to rest."""
+class Stretch(Struct, frozen=True):
+    """A turn from its start or resumption to where it next comes to rest."""
 
-    recorder: Recorder
-    switch: StopSwitch = field(default_factory=StopSwitch)
-    done: asyncio.Event = field(default_factory=asyncio.Event)
-    error: Exception | None = None
+    session: str
+    turn: str
+    first_seq: int
+    run: "Run | None" = None
+    """If it runs in this process."""
+
+
+class Run:
+    """A stretch that runs in this process."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.switch = StopSwitch()
+        self.done = asyncio.Event()
+        self.error: Exception | None = None
+
+    @property
+    def stretch(self) -> Stretch:
+        return Stretch(self.recorder.session, self.recorder.turn, self.recorder.first_seq, self)
 
     @property
     def failure(self) -> Exception:
@@ -43,53 +59,64 @@ class Run:
 class Turn:
     """It runs by itself until it ends or waits for approval, whether or not anyone watches."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self.id = run.recorder.turn
-        self.session = run.recorder.session
+    def __init__(
+        self, store: WorkspaceStore, stretch: Stretch, cancel: Callable[[], object]
+    ) -> None:
+        self.id = stretch.turn
+        self.session = stretch.session
+        self._store = store
+        self._first_seq = stretch.first_seq
+        self._run = stretch.run
+        self._cancel = cancel
 
     async def events(self) -> AsyncIterator[Event]:
         """The session's events from where this stretch began to where it comes to rest."""
-        store, first = self._run.recorder.store, self._run.recorder.first_seq
+        store, run = self._store, self._run
         # A session's first turn brings `session.started` with it, so a reader can count from 1.
-        after = 0 if first == 2 else first - 1
+        after = 0 if self._first_seq == 2 else self._first_seq - 1
         while True:
-            was_done = self._run.done.is_set()
+            was_done = run and run.done.is_set()
             page = await store.read_events(self.session, after, limit=PAGE)
             for event in page:
                 is_last = event.turn == self.id and event.type in _RESTING
-                if is_last:
-                    await self._run.done.wait()
+                if is_last and run:
+                    await run.done.wait()
                 yield event
                 if is_last:
                     return
             if page:
                 after = page[-1].seq
-            elif was_done:
-                raise self._run.failure
+            elif run and was_done:
+                raise run.failure
             else:
                 await store.wait_for_events(self.session, after)
 
     async def wait(self) -> TurnInfo:
-        await self._run.done.wait()
-        info = await self._run.recorder.store.turn(self.id)
-        if info is None or (info.state == "running" and self._run.error):
-            raise self._run.failure
+        if run := self._run:
+            await run.done.wait()
+        else:
+            async for _ in self.events():
+                pass
+        info = await self._store.turn(self.id)
+        if run and (info is None or (info.state == "running" and run.error)):
+            raise run.failure
+        assert info is not None
         return info
 
     async def result(self) -> BashResult:
         """Wait for a turn that is a single command, and return its result."""
-        await self._run.done.wait()
-        if self._run.error:
-            raise self._run.error
-        execution = self._run.recorder.ledger.execution
+        execution = None
+        if run := self._run:
+            await run.done.wait()
+            if run.error:
+                raise run.error
+            execution = run.recorder.ledger.execution
+        if not (execution and execution.finished):  # It ran elsewhere, or was stopped first.
+            execution = (await read_ledger(self._store, await self.wait())).execution
         if execution is None or execution.started.call:
-            raise StateError(f"Turn {self.id} is an agent's turn, not a single command.")
-        if execution.finished is None:  # It was stopped while it waited for another command.
-            store, info = self._run.recorder.store, await self.wait()
-            execution = (await read_ledger(store, info)).execution or execution
+            raise StateError(f"Turn {self.id} is not a single command that has run.")
         return execution.result()
 
     def cancel(self) -> None:
         """Stop at the next safe point. A running command is ended and its changes are dropped."""
-        self._run.switch.throw("cancelled")
+        self._cancel()

@@ -1,13 +1,15 @@
 """The ways in which a turn starts, goes on again, or is cancelled."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
+
+from msgspec.structs import replace
 
 from moorage.core import events
 from moorage.core.errors import NotFoundError, StateError
 from moorage.core.model import ModelAdapter
-from moorage.core.records import OPEN_STATES, TurnInfo, new_id
+from moorage.core.records import OPEN_STATES, TurnInfo
 from moorage.core.results import Mode
-from moorage.core.text import valid_text
 from moorage.runtime.agent import Agent
 from moorage.runtime.engine import Engine
 from moorage.runtime.execution import Command
@@ -15,22 +17,21 @@ from moorage.runtime.ledger import read_ledger
 from moorage.runtime.provenance import trusted_turn
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.recovery import halt
-from moorage.runtime.turn import Run
+from moorage.runtime.turn import Run, Stretch
 
 
 async def start_exec(
-    engine: Engine, session: str, mode: Mode, command: Command, turn_id: str | None = None
-) -> Run:
-    run = Run(Recorder(engine.store, session, turn_id or new_id("t"), mode))
+    engine: Engine, session: str, mode: Mode, command: Command, turn_id: str
+) -> Stretch:
+    run = Run(Recorder(engine.store, session, turn_id, mode))
     intent = command.intent()
+    started = events.TurnStarted("exec", intent.command, mode, timeout=command.timeout)
 
     async def begin() -> None:
-        await run.recorder.record(events.TurnStarted("exec", intent.command, mode), intent)
+        await run.recorder.record(started, *([] if engine.leaves_turns_to_workers else [intent]))
 
-    await engine.launch(
-        run, begin, partial(engine.transactions.run, run.recorder, command, run.switch)
-    )
-    return run
+    work = partial(engine.transactions.run, run.recorder, command, run.switch)
+    return await _set_going(engine, run, begin, work)
 
 
 async def start_agent(
@@ -39,26 +40,25 @@ async def start_agent(
     mode: Mode,
     model_name: str | None,
     task: str,
-    turn_id: str | None = None,
-) -> Run:
+    turn_id: str,
+) -> Stretch:
     model = engine.model(model_name)
-    run = Run(Recorder(engine.store, session, turn_id or new_id("t"), mode))
+    run = Run(Recorder(engine.store, session, turn_id, mode))
 
     async def begin() -> None:
         if earlier := await open_agent_turn(engine, session):
             await _give_way(engine, earlier)
-        await run.recorder.record(events.TurnStarted("agent", valid_text(task), mode, model.name))
+        await run.recorder.record(events.TurnStarted("agent", task, mode, model.name))
 
-    await engine.launch(run, begin, partial(_advance, engine, run, model))
-    return run
+    return await _set_going(engine, run, begin, partial(advance, engine, run, model))
 
 
-async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> Run:
+async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> Stretch:
     turn = await trusted_turn(engine.store, turn, engine.parts.settings.mode)
     desk, running = engine.transactions.desk, engine.runs.get(turn.id)
     if running and (decision.id in desk.arriving or _is_undecided(running, decision.id)):
         if await desk.answer(decision):
-            return running
+            return running.stretch
         await running.done.wait()  # Nothing listens, so it is decided once the turn waits.
     # A model that cannot be opened is reported now, while the approval is still pending.
     model = engine.model(turn.model) if turn.kind == "agent" else None
@@ -70,11 +70,10 @@ async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecide
             raise NotFoundError(f"The approval {decision.id} has already been decided.")
         await engine.transactions.decide(run.recorder, decision)
 
-    await engine.launch(run, begin, partial(_advance, engine, run, model))
-    return run
+    return await _set_going(engine, run, begin, partial(advance, engine, run, model))
 
 
-async def resume(engine: Engine, turn: TurnInfo) -> Run:
+async def resume(engine: Engine, turn: TurnInfo) -> Stretch:
     turn = await trusted_turn(engine.store, turn, engine.parts.settings.mode)
     model = engine.model(turn.model)
     run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
@@ -85,21 +84,20 @@ async def resume(engine: Engine, turn: TurnInfo) -> Run:
             raise StateError(f"Turn {turn.id} is waiting for approval.", "Approve or deny it.")
         await run.recorder.record(events.TurnResumed())
 
-    await engine.launch(run, begin, partial(_advance, engine, run, model))
-    return run
+    return await _set_going(engine, run, begin, partial(advance, engine, run, model))
 
 
-async def cancel(engine: Engine, turn: TurnInfo) -> None:
+async def cancel(engine: Engine, session: str, turn: str) -> None:
     """Cancel a turn in any state. One that has already ended is left as it is."""
 
     async def cancel_resting() -> Run | None:
-        async with engine.session_lock(turn.session):
-            if turn.id not in engine.runs:
-                await halt(engine.store, turn.id, events.TurnCancelled())
-            return engine.runs.get(turn.id)
+        async with engine.session_lock(session):
+            if turn not in engine.runs:
+                await halt(engine.store, turn, events.TurnCancelled())
+            return engine.runs.get(turn)
 
     # A run may come to rest as waiting before it notices the switch, so look again after each.
-    while run := engine.runs.get(turn.id) or await engine.write(cancel_resting):
+    while run := engine.runs.get(turn) or await engine.write(cancel_resting):
         run.switch.throw("cancelled")
         await run.done.wait()
 
@@ -114,7 +112,7 @@ async def queue_message(engine: Engine, session: str, text: str) -> str | None:
                 return None
             run = engine.runs.get(turn.id)
             recorder = run.recorder if run else Recorder(engine.store, session, turn.id, turn.mode)
-            await recorder.record(events.MessageQueued(valid_text(text)))
+            await recorder.record(events.MessageQueued(text))
             return turn.id
 
     return await engine.write(queue)
@@ -123,6 +121,23 @@ async def queue_message(engine: Engine, session: str, text: str) -> str | None:
 async def open_agent_turn(engine: Engine, session: str) -> TurnInfo | None:
     turns = await engine.store.turns(session, states=OPEN_STATES)
     return next((turn for turn in turns if turn.kind == "agent"), None)
+
+
+async def _set_going(
+    engine: Engine,
+    run: Run,
+    begin: Callable[[], Awaitable[None]],
+    work: Callable[[], Awaitable[None]],
+) -> Stretch:
+    async def accept() -> None:
+        async with engine.session_lock(run.recorder.session):
+            await begin()
+
+    if engine.leaves_turns_to_workers:
+        await engine.write(accept)
+        return replace(run.stretch, run=None)
+    await engine.launch(run, begin, work)
+    return run.stretch
 
 
 def _is_undecided(run: Run, approval: str) -> bool:
@@ -136,12 +151,12 @@ async def _give_way(engine: Engine, earlier: TurnInfo) -> None:
             "This session's last turn is waiting for approval.",
             "Approve or deny it first, or start a new session.",
         )
-    if earlier.id in engine.runs:
+    if engine.is_running(earlier):
         raise StateError("A turn is already running in this session.", "Wait for it, or cancel it.")
     await halt(engine.store, earlier.id, events.TurnCancelled())
 
 
-async def _advance(engine: Engine, run: Run, model: ModelAdapter | None) -> None:
+async def advance(engine: Engine, run: Run, model: ModelAdapter | None) -> None:
     if model is None:
         return
     session = run.recorder.session

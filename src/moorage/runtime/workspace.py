@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -15,14 +14,14 @@ from moorage.core.events import Concern, ConnectorRequest, Event
 from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
-from moorage.core.store import Commit
 from moorage.core.text import inert_line, valid_text
-from moorage.runtime import history, turns
+from moorage.runtime import history, orders
 from moorage.runtime.diffs import FileDiff, diff_of
-from moorage.runtime.engine import Engine, Parts
+from moorage.runtime.dispatch import start, submit
+from moorage.runtime.engine import Engine
 from moorage.runtime.files import Files
-from moorage.runtime.history import Reversal
 from moorage.runtime.maintenance import Maintenance
+from moorage.runtime.parts import Parts
 from moorage.runtime.rules import checked_rules, rules_for
 from moorage.runtime.session import Session, checked_mode
 from moorage.runtime.turn import Turn
@@ -65,7 +64,12 @@ class Workspace:
 
     @property
     def folder(self) -> Path:
-        return Path(self._store.roots[0].path)
+        return Path(self._store.roots[0].place)
+
+    @property
+    def default_mode(self) -> Mode:
+        """That of a new session."""
+        return self._mode or self._engine.parts.settings.mode
 
     @property
     def connectors(self) -> "Connectors":
@@ -74,15 +78,13 @@ class Workspace:
     async def new_session(
         self, *, mode: Mode | None = None, model: str | None = None, title: str = ""
     ) -> Session:
-        settings = self._engine.parts.settings
         started = events.SessionStarted(
-            checked_mode(mode or self._mode or settings.mode),
+            checked_mode(mode or self.default_mode),
             model or self._model,
             valid_text(title),
         )
-        commit = Commit(new_id("s"), None, [started])
-        await self._engine.write(partial(self._store.commit, commit))
-        return Session(self._engine, commit.session, None, None)
+        await submit(self._engine, order := orders.StartSession(new_id("s"), started))
+        return Session(self._engine, order.session, None, None)
 
     async def session(self, id: str | None = None) -> Session:
         """The session with this ID, or the newest."""
@@ -174,19 +176,33 @@ class Workspace:
 
         With `always`, the rules that `rules_for` gives go into the user's settings.
         """
-        approval = await self.approval(id)
+        approval, rules = await self.approval(id), []
         if approved and always:
             if approval.kind == "connector":
                 raise UsageError("Each write of a connector is approved by itself.")
-            self._engine.transactions.rules.add(checked_rules(self.rules_for(approval, paths)))
+            rules = checked_rules(self.rules_for(approval, paths))
         decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
-        return Turn(await turns.decide(self._engine, await self.turn(approval.turn), decision))
+        order = orders.Decide(await self.turn(approval.turn), decision, rules)
+        return await start(self._engine, order)
 
     def rules_for(self, approval: Approval, paths: Sequence[str] = ()) -> list[Rule]:
         """What "always allow" would allow. `paths` are patterns to use in place of its own."""
         if approval.kind == "host":
             return [Rule(hosts=(approval.subject,))]
         return rules_for(str(self.folder), approval.concerns, approval.changes, paths)
+
+    def rules(self) -> list[Rule]:
+        """What is allowed here without asking."""
+        self._engine.refresh_rules()
+        return list(self._engine.transactions.rules)
+
+    def forget_rules(self) -> None:
+        """Drop what "always allow" has saved in a cluster's workspace."""
+        if self._engine.shared is None:
+            raise UsageError(
+                "On one machine the rules are in settings.toml, in MOORAGE_HOME.", "Edit that file."
+            )
+        self._engine.saved_rules.clear()
 
     def attended(self, session: str | None = None) -> AbstractContextManager[None]:
         """Within this block, a command that needs a new host or a write waits for `decide`.
@@ -196,12 +212,12 @@ class Workspace:
         """
         return self._engine.transactions.desk.attended(session)
 
-    async def undo(self) -> Reversal:
+    async def undo(self) -> events.EffectsUndone:
         """Take back the newest turn that changed something, or raise `ConflictError`."""
-        return await history.reverse_last(self._engine, None, "undo")
+        return await submit(self._engine, orders.Undo(None))
 
-    async def redo(self) -> Reversal:
-        return await history.reverse_last(self._engine, None, "redo")
+    async def redo(self) -> events.EffectsRedone:
+        return await submit(self._engine, orders.Redo(None))
 
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""

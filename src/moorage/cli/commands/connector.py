@@ -13,6 +13,7 @@ from moorage.app.home import find_home
 from moorage.cli import completion
 from moorage.cli.attending import folder_flag
 from moorage.cli.options import Options, shared_options
+from moorage.cli.registry import open_registry
 from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
 from moorage.connectors.declaration import Declaration, LocalMcp, audience_of, secrets_of
@@ -56,7 +57,7 @@ async def add(
         document = Document(f"The declaration {file}", await _carried(options, file))
     else:
         document = read_document(Path(file) if os.path.isfile(file) else _shipped_or_path(file))
-    declaration, registry = read_declaration(document), Registry(find_home())
+    declaration, registry = read_declaration(document), open_registry()
     # A stranger's declaration may name any of the user's variables.
     registry.add(
         declaration,
@@ -79,7 +80,7 @@ async def add(
 @asynchronous
 async def list_connectors(options: Options) -> None:
     """List your connectors and those that this workspace carries, and where each is attached."""
-    added = {name: each.document for name, each in Registry(find_home()).read().connectors.items()}
+    added = {name: each.document for name, each in open_registry().read().connectors.items()}
     try:
         async with options.workspace() as workspace:
             carried = await workspace.connectors.declarations()
@@ -121,7 +122,7 @@ async def list_connectors(options: Options) -> None:
 @asynchronous
 async def show(options: Options, name: str, imported: bool) -> None:
     """Print the declaration of a connector: yours, or else a shipped one, or this workspace's."""
-    added = Registry(find_home()).read().connectors
+    added = open_registry().read().connectors
     if name in added and not imported:
         _print_document(options, added[name].document)
     elif name in shipped() and not imported:
@@ -179,7 +180,7 @@ async def detach(options: Options, name: str) -> None:
 @shared_options("as_json")
 def remove(options: Options, name: str) -> None:
     """Remove a connector, which detaches it everywhere. Its secrets stay."""
-    Registry(find_home()).remove(name)
+    open_registry().remove(name)
     _done(options, {"name": name}, f"Removed {name}")
 
 

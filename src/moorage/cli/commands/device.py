@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
-from moorage.app.devices import open_registry
-from moorage.app.home import find_home
+from moorage.app.devices import configured_registry
 from moorage.cli.options import Options, shared_options
 from moorage.cli.qr import show_qr
 from moorage.cli.running import asynchronous
@@ -45,7 +44,7 @@ def device_command() -> None:
 @asynchronous
 async def pair(options: Options) -> int:
     """Show a code and a QR for one Device. In a terminal, wait for it and ask for your approval."""
-    async with open_registry(find_home()) as registry:
+    async with configured_registry() as registry:
         if not (running := await registry.listeners.values()):
             raise StateError("No RipDock Runtime is running.", "Start one with `moorage serve`.")
         here = [each for each in running if each.folder == os.path.realpath(options.folder)]
@@ -67,7 +66,7 @@ async def pair(options: Options) -> int:
 @asynchronous
 async def list_devices(options: Options) -> None:
     """List the Devices that are paired or ask to be."""
-    async with open_registry(find_home()) as registry:
+    async with configured_registry() as registry:
         devices = await Operator(registry).devices()
     if options.as_json:
         print_json(devices)
@@ -85,7 +84,7 @@ def _add_action(action: Callable[[Operator, str], Awaitable[DeviceInfo]], summar
     @_common
     @asynchronous
     async def command(options: Options, id: str) -> None:
-        async with open_registry(find_home()) as registry:
+        async with configured_registry() as registry:
             device = await action(Operator(registry), id)
         print_json(device) if options.as_json else _show_device(Terminal(sys.stdout), device)
 
@@ -115,7 +114,7 @@ async def change_scopes(
     A NAME is one of RipDock's scopes, or a grant: `approve` (/approve and /deny), `undo` (/undo and
     /redo) or `loosen` (a looser mode). A new Device has all but `loosen`.
     """
-    async with open_registry(find_home()) as registry:
+    async with configured_registry() as registry:
         operator = Operator(registry)
         device = await operator.device(id)
         held = {*(scopes or device.scopes), *device.grants, *add}.difference(remove)
@@ -136,7 +135,7 @@ async def change_scopes(
 @asynchronous
 async def change_limits(options: Options, changes: tuple[str, ...]) -> None:
     """Show or set lifetimes (in seconds) and rates (a minute). A VALUE may be `default`."""
-    async with open_registry(find_home()) as registry:
+    async with configured_registry() as registry:
         values: dict[str, Any] = msgspec.structs.asdict(await registry.limits())
         for name, _, value in (change.lower().partition("=") for change in changes):
             is_reset = value.strip() == "default" and name in values

@@ -4,8 +4,8 @@ import sys
 
 import click
 
-from moorage.app.home import find_home
 from moorage.cli.options import Options, shared_options
+from moorage.cli.registry import open_registry
 from moorage.cli.terminal import Terminal, print_json
 from moorage.connectors.declaration import audience_of, origin_of, secrets_of
 from moorage.connectors.registry import UNBOUND, Registry, check_secret_name
@@ -34,7 +34,7 @@ def set_secret(options: Options, name: str, connector: str | None, origin: str |
     By default it is for the connector that names it, or else for the first that you add.
     """
     check_secret_name(name)
-    registry = Registry(find_home())
+    registry = open_registry()
     audience = _audience(registry, name, connector, origin)
     if sys.stdin.isatty():
         value = click.prompt(name, hide_input=True, err=True)
@@ -51,7 +51,7 @@ def set_secret(options: Options, name: str, connector: str | None, origin: str |
 @shared_options("as_json")
 def list_secrets(options: Options) -> None:
     """List the secrets' names, and where each may go. Values are never shown."""
-    registry = Registry(find_home())
+    registry = open_registry()
     stored = registry.secrets()
     rows = [(*each, "stored") for each in stored]
     rows += [
@@ -75,7 +75,7 @@ def list_secrets(options: Options) -> None:
 @shared_options("as_json")
 def remove_secret(options: Options, name: str) -> None:
     """Forget the secret NAME, and where the variable of that name may go."""
-    Registry(find_home()).remove_secret(name)
+    open_registry().remove_secret(name)
     if options.as_json:
         print_json({"name": name})
     else:

@@ -1,24 +1,21 @@
 """`serve`."""
 
 import asyncio
-import logging
-import os
 import sys
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
+from click.core import ParameterSource
 
-from moorage.app.home import find_home
-from moorage.app.opening import Assembly
+from moorage.app.cluster import configured
+from moorage.app.opening import open_assembly
 from moorage.app.serving import Endpoints, ServeOptions, serving
-from moorage.app.settings import load_settings
+from moorage.cli.logs import log_option, log_progress, start_logging
 from moorage.cli.options import Options, shared_options
 from moorage.cli.progress import ProgressDisplay
 from moorage.cli.running import asynchronous, on_interrupt
 from moorage.cli.terminal import Terminal, print_json
 from moorage.core.errors import UsageError
-from moorage.core.settings import Settings
 from moorage.gateways.listener import Address, Tls
 from moorage.gateways.ripdock.service import RipDockOptions
 
@@ -64,6 +61,14 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--ripdock-url", metavar="URL", help="Where Devices reach it, as through a tunnel.")
 @click.option("--ripdock-cert", type=_FILE, help="A PEM certificate, in place of a self-made one.")
 @click.option("--ripdock-key", type=_FILE, help="Its key, if that is in a file of its own.")
+@click.option(
+    "--drain",
+    type=click.FloatRange(0, 3600),
+    default=0,
+    metavar="S",
+    help="After SIGTERM, fail /readyz but go on answering for so long (default: 0).",
+)
+@log_option
 @shared_options("mode", "model", "sandbox")
 @asynchronous
 async def serve_command(
@@ -79,6 +84,8 @@ async def serve_command(
     ripdock_url: str | None,
     ripdock_cert: Path | None,
     ripdock_key: Path | None,
+    drain: float,
+    log_format: str | None,
 ) -> None:
     """Serve the page and the HTTP API for this folder and every other workspace, until interrupted.
 
@@ -100,27 +107,25 @@ async def serve_command(
         ripdock_url,
         Tls(ripdock_cert, ripdock_key or ripdock_cert) if ripdock_cert else None,
     )
-    wanted = ServeOptions(options.folder, address, hosts, ripdock)
-    logging.basicConfig(format="%(levelname)s: %(message)s")
-    home, stopped = find_home(), asyncio.Event()
-    with ProgressDisplay() as progress, on_interrupt(stopped.set):
-        assembly = Assembly(home, _settings(options, home), progress.show)
-        async with serving(assembly, wanted) as endpoints:
-            _announce(options, endpoints)
-            await stopped.wait()
+    folder = options.folder if _was_given("folder") else None
+    wanted = ServeOptions(folder, address, hosts, ripdock, options.workspace_id, drain)
+    as_json = log_format == "json" or (log_format is None and configured() is not None)
+    start_logging(as_json=as_json)
+    stopped = asyncio.Event()
+    with ProgressDisplay() as progress:
+        show = log_progress if as_json else progress.show
+        async with open_assembly(None, options.settings(), show, "front") as assembly:
+            with on_interrupt(stopped.set):
+                async with serving(assembly, wanted) as endpoints:
+                    _announce(options, endpoints, is_node=assembly.cluster is not None)
+                    await stopped.wait()
 
 
-def _settings(options: Options, home: Path) -> Settings:
-    settings = load_settings(home, os.environ)
-    return replace(
-        settings,
-        mode=options.mode or settings.mode,
-        model=options.model or settings.model,
-        sandbox=options.sandbox or settings.sandbox,
-    )
+def _was_given(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
 
 
-def _announce(options: Options, endpoints: Endpoints) -> None:
+def _announce(options: Options, endpoints: Endpoints, *, is_node: bool) -> None:
     if options.as_json:
         print_json(endpoints)
         return
@@ -129,4 +134,9 @@ def _announce(options: Options, endpoints: Endpoints) -> None:
     terminal.line(f"API    {endpoints.api}  (described at /openapi.json)")
     terminal.line(f"Token  {endpoints.token}")
     terminal.line(f"Apps   {endpoints.ripdock}  (RipDock: pair one with `moorage device pair`)")
-    terminal.line("Ctrl-C stops the server. Running turns go on at its next start.", dim=True)
+    turns = (
+        "Turns are run by `moorage worker`."
+        if is_node
+        else "Running turns go on at its next start."
+    )
+    terminal.line(f"Ctrl-C stops the server. {turns}", dim=True)

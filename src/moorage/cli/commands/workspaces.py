@@ -6,15 +6,14 @@ from pathlib import Path
 
 import click
 
-from moorage.app.home import find_home
-from moorage.app.opening import import_workspace
+from moorage.app.opening import import_workspace, open_assembly
 from moorage.cli.options import Options, shared_options
 from moorage.cli.progress import ProgressDisplay
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
+from moorage.core.catalog import WorkspaceInfo
 from moorage.core.text import byte_size, counted, inert_line
-from moorage.store.sqlite.catalog import SqliteCatalog
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -23,8 +22,9 @@ _PATH = click.Path(path_type=Path, readable=False)
 @shared_options("as_json")
 @asynchronous
 async def workspaces_command(options: Options) -> None:
-    """List every workspace in MOORAGE_HOME, newest first."""
-    infos = await SqliteCatalog(find_home()).workspaces()
+    """List every workspace of this machine or of the cluster, newest first."""
+    async with open_assembly() as assembly:
+        infos = await assembly.catalog.workspaces()
     if options.as_json:
         print_json(infos)
         return
@@ -46,7 +46,8 @@ async def workspaces_command(options: Options) -> None:
 @asynchronous
 async def reattach_command(options: Options, old: str) -> None:
     """Give this folder the history that it had at the path OLD, or under the workspace ID OLD."""
-    info = await SqliteCatalog(find_home()).reattach(old, options.folder)
+    async with open_assembly() as assembly:
+        info = await assembly.catalog.reattach(old, options.folder)
     _report(options, info, f"Attached {info.id} to {info.folder}")
 
 
@@ -63,26 +64,32 @@ async def export_command(options: Options, file: Path) -> None:
 
 @click.command("import")
 @click.argument("file", type=_PATH)
-@click.argument("target", metavar="DIR", type=_PATH)
+@click.argument("target", metavar="[DIR]", type=_PATH, required=False)
 @shared_options("as_json")
 @asynchronous
-async def import_command(options: Options, file: Path, target: Path) -> None:
-    """Make a workspace from the export FILE, with its files in DIR, which must be new or empty."""
+async def import_command(options: Options, file: Path, target: Path | None) -> None:
+    """Make a workspace from the export FILE, with its files in DIR, which must be new or empty.
+
+    With no DIR the store keeps the files, so that any worker of a cluster can use them.
+    """
     with ProgressDisplay() as progress:
         arrival = await import_workspace(file, target, on_progress=progress.show)
-    _report(options, arrival, f"Imported into {arrival.workspace.folder}", arrival.notes)
+    _report(options, arrival, f"Imported {_place(arrival.workspace)}", arrival.notes)
 
 
 @click.command("fork")
-@click.argument("target", metavar="DIR", type=_PATH)
+@click.argument("target", metavar="[DIR]", type=_PATH, required=False)
 @click.option("--turn", "--at", metavar="ID", help="Go back to the end of this turn (see `log`).")
 @shared_options("folder")
 @asynchronous
-async def fork_command(options: Options, target: Path, turn: str | None) -> None:
-    """Copy the files and the conversation into DIR, as they are or as they were after a turn."""
+async def fork_command(options: Options, target: Path | None, turn: str | None) -> None:
+    """Copy the files and the conversation into DIR, as they are or as they were after a turn.
+
+    With no DIR the store keeps the files.
+    """
     async with options.workspace() as workspace:
         arrival = await workspace.maintenance.fork(target, turn and (await workspace.turn(turn)).id)
-    _report(options, arrival, f"Forked into {arrival.workspace.folder}", arrival.notes)
+    _report(options, arrival, f"Forked {_place(arrival.workspace)}", arrival.notes)
 
 
 @click.command("fsck")
@@ -118,6 +125,10 @@ async def gc_command(options: Options, retention_days: float | None) -> None:
     async with options.workspace() as workspace:
         report = await workspace.maintenance.gc(retention_days)
     _report(options, report, f"Freed {byte_size(report.size)} in {counted(report.blobs, 'blob')}")
+
+
+def _place(info: WorkspaceInfo) -> str:
+    return f"into {info.folder}" if info.folder else f"as {info.id}. Name it with --workspace."
 
 
 def _report(options: Options, report: object, summary: str, notes: Iterable[str] = ()) -> None:

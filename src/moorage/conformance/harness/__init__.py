@@ -4,20 +4,16 @@ The author of an adapter awaits `check_store` or `check_sandbox` in a test.
 """
 
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 from moorage.conformance import Report, assert_conforms
 from moorage.conformance.harness.sandbox import sandbox_subject
-from moorage.conformance.harness.store import store_subject
-from moorage.core.catalog import Catalog
+from moorage.conformance.harness.store import CatalogMaker, store_subject
 from moorage.core.sandbox import SandboxProvider
 
 __all__ = ["check_sandbox", "check_store", "sandbox_subject", "store_subject"]
 
 
-async def check_store(
-    catalog_in: Callable[[Path], Catalog], capabilities: Collection[str] = ()
-) -> Report:
+async def check_store(catalog_in: CatalogMaker, capabilities: Collection[str] = ()) -> Report:
     """Raise `AssertionError` unless the store conforms. See `store_subject`."""
     name = getattr(catalog_in, "__name__", "store")
     return await assert_conforms(store_subject(name, catalog_in, capabilities))

@@ -15,9 +15,10 @@ from moorage.core.errors import MoorageError
 from moorage.gateways.api import approvals, files, history, jobs, sessions, stream, workspaces
 from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.openapi import document
-from moorage.gateways.api.operations import Call, Operation
+from moorage.gateways.api.operations import NOTED, Call, Operation
 from moorage.gateways.api.problems import Problem, response_for
 from moorage.gateways.api.sign_in import sign_in_operations
+from moorage.gateways.api.tokens import Tokens
 from moorage.runtime.pool import WorkspacePool
 
 OPERATIONS = [
@@ -46,12 +47,13 @@ class Api:
         token: str,
         hosts: Iterable[str] = (),
         more: Iterable[Operation] = (),
+        named: Tokens | None = None,
     ) -> None:
         self._pool = pool
-        self.gate = Gate(token, hosts)
+        self.gate = Gate(token, hosts, named)
         self._closing = asyncio.Event()
         own = sign_in_operations(self.gate)
-        own.add("GET", "/openapi.json")(self.get_api_document)
+        own.add("GET", "/openapi.json", needs=())(self.get_api_document)
         self.operations = [*OPERATIONS, *more, *own]
         self._routes = [(compile_path(each.path)[0], each) for each in self.operations]
 
@@ -84,13 +86,17 @@ class Api:
 
     async def _respond(self, request: Request) -> Response:
         self.gate.check_site(request)
-        self.gate.check_caller(request)
+        grant = await self.gate.caller(request)
+        noted = request.scope.get(NOTED, {})
+        noted["token"] = grant.name
         methods = []
         for pattern, operation in self._routes:
             if match := pattern.match(request.scope["path"]):
                 if request.method == operation.method:
                     request.scope["path_params"] = match.groupdict()
-                    return await operation.respond(Call(request, self._pool, self._closing))
+                    noted |= {"method": operation.method, "route": operation.path}
+                    call = Call(request, self._pool, self._closing, self.gate, grant)
+                    return await operation.respond(call)
                 methods.append(operation.method)
         if allowed := ", ".join(methods):
             raise Problem(405, "wrong_method", f"Use {allowed} here.", {"Allow": allowed})

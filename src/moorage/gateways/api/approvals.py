@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from moorage.core.records import TurnInfo
 from moorage.core.settings import Rule
 from moorage.gateways.api.diffs import DiffPage, DiffRange, diff_page
-from moorage.gateways.api.operations import WORKSPACE, Call, Operations
+from moorage.gateways.api.operations import WORKSPACE, Call, Operations, require_operator
 from moorage.runtime.workspace import Approval
 
 _APPROVAL = WORKSPACE + "/approvals/{approval}"
@@ -59,13 +59,15 @@ async def diff_approval(call: Call, query: DiffRange) -> DiffPage:
     return await diff_page(workspace, approval.changes, query)
 
 
-@operations.add("POST", _APPROVAL + "/decision")
+@operations.add("POST", _APPROVAL + "/decision", needs=("approve",))
 async def decide_approval(call: Call, body: Decision) -> TurnInfo:
     """Approve or deny, and let the turn go on.
 
     Only the first decision counts; a later one gets 404. The outcome is in the session's events.
     """
     workspace = await call.workspace()
+    if body.always and (await workspace.approval(call.part("approval"))).kind == "host":
+        require_operator(call.grant, "Allowing a host for good can reach other workspaces.")
     turn = await workspace.decide(
         call.part("approval"), approved=body.approved, reason=body.reason, always=body.always
     )

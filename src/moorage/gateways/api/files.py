@@ -50,7 +50,7 @@ async def read_file(call: Call, query: Location) -> Response:
     return await _download((await call.workspace()).files.read(query.exact()))
 
 
-@operations.add("PUT", SESSION + "/file", takes=_BYTES)
+@operations.add("PUT", SESSION + "/file", takes=_BYTES, needs=("run", "approve"))
 async def upload_file(call: Call, query: UploadLocation) -> list[Change]:
     """Write a file of up to 1 GiB, as a turn that can be undone.
 

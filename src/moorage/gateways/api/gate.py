@@ -1,5 +1,6 @@
 """What every request must pass: a host that is ours, no foreign origin, and a credential."""
 
+import asyncio
 import hmac
 import re
 from collections.abc import Iterable
@@ -7,15 +8,20 @@ from collections.abc import Iterable
 from starlette.requests import Request
 
 from moorage.gateways.api.problems import Problem
+from moorage.gateways.api.tokens import OPERATOR, Grant, Issued, Tokens
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::(\d{1,5}))?")
 _KEY_HEADER = "moorage-key"
+_OPERATOR = Issued(OPERATOR, "")
 
 
 class Gate:
-    def __init__(self, token: str, hosts: Iterable[str]) -> None:
+    """`token` is the operator's, which may do everything."""
+
+    def __init__(self, token: str, hosts: Iterable[str], named: Tokens | None = None) -> None:
         self._token = token
+        self._named = named
         self._hosts = {host.lower().strip("[]") for host in (*_LOOPBACK_NAMES, *hosts)}
 
     def check_site(self, request: Request) -> None:
@@ -32,41 +38,57 @@ class Gate:
         ):
             raise _wrong_origin()
 
-    def check_caller(self, request: Request) -> None:
-        if self.has_token(request):
-            return
+    async def caller(self, request: Request) -> Grant:
+        return (await self._identify(request)).grant
+
+    async def knows(self, request: Request) -> bool:
+        """Whether it has a token or a cookie. The cookie alone lets nothing through."""
+        return bool(await self._by_token(request) or await self._by_cookie(request))
+
+    async def browser_secrets(self, request: Request) -> tuple[str, str]:
+        """The cookie and the key. They last as long as the token, and neither reveals it."""
+        issued = await self._identify(request)
+        name = "" if issued is _OPERATOR else f"{issued.grant.name}."
+        return name + self._derived("cookie", issued, request), self._derived(
+            "key", issued, request
+        )
+
+    async def _identify(self, request: Request) -> Issued:
+        if issued := await self._by_token(request):
+            return issued
         # Browsers send a cookie to every port of its host, so another local server may have seen
         # it. The key is kept in the page's own storage, which no other port can read.
-        key = request.headers.get(_KEY_HEADER, "")
-        if not (self.has_cookie(request) and _same(key, self._derived("key", request))):
+        key, issued = request.headers.get(_KEY_HEADER, ""), await self._by_cookie(request)
+        if not (issued and _same(key, self._derived("key", issued, request))):
             message = "Send the token that `moorage serve` printed, as `Authorization: Bearer …`."
             raise Problem(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
         if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
             raise _wrong_origin()
+        return issued
 
-    def has_token(self, request: Request) -> bool:
+    async def _by_token(self, request: Request) -> Issued | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and self.is_token(token.strip())
+        if scheme.lower() != "bearer":
+            return None
+        if _same(token.strip(), self._token):
+            return _OPERATOR
+        return await asyncio.to_thread(self._named.find, token.strip()) if self._named else None
 
-    def has_cookie(self, request: Request) -> bool:
-        cookie = request.cookies.get(cookie_name(request), "")
-        return _same(cookie, self._derived("cookie", request))
+    async def _by_cookie(self, request: Request) -> Issued | None:
+        name, _, proof = request.cookies.get(cookie_name(request), "").rpartition(".")
+        issued: Issued | None = _OPERATOR
+        if name:
+            issued = await asyncio.to_thread(self._named.named, name) if self._named else None
+        return issued if issued and _same(proof, self._derived("cookie", issued, request)) else None
 
-    def is_token(self, candidate: str) -> bool:
-        return _same(candidate, self._token)
-
-    def browser_secrets(self, request: Request) -> tuple[str, str]:
-        """The cookie and the key. They last as long as the token, and neither reveals it."""
-        return self._derived("cookie", request), self._derived("key", request)
-
-    def _derived(self, purpose: str, request: Request) -> str:
-        message = f"{purpose} {request.headers['host'].lower()}".encode()
+    def _derived(self, purpose: str, issued: Issued, request: Request) -> str:
+        message = f"{purpose} {issued.digest} {request.headers.get('host', '').lower()}".encode()
         return hmac.new(self._token.encode(), message, "sha256").hexdigest()
 
 
 def cookie_name(request: Request) -> str:
     """It has the port in it, so that two servers on one host do not sign each other out."""
-    match = _AUTHORITY.fullmatch(request.headers["host"].lower())
+    match = _AUTHORITY.fullmatch(request.headers.get("host", "").lower())
     return f"moorage-{match[3]}" if match and match[3] else "moorage"
 
 

@@ -72,20 +72,16 @@ async def get_undoable_turn(call: Call, query: Reach) -> Undoable:
     return Undoable(await (await call.workspace()).last_changed_turn(query.session))
 
 
-@operations.add("POST", WORKSPACE + "/undo")
+@operations.add("POST", WORKSPACE + "/undo", needs=("run",))
 async def undo(call: Call, body: Reach) -> EffectsUndone:
     """Take back the newest turn that changed something, or answer 409 with the paths in the way."""
-    reversal = await (await _reached(call, body)).undo()
-    assert isinstance(reversal, EffectsUndone)
-    return reversal
+    return await (await _reached(call, body)).undo()
 
 
-@operations.add("POST", WORKSPACE + "/redo")
+@operations.add("POST", WORKSPACE + "/redo", needs=("run",))
 async def redo(call: Call, body: Reach) -> EffectsRedone:
     """Put back the turn that was undone last."""
-    reversal = await (await _reached(call, body)).redo()
-    assert isinstance(reversal, EffectsRedone)
-    return reversal
+    return await (await _reached(call, body)).redo()
 
 
 async def _reached(call: Call, reach: Reach) -> Workspace | Session:

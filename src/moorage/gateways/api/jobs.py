@@ -20,11 +20,12 @@ class LogLength(Struct, forbid_unknown_fields=True):
 
 @operations.add("GET", SESSION + "/jobs")
 async def list_jobs(call: Call, query: LogLength) -> list[JobInfo]:
-    """List the background jobs that this server has run for the session, oldest first."""
-    return [replace(job, log=job.log[-query.tail :]) for job in (await call.session()).jobs()]
+    """List the session's background jobs that this server or its worker has, oldest first."""
+    jobs = await (await call.session()).jobs()
+    return [replace(job, log=job.log[-query.tail :]) for job in jobs]
 
 
-@operations.add("POST", SESSION + "/jobs/{job}/stop")
+@operations.add("POST", SESSION + "/jobs/{job}/stop", needs=("run",))
 async def stop_job(call: Call) -> BashResult:
     """End a job. Its changes are then judged like any command's."""
     session = await call.session()

@@ -11,8 +11,10 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from moorage.core.errors import UsageError
+from moorage.core.errors import NotFoundError, UsageError
+from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.problems import Problem
+from moorage.gateways.api.tokens import OPERATOR, Grant, Right
 from moorage.runtime.pool import WorkspacePool
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
@@ -22,6 +24,18 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
 WORKSPACE = "/v1/workspaces/{workspace}"
 SESSION = WORKSPACE + "/sessions/{session}"
 JSON_LIMIT = 4 << 20
+NOTED = "moorage.noted"
+"""Where in a request's scope the API notes what may be logged of it."""
+
+
+def require(grant: Grant, *rights: Right, remark: str = "") -> None:
+    if missing := [right for right in rights if not grant.allows(right)]:
+        raise Problem(403, "forbidden", f"This token may not {missing[0]}. {remark}".strip())
+
+
+def require_operator(grant: Grant, remark: str = "") -> None:
+    if grant is not OPERATOR:
+        raise Problem(403, "forbidden", f"This needs the operator's token. {remark}".strip())
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,8 @@ class Call:
     request: Request
     pool: WorkspacePool
     closing: asyncio.Event
+    gate: Gate
+    grant: Grant
 
     def part(self, name: str) -> str:
         return str(self.request.path_params[name])
@@ -71,6 +87,7 @@ class Operation:
     """The handler's docstring and the types of its `body`, `query` and result say the rest.
 
     `takes` and `gives` are media types other than JSON. `headers` describes request headers.
+    `needs` are the rights that a named token must have. Without them, only the operator may.
     """
 
     method: str
@@ -81,8 +98,10 @@ class Operation:
     takes: str | None = None
     gives: str | None = None
     headers: tuple[tuple[str, str], ...] = ()
+    needs: tuple[Right, ...] | None = None
 
     async def respond(self, call: Call) -> Response:
+        self._authorise(call)
         arguments = {}
         try:
             if "query" in self.types:
@@ -99,9 +118,20 @@ class Operation:
             return result
         return Response(msgspec.json.encode(result), self.status, media_type="application/json")
 
+    def _authorise(self, call: Call) -> None:
+        workspace = call.request.path_params.get("workspace")
+        if workspace is not None and not call.grant.reaches(workspace):
+            raise NotFoundError("There is no such workspace.")  # Whether there is or not.
+        if self.needs is None:
+            require_operator(call.grant)
+        require(call.grant, *self.needs or ())
+
 
 class Operations(list[Operation]):
     def add(self, method: str, path: str, **details: Any) -> Callable[[Handler], Handler]:
+        if method == "GET" and path.startswith(WORKSPACE):
+            details.setdefault("needs", ("read",))
+
         def register(handler: Handler) -> Handler:
             self.append(Operation(method, path, handler, get_type_hints(handler), **details))
             return handler

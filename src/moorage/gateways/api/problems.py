@@ -17,6 +17,7 @@ _STATUSES = {
     "conflict": 409,
     "model": 502,
     "lease": 503,
+    "unavailable": 503,
     "sandbox": 503,
 }
 

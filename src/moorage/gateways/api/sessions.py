@@ -9,9 +9,16 @@ from moorage.core.blobs import digest_of
 from moorage.core.errors import NotFoundError, StateError
 from moorage.core.events import TurnStarted
 from moorage.core.records import SessionInfo, TurnInfo
-from moorage.core.results import Mode
+from moorage.core.results import Mode, stricter
 from moorage.core.settings import Seconds
-from moorage.gateways.api.operations import SESSION, WORKSPACE, Call, Operations
+from moorage.gateways.api.operations import (
+    SESSION,
+    WORKSPACE,
+    Call,
+    Operations,
+    require,
+    require_operator,
+)
 from moorage.gateways.api.problems import Problem
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
@@ -56,10 +63,11 @@ async def list_sessions(call: Call, query: SessionFilter) -> list[SessionInfo]:
     return await (await call.workspace()).sessions(query.limit)
 
 
-@operations.add("POST", WORKSPACE + "/sessions", status=201)
+@operations.add("POST", WORKSPACE + "/sessions", status=201, needs=("run",))
 async def create_session(call: Call, body: NewSession) -> SessionInfo:
     """Start a session."""
     workspace = await call.workspace()
+    _check_choices(call, body, workspace.default_mode)
     session = await workspace.new_session(mode=body.mode, model=body.model, title=body.title)
     return await session.info()
 
@@ -70,10 +78,11 @@ async def get_session(call: Call) -> SessionInfo:
     return await (await call.session()).info()
 
 
-@operations.add("PATCH", SESSION)
+@operations.add("PATCH", SESSION, needs=("run",))
 async def change_session(call: Call, body: SessionChange) -> SessionInfo:
     """Change a session. A turn that has begun keeps its mode and model."""
     session = await call.session()
+    _check_choices(call, body, (await session.choices())[0])
     await session.configure(
         mode=body.mode, model=body.model, title=body.title, archived=body.archived
     )
@@ -84,6 +93,7 @@ async def change_session(call: Call, body: SessionChange) -> SessionInfo:
     "POST",
     SESSION + "/turns",
     status=202,
+    needs=("run",),
     headers=(("Idempotency-Key", "A repeat with the same key gets the same turn, for ever."),),
 )
 async def start_turn(call: Call, body: NewTurn) -> TurnInfo:
@@ -109,7 +119,7 @@ async def start_turn(call: Call, body: NewTurn) -> TurnInfo:
     return await workspace.turn(turn.id)
 
 
-@operations.add("POST", SESSION + "/messages", status=202)
+@operations.add("POST", SESSION + "/messages", status=202, needs=("run",))
 async def send_message(call: Call, body: NewMessage) -> TurnInfo:
     """Add a message to the open agent turn, or start a turn with it if there is none."""
     workspace, session = await call.workspace(), await call.session()
@@ -117,7 +127,7 @@ async def send_message(call: Call, body: NewMessage) -> TurnInfo:
     return await workspace.turn(turn_id)
 
 
-@operations.add("POST", SESSION + "/cancel")
+@operations.add("POST", SESSION + "/cancel", needs=("run",))
 async def cancel_turns(call: Call) -> SessionInfo:
     """Cancel every open turn of the session, and wait until they have ended."""
     session = await call.session()
@@ -125,11 +135,18 @@ async def cancel_turns(call: Call) -> SessionInfo:
     return await session.info()
 
 
-@operations.add("POST", SESSION + "/resume", status=202)
+@operations.add("POST", SESSION + "/resume", status=202, needs=("run",))
 async def resume_turn(call: Call) -> TurnInfo:
     """Go on with the session's interrupted turn."""
     turn = await (await call.session()).resume()
     return await (await call.workspace()).turn(turn.id)
+
+
+def _check_choices(call: Call, body: NewSession | SessionChange, current: Mode) -> None:
+    if body.mode and stricter(body.mode, current) != body.mode:
+        require(call.grant, "approve", remark="A looser mode approves changes ahead of time.")
+    if (body.model or "").strip().lower().startswith("local:"):
+        require_operator(call.grant, "Such a model is a file or a download of the server's.")
 
 
 async def _repeated(

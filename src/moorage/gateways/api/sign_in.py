@@ -19,11 +19,11 @@ class SignedIn(Struct, frozen=True):
 def sign_in_operations(gate: Gate) -> Operations:
     operations = Operations()
 
-    @operations.add("POST", "/v1/sign-in")
+    @operations.add("POST", "/v1/sign-in", needs=())
     async def sign_in(call: Call) -> SignedIn | Response:
         """Sign a browser in, with an HttpOnly cookie and a key for the page to keep."""
         request = call.request
-        cookie, key = gate.browser_secrets(request)
+        cookie, key = await gate.browser_secrets(request)
         response = Response(msgspec.json.encode(SignedIn(key)), media_type="application/json")
         # Behind a proxy that ends TLS, only the origin tells what the browser sees.
         is_tls = request.headers.get("origin", request.url.scheme).startswith("https")
@@ -37,7 +37,7 @@ def sign_in_operations(gate: Gate) -> Operations:
         )
         return response
 
-    @operations.add("DELETE", "/v1/sign-in")
+    @operations.add("DELETE", "/v1/sign-in", needs=())
     async def sign_out(call: Call) -> Response:
         """Remove this browser's cookie."""
         response = Response(b"{}", media_type="application/json")

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import Response, StreamingResponse
 
-from moorage.core.errors import StateError, UsageError
+from moorage.core.errors import StateError, StoreError, UsageError
 from moorage.core.events import Event
 from moorage.gateways.api.operations import SESSION, Call, Operations
+from moorage.gateways.api.problems import Problem
 from moorage.runtime.session import Session
 
 _SSE = "text/event-stream"
@@ -51,8 +52,9 @@ async def read_events(call: Call, query: Cursor) -> list[Event] | Response:
     if after > (last_seq := (await session.info()).last_seq):
         # Waiting would silently skip events, for a client that knew another copy of the session.
         raise StateError(f"This session has only {last_seq} events.", "Read it from the start.")
-    presence = (await call.workspace()).attended(session.id) if query.attend else nullcontext()
-    messages = _within(presence, _messages(session, after, call.closing))
+    attends = query.attend and call.grant.allows("approve")
+    presence = (await call.workspace()).attended(session.id) if attends else nullcontext()
+    messages = _within(presence, _messages(call, session, after))
     return StreamingResponse(messages, media_type=_SSE, headers={"X-Accel-Buffering": "no"})
 
 
@@ -65,12 +67,10 @@ async def _within(
                 yield chunk
 
 
-async def _messages(
-    session: Session, after: int, closing: asyncio.Event
-) -> AsyncGenerator[bytes, None]:
+async def _messages(call: Call, session: Session, after: int) -> AsyncGenerator[bytes, None]:
     """The next page is read only once the last is sent, so a stalled client costs one page."""
     yield b"retry: 1000\n\n"
-    closed = asyncio.create_task(closing.wait())
+    closed = asyncio.create_task(call.closing.wait())
     reading = asyncio.create_task(session.read_events(after, _STREAM_PAGE, wait=True))
     try:
         while True:
@@ -79,6 +79,7 @@ async def _messages(
             )
             if closed.done():
                 return
+            await call.gate.caller(call.request)  # Its token may have been revoked since.
             if not reading.done():
                 yield b": still here\n\n"
                 continue
@@ -87,6 +88,8 @@ async def _messages(
             reading = asyncio.create_task(
                 session.read_events(page[-1].seq, _STREAM_PAGE, wait=True)
             )
+    except (Problem, StoreError):
+        return  # The client comes back with its cursor, and is then told what is wrong.
     finally:
         closed.cancel()
         reading.cancel()

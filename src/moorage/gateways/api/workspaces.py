@@ -37,10 +37,10 @@ class Fork(Destination):
     turn: str | None = None
 
 
-@operations.add("GET", "/v1/workspaces")
+@operations.add("GET", "/v1/workspaces", needs=("read",))
 async def list_workspaces(call: Call) -> list[WorkspaceInfo]:
-    """List the workspaces, newest first."""
-    return await call.pool.infos()
+    """List the workspaces that the token reaches, newest first."""
+    return [info for info in await call.pool.infos() if call.grant.reaches(info.id)]
 
 
 @operations.add("POST", "/v1/workspaces", status=201)

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from moorage.core.errors import MoorageError
 from moorage.gateways.api import Api
 from moorage.gateways.api.problems import Problem, response_for
 
@@ -62,18 +63,17 @@ class Page:
             await self._api(scope, receive, send)
             return
         try:
-            response = self._respond(request, asset)
-        except Problem as problem:
+            response = await self._respond(request, asset)
+        except (Problem, MoorageError) as problem:
             response = response_for(problem)
         response.headers.update({**_HEADERS, "Content-Security-Policy": self._policy})
         await response(scope, receive, send)
 
-    def _respond(self, request: Request, asset: _Asset) -> Response:
+    async def _respond(self, request: Request, asset: _Asset) -> Response:
         gate = self._api.gate
         gate.check_site(request)
         headers = {"Cache-Control": asset.caching}
-        is_known = gate.has_token(request) or gate.has_cookie(request)
-        if request.scope["path"] == "/" and not is_known:
+        if request.scope["path"] == "/" and not await gate.knows(request):
             # The document holds no data. Here it shows the way to sign in.
             headers["WWW-Authenticate"] = "Bearer"
             return Response(asset.content, 401, headers, asset.media_type)

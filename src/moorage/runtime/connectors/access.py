@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from moorage.core import events
+from moorage.core.cabinet import Cabinet
 from moorage.core.connector import Connector, ConnectorLibrary, ConnectorTool, Listing, RefusedError
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.records import new_id
@@ -47,13 +48,14 @@ class Connectors:
         lease: SharedLease,
         open_library: Callable[[], ConnectorLibrary] | None,
         mode: Mode,
+        cabinet: Cabinet,
     ) -> None:
         self._store = store
         self._lease = lease
         self._open_library = open_library
         self._mode = mode
         self._library: ConnectorLibrary | None = None
-        self._attachments = Attachments(store.scratch)
+        self._attachments = Attachments(cabinet)
 
     async def attach(
         self, name: str, *, session: str | None = None, tools: Sequence[str] | None = None
@@ -122,6 +124,10 @@ class Connectors:
                 "Only the user can attach one, with `moorage connector attach`.",
             )
         return Reach(attachment, await self._open(name))
+
+    async def fence(self) -> None:
+        """Call just before a request leaves, which a worker that was replaced must not send."""
+        await self._lease.confirm()
 
     async def aclose(self) -> None:
         if self._library:

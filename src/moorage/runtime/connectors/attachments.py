@@ -1,18 +1,15 @@
 """Which connectors a workspace and its sessions may use.
 
-Grants are local notes, never events or files in the folder, so nothing can bring one in.
+Grants are notes, never events or files in the folder, so nothing can bring one in. Changing them
+does not need the lease: detaching must take hold at once, even while a turn runs elsewhere.
 """
-
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from msgspec import Struct
 
+from moorage.core.cabinet import Cabinet
 from moorage.core.connector import Listing
 from moorage.core.records import new_id
-from moorage.runtime.local_notes import LocalNotes
+from moorage.runtime.notes import Notes
 
 
 class Attachment(Struct, frozen=True):
@@ -29,9 +26,8 @@ class Attachment(Struct, frozen=True):
 
 
 class Attachments:
-    def __init__(self, scratch: str) -> None:
-        self._scratch = scratch
-        self._notes = LocalNotes(scratch, "attachments", Attachment)
+    def __init__(self, cabinet: Cabinet) -> None:
+        self._notes = Notes(cabinet, "attachments", Attachment)
 
     def all(self) -> list[Attachment]:
         return list(self._notes.read().values())
@@ -45,7 +41,7 @@ class Attachments:
         self, listing: Listing, session: str | None, tools: tuple[str, ...] | None
     ) -> Attachment:
         key = f"{listing.name} {session or ''}"
-        with self._changing() as attachments:
+        with self._notes.changing() as attachments:
             earlier = attachments.get(key)
             name = earlier.id if earlier and earlier.listing == listing.id else new_id("g")
             attachments[key] = Attachment(name, listing.name, listing.id, session, tools)
@@ -53,7 +49,7 @@ class Attachments:
 
     def remove(self, connector: str, session: str | None) -> bool:
         """With no session, from the workspace and from every session. True if there was any."""
-        with self._changing() as attachments:
+        with self._notes.changing() as attachments:
             found = [
                 key
                 for key, each in attachments.items()
@@ -62,13 +58,3 @@ class Attachments:
             for key in found:
                 del attachments[key]
             return bool(found)
-
-    @contextmanager
-    def _changing(self) -> Iterator[dict[str, Attachment]]:
-        # Not the lease: detaching must take hold at once, even while a turn runs elsewhere.
-        os.makedirs(self._scratch, 0o700, exist_ok=True)
-        with open(os.path.join(self._scratch, "attachments.lock"), "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            attachments = self._notes.read()
-            yield attachments
-            self._notes.write(attachments)

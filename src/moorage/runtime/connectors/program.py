@@ -55,6 +55,7 @@ async def _call(
     if tool.writes:
         reply = await write(reach, caller, tool.name, arguments, access)
     else:
+        await access.fence()
         reply = await reach.connector.call(tool.name, arguments)
     if not reply.ok:
         problem = reply.problem or "The service reported an error."

@@ -46,7 +46,7 @@ async def write(
             raise RefusedError(f"The user did not allow {request.subject}.", reason)
         approval, connector = decision.id, await _as_approved(access, caller.session, request)
     sent = ConnectorSent(new_id("w"), questions.execution, request, approval)
-    return await _send(connector, sent, questions.record)
+    return await _send(access, connector, sent, questions.record)
 
 
 async def send_approved(
@@ -62,7 +62,7 @@ async def send_approved(
         await recorder.record(sent, _unanswered(sent, error))
         return
     try:
-        await _send(connector, sent, recorder.record)
+        await _send(access, connector, sent, recorder.record)
     except StoreError:
         raise
     except MoorageError:
@@ -83,12 +83,14 @@ async def _as_approved(access: Connectors, session: str, request: ConnectorReque
 
 
 async def _send(
+    access: Connectors,
     connector: Connector,
     sent: ConnectorSent,
     record: Callable[[ConnectorSent | ConnectorAnswered], Awaitable[object]],
 ) -> ConnectorReply:
     """If this is cut short, whoever ends the command records the outcome as unknown."""
     await record(sent)
+    await access.fence()
     try:
         reply = await connector.call(sent.request.tool, sent.request.arguments)
     except MoorageError as error:

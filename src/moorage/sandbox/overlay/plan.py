@@ -2,7 +2,7 @@
 
 import os
 
-from moorage.core.effects import FOLDER
+from moorage.core.effects import FOLDER, Root
 from moorage.core.sandbox import SandboxSpec
 from moorage.core.scope import WHOLE
 from moorage.sandbox import environment, toolchains
@@ -19,17 +19,18 @@ _Mount = tuple[int, str, str]
 def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
     """`first` is the directory of the supervisor whose home and /tmp this one shares."""
     roots = [os.path.realpath(root.path) for root in spec.roots]
+    places = [*map(_place, spec.roots)]
     hidden = [os.path.realpath(path) for path in (*spec.hidden, spec.scratch)]
     found = toolchains.discover(os.environ, roots, hidden)
     user = _user(roots[0])
     shell = environment.find_shell(roots)
     variables = environment.for_commands(os.environ, HOME, environment.account_name(user[0]), shell)
-    variables |= found.variables | {"PWD": roots[0]}
+    variables |= found.variables | {"PWD": places[0]}
     variables["PATH"] += f":{_PROGRAMS}"
     private = {path: f"{first}/{name}" for path, name in _PRIVATE.items()}
     if spec.scope == WHOLE:  # A cache may hold copies of what a scope is meant to hide.
         private[f"{HOME}/.cache"] = f"{os.path.realpath(spec.scratch)}/cache-{user[0]}"
-    mounts = _mounts(private, found.paths, [*hidden, *found.credentials], roots)
+    mounts = _mounts(private, found.paths, [*hidden, *found.credentials], places)
     files = {
         f"{_PROGRAMS}/{name}": b"#!%s\n%s" % (os.fsencode(shell), script)
         for name, script in spec.programs.items()
@@ -39,7 +40,8 @@ def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
     encode = os.fsencode
     return wire.Plan(
         directory=encode(directory),
-        roots=[encode(root) for root in roots],
+        roots=[encode(place) for place in places],
+        sources=[encode(root) for root in roots],
         mounts=[(kind, encode(path), encode(source)) for kind, path, source in mounts],
         covered=[encode(path) for path in hidden if within_any(path, roots)],
         shell=encode(shell),
@@ -53,8 +55,8 @@ def scope_mounts(spec: SandboxSpec) -> tuple[list[bytes] | None, list[bytes], li
     """The paths to keep, to forbid and to freeze, for one command."""
     if spec.scope == WHOLE:
         return None, [], []
-    folder, *others = (os.fsencode(os.path.realpath(root.path)) for root in spec.roots)
-    scope = resolved(spec.scope, os.fsdecode(folder))
+    folder, *others = (os.fsencode(_place(root)) for root in spec.roots)
+    scope = resolved(spec.scope, os.path.realpath(spec.roots[0].path))
 
     def whole(paths: tuple[str, ...]) -> list[bytes]:
         return [os.path.normpath(os.path.join(folder, os.fsencode(path))) for path in paths]
@@ -63,6 +65,10 @@ def scope_mounts(spec: SandboxSpec) -> tuple[list[bytes] | None, list[bytes], li
     if not scope.can_write(FOLDER, b".git"):
         (frozen if scope.can_read(".git") else hidden).extend(others)
     return None if scope.only is None else whole(scope.only), hidden, frozen
+
+
+def _place(root: Root) -> str:
+    return root.shown_at or os.path.realpath(root.path)
 
 
 def _mounts(

@@ -3,16 +3,16 @@
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from moorage.app.examined import catalog_in, private_server, provider_name
+from moorage.app.assembly import new_provider
+from moorage.app.examined import catalog_in, private_server, provider_name, store_name
 from moorage.app.examined_connectors import harness_in
-from moorage.app.opening import new_provider
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.conformance import Facts, Subject, Suite, Trial
 from moorage.conformance.harness import connector, protocol, sandbox, store
@@ -26,8 +26,6 @@ from moorage.core.events import PAYLOAD_TYPES
 from moorage.core.progress import ignore_progress
 from moorage.gateways.api.application import OPERATIONS
 
-_STORE = "sqlite"
-
 
 def suites() -> list[Suite[Any]]:
     return [store.SUITE, sandbox.SUITE, protocol.SUITE, connector.SUITE]
@@ -40,7 +38,7 @@ def facts(version: str) -> Facts:
 
 def trials() -> list[Trial[Any]]:
     return [
-        Trial(lambda fault: nullcontext(_store(fault)), [*store_faults.faults]),
+        Trial(_store, [*store_faults.faults]),
         Trial(partial(_sandbox, None), [*sandbox_faults.faults]),
         Trial(partial(_server, None), [*server_faults.faults]),
         Trial(partial(_connectors, None), [*connector_faults.faults]),
@@ -81,7 +79,7 @@ async def command(
             raise UsageError("Only the protocol section can be judged by URL.")
         return await judge.run(_foreign_server(url, model, ca_file))
     openers: dict[str, Callable[[], AbstractAsyncContextManager[Subject[Any]]]] = {
-        "store": lambda: nullcontext(_store()),
+        "store": _store,
         "sandbox": lambda: _sandbox(provider),
         "protocol": lambda: _server(provider),
         "connector": lambda: _connectors(provider),
@@ -91,11 +89,16 @@ async def command(
         return await judge.run(*[await stack.enter_async_context(opener()) for opener in chosen])
 
 
-def _store(fault: Any = None) -> Subject[Any]:
-    def catalog(home: Path) -> Any:
-        return store_faults.wrapped(catalog_in(home), fault) if fault else catalog_in(home)
+@asynccontextmanager
+async def _store(fault: Any = None) -> AsyncIterator[Subject[Any]]:
+    @asynccontextmanager
+    async def catalog(home: Path) -> AsyncIterator[Any]:
+        async with catalog_in(home) as sound:
+            yield store_faults.wrapped(sound, fault) if fault else sound
 
-    return store.store_subject(_STORE, catalog, store.CAPABILITIES)
+    name = await store_name()
+    claims = [each for each in store.CAPABILITIES if each != "directory" or name == "sqlite"]
+    yield store.store_subject(name, catalog, claims)
 
 
 @asynccontextmanager
@@ -111,13 +114,13 @@ async def _sandbox(choice: str | None, fault: Any = None) -> AsyncIterator[Subje
 
 @asynccontextmanager
 async def _server(choice: str | None, fault: Any = None) -> AsyncIterator[Subject[Any]]:
-    provider = await provider_name(choice)
+    provider, store = await provider_name(choice), await store_name()
     async with private_server(provider, ObedientModel()) as (url, token):
         yield protocol.protocol_subject(
             url,
             token,
             model=ObedientModel.name,
-            details={"store": _STORE, "provider": provider},
+            details={"store": store, "provider": provider},
             intercept=lambda sound: server_faults.Tampering(fault, sound) if fault else sound,
         )
 

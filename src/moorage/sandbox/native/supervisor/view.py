@@ -38,7 +38,7 @@ def enter(plan: wire.Plan) -> tuple[int, list[int], int]:
         os.makedirs(os.path.dirname(view.top + path), exist_ok=True)
         linux.write_file(view.top + path, content, 0o755 if content.startswith(b"#!") else 0o644)
     report = view.add_report()
-    lowers = [view.add_lower(root) for root in plan.roots]
+    lowers = [view.add_lower(*pair) for pair in zip(plan.sources, plan.roots, strict=True)]
     directory = view.add_slots()
     view.move_in()
     return directory, lowers, report
@@ -105,9 +105,9 @@ class _View:
         else:
             cover(path, self.top)
 
-    def add_lower(self, root: bytes) -> int:
+    def add_lower(self, source: bytes, root: bytes) -> int:
         """A root lies read-only beneath its overlays, so that no failure leaves it writable."""
-        self._bind(root, root, _SAFE | READ_ONLY)
+        self._bind(source, root, _SAFE | READ_ONLY)
         return os.open(self.top + root, linux.DIRECTORY)
 
     def add_report(self) -> int:

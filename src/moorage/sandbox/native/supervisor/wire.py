@@ -43,13 +43,15 @@ class Plan:
     """Everything that a command is to see.
 
     `mounts` holds (kind, path inside, source) with parents first. `covered` names the paths inside
-    the roots that must be hidden. `directory` is the supervisor's own place on the host.
+    the roots that must be hidden. `directory` is the supervisor's own place on the host, and
+    `sources` are where the roots are there.
     """
 
     def __init__(
         self,
         directory: bytes,
         roots: list[bytes],
+        sources: list[bytes],
         mounts: list[tuple[int, bytes, bytes]],
         covered: list[bytes],
         shell: bytes,
@@ -59,6 +61,7 @@ class Plan:
     ) -> None:
         self.directory = directory
         self.roots = roots
+        self.sources = sources
         self.mounts = mounts
         self.covered = covered
         self.shell = shell

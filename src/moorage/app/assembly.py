@@ -1,0 +1,164 @@
+"""Putting a workspace together. This is the one place that picks adapters."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from moorage.app.cluster import shared_cabinet
+from moorage.app.settings import FOLDER_FILE, save_rules, tightened
+from moorage.app.settings_file import LARGEST
+from moorage.core.cabinet import Cabinet, FolderCabinet
+from moorage.core.cluster import Role, SharedWorkspace
+from moorage.core.errors import NotFoundError, UsageError
+from moorage.core.model import ModelAdapter
+from moorage.core.progress import Progress, ProgressSink
+from moorage.core.results import Mode
+from moorage.core.sandbox import SandboxProvider
+from moorage.core.settings import Settings
+from moorage.core.store import WorkspaceStore
+from moorage.core.text import listed
+from moorage.runtime.parts import Parts
+from moorage.runtime.session import checked_mode
+from moorage.runtime.workspace import Workspace
+from moorage.sandbox.choice import BUILT_IN, BestProvider
+from moorage.store.sqlite.catalog import SqliteCatalog
+
+if TYPE_CHECKING:
+    from moorage.core.connector import ConnectorLibrary
+    from moorage.store.postgres.catalog import PostgresCatalog
+    from moorage.store.postgres.cluster import Cluster
+
+
+def catalog_of(
+    home: Path, cluster: "Cluster | None", role: Role = "alone"
+) -> "SqliteCatalog | PostgresCatalog":
+    if cluster is None:
+        return SqliteCatalog(home)
+    from moorage.store.postgres.catalog import PostgresCatalog
+
+    return PostgresCatalog(cluster, home, role)
+
+
+class Assembly:
+    """What the workspaces of one home, or of one cluster, have in common."""
+
+    def __init__(
+        self,
+        home: Path,
+        settings: Settings,
+        on_progress: ProgressSink,
+        cluster: "Cluster | None" = None,
+        role: Role = "alone",
+    ) -> None:
+        self.home = home
+        self.settings = settings
+        self.cluster = cluster
+        self.catalog = catalog_of(home, cluster, role)
+        self.cabinet: Cabinet = shared_cabinet(cluster) or FolderCabinet(home)
+        self._on_progress = on_progress
+
+    async def workspace(
+        self,
+        store: WorkspaceStore,
+        *,
+        mode: Mode | None = None,
+        model: str | ModelAdapter | None = None,
+        sandbox: str | SandboxProvider | None = None,
+    ) -> Workspace:
+        """It takes over the store, which is closed if this fails."""
+        try:
+            parts = await self.parts(store, model, sandbox)
+            model_name = model if isinstance(model, str | None) else model.name
+            workspace = Workspace(parts, mode and checked_mode(mode), model_name)
+        except BaseException:
+            await store.close()
+            raise
+        try:
+            await workspace.recover()
+        except BaseException:
+            await workspace.close()
+            raise
+        return workspace
+
+    async def parts(
+        self,
+        store: WorkspaceStore,
+        model: str | ModelAdapter | None = None,
+        sandbox: str | SandboxProvider | None = None,
+    ) -> Parts:
+        shared = self._shared(store)
+        stored = await _stored_settings(store) if shared and shared.holds_files else None
+        settings, ignored = tightened(self.settings, Path(store.roots[0].place), stored)
+        if ignored:
+            notice = f"{FOLDER_FILE} can only tighten your settings, so this is ignored"
+            self._on_progress(Progress(f"{notice}: {listed(ignored)}."))
+        return Parts(
+            store=store,
+            provider=new_provider(sandbox or settings.sandbox, self._on_progress),
+            open_model=_model_opener(model, settings, self.home, self._on_progress),
+            settings=settings,
+            hidden=(str(self.home),),
+            on_progress=self._on_progress,
+            save_rules=partial(save_rules, self.home),
+            catalog=self.catalog,
+            open_connectors=partial(self._connectors, store),
+            shared=shared,
+        )
+
+    def _shared(self, store: WorkspaceStore) -> SharedWorkspace | None:
+        if self.cluster is None:
+            return None
+        from moorage.store.postgres.store import PostgresStore
+
+        assert isinstance(store, PostgresStore)
+        return store
+
+    def _connectors(self, store: WorkspaceStore) -> "ConnectorLibrary":
+        from moorage.connectors.library import Library
+
+        writable = [root.path for root in store.roots]
+        return Library(
+            self.home, os.environ, writable, shared_cabinet(self.cluster, must_seal=True)
+        )
+
+
+async def _stored_settings(store: WorkspaceStore) -> bytes:
+    with suppress(NotFoundError):
+        return await store.read_file(FOLDER_FILE.encode(), 0, LARGEST + 1)
+    return b""
+
+
+def _model_opener(
+    given: str | ModelAdapter | None, settings: Settings, home: Path, on_progress: ProgressSink
+) -> Callable[[str | None], ModelAdapter]:
+    def open_named(name: str | None) -> ModelAdapter:
+        if not isinstance(given, str | None) and name in (None, given.name):
+            return given
+        from moorage.models import open_model
+
+        chosen = name or settings.model
+        return open_model(chosen, home=home, environ=os.environ, on_progress=on_progress)
+
+    return open_named
+
+
+def new_provider(
+    choice: str | SandboxProvider | None, on_progress: ProgressSink
+) -> SandboxProvider:
+    if choice is None:
+        return BestProvider(list(BUILT_IN.values()), on_progress)
+    if not isinstance(choice, str):
+        return choice
+    if choice in BUILT_IN:
+        return BUILT_IN[choice]()
+    from importlib.metadata import entry_points
+
+    plugins = entry_points(group="moorage.sandboxes")
+    if choice not in plugins.names:
+        names = ", ".join([*BUILT_IN, *sorted(plugins.names)])
+        raise UsageError(f"There is no sandbox named {choice!r}.", f"Choose from {names}.")
+    provider: SandboxProvider = plugins[choice].load()()
+    return provider

@@ -1,0 +1,105 @@
+"""Everything that `moorage worker` runs, put together."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from msgspec import Struct
+from prometheus_client import Gauge
+
+from moorage.app.assembly import Assembly
+from moorage.app.metrics import Backlog, TurnMetrics
+from moorage.app.token import api_token
+from moorage.core.errors import MoorageError
+from moorage.core.model import ModelAdapter
+from moorage.core.records import TurnInfo
+from moorage.core.threads import run_to_end
+from moorage.gateways.api.gate import Gate
+from moorage.gateways.api.tokens import Tokens
+from moorage.gateways.listener import Address, listening
+from moorage.gateways.monitoring import Monitor
+from moorage.runtime.parts import Parts
+from moorage.runtime.worker import Worker
+from moorage.store.postgres import cache, queue
+from moorage.store.postgres.cabinet import reseal
+
+_UNUSED_CACHE_SECONDS = 3 * 24 * 3600
+_LEAVING_SECONDS = 5  # For telling the queue, which does without if it must.
+
+_log = logging.getLogger("moorage.worker")
+
+
+class WorkOptions(Struct, frozen=True):
+    """`monitor` is where to answer probes. `drain` is in seconds."""
+
+    concurrency: int = 16
+    drain: float = 30
+    monitor: Address | None = None
+    model: ModelAdapter | None = None
+
+
+class AtWork(Struct, frozen=True):
+    concurrency: int
+    monitor: str | None
+
+
+@asynccontextmanager
+async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtWork]:
+    """On the way out it drains: what does not come to rest in time goes on with another worker."""
+    cluster = assembly.cluster
+    assert cluster is not None
+    await run_to_end(lambda: reseal(cluster.database))
+    gate = Gate(api_token(assembly.cabinet, os.environ), (), Tokens(assembly.cabinet))
+    monitor = Monitor(gate, cluster.check)
+    metrics = TurnMetrics(monitor.metrics)
+
+    async def open_parts(id: str) -> Parts:
+        store = await assembly.catalog.open(id)
+        try:
+            return await assembly.parts(store, options.model)
+        except BaseException:
+            await store.close()
+            raise
+
+    def on_rest(workspace: str, turn: TurnInfo, seconds: float) -> None:
+        metrics.add(turn, seconds)
+        place = {"workspace": workspace, "session": turn.session, "turn": turn.id}
+        fields = {**place, "state": turn.state, "seconds": round(seconds, 4)}
+        _log.info("A turn came to rest", extra={"fields": fields})
+
+    async def advance(workspace: str) -> None:
+        try:
+            await worker.advance(workspace)
+        except MoorageError as error:
+            metrics.setbacks.labels(error.code).inc()
+            fields = {"workspace": workspace, "code": error.code}
+            _log.warning("Left a workspace for later: %s", error, extra={"fields": fields})
+
+    worker = Worker(open_parts, on_rest)
+    monitor.metrics.register(Backlog(cluster.database))
+    busy = Gauge("moorage_workspaces_held", "Workspaces at work here.", registry=monitor.metrics)
+    busy.set_function(lambda: worker.busy)
+    # Each workspace may have a thread that waits for the bucket.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(options.concurrency + 8))
+    async with AsyncExitStack() as stack:
+        url = None
+        if options.monitor:
+            url = await stack.enter_async_context(listening(monitor, options.monitor))
+        stack.callback(asyncio.create_task(_keep_tidy(assembly)).cancel)
+        taking = asyncio.create_task(queue.work(cluster.database, advance, options.concurrency))
+        try:
+            yield AtWork(options.concurrency, url)
+        finally:
+            monitor.is_draining = True
+            taking.cancel()
+            await worker.drain(options.drain)
+            await asyncio.wait([taking], timeout=_LEAVING_SECONDS)
+
+
+async def _keep_tidy(assembly: Assembly) -> None:
+    while True:
+        await asyncio.to_thread(cache.remove_unused, assembly.home / "cache", _UNUSED_CACHE_SECONDS)
+        await asyncio.sleep(3600)

@@ -1,0 +1,82 @@
+"""A worker going on with a turn that another machine accepted, approved, or died in."""
+
+from functools import partial
+
+from moorage.core import events
+from moorage.core.errors import StateError
+from moorage.core.records import TurnInfo
+from moorage.runtime import turns
+from moorage.runtime.agent import LimitError
+from moorage.runtime.engine import Engine
+from moorage.runtime.execution import Command
+from moorage.runtime.ledger import Ledger, read_ledger
+from moorage.runtime.provenance import trusted_turn
+from moorage.runtime.recorder import Recorder
+from moorage.runtime.recovery import halt
+from moorage.runtime.turn import Run
+
+DUE_STATES = ("running", "interrupted")
+
+_MOST_INTERRUPTIONS = 20  # Such a turn may be the very thing that kills the workers.
+
+
+async def take_up(engine: Engine, turn: TurnInfo) -> Run:
+    """Raises `StateError` if it is due no more. No command is ever run a second time."""
+    turn = await trusted_turn(engine.store, turn, engine.parts.settings.mode)
+    run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
+    # If the files cannot be had, the turn is better left as it is, to be tried again.
+    await engine.transactions.ready_scope(run.recorder)
+    if turn.kind == "agent":
+        await engine.launch(
+            run, partial(_go_on, engine, run.recorder), partial(_advance, engine, run, turn)
+        )
+        return run
+    [first] = await engine.store.read_events(turn.session, turn.first_seq - 1, limit=1)
+    assert isinstance(first.data, events.TurnStarted)
+    command = Command(first.data.input, first.data.timeout or engine.limits.timeout)
+
+    async def begin() -> None:
+        await _go_on(engine, run.recorder)
+        await run.recorder.record(command.intent())
+
+    work = partial(engine.transactions.run, run.recorder, command, run.switch)
+    await engine.launch(run, begin, work)
+    return run
+
+
+async def _go_on(engine: Engine, recorder: Recorder) -> None:
+    """Read where the turn stands, and close whatever a lost worker left open in it."""
+    store = engine.store
+    turn = await store.turn(recorder.turn)
+    if turn is None or turn.state not in DUE_STATES:
+        raise StateError(f"Turn {recorder.turn} is not due.")
+    recorder.ledger = await read_ledger(store, turn)
+    if turn.state == "interrupted":
+        await recorder.record(events.TurnResumed())
+    elif _was_cut_off(turn, recorder.ledger) or await _was_speaking(engine, turn):
+        await halt(store, turn.id, events.TurnInterrupted())
+        await _go_on(engine, recorder)
+
+
+def _was_cut_off(turn: TurnInfo, ledger: Ledger) -> bool:
+    if (execution := ledger.execution) is None:
+        return False
+    is_settled = execution.finished and not (execution.undecided or execution.lost_answers())
+    return turn.kind != "agent" or not is_settled
+
+
+async def _was_speaking(engine: Engine, turn: TurnInfo) -> bool:
+    """Readers must be told that the text so far will not be completed."""
+    if turn.kind != "agent":
+        return False
+    kinds = [kind.type for kind in (events.TextDelta, events.TextCompleted, events.TurnResumed)]
+    found = await engine.store.read_events(turn.session, turn.first_seq, turn=turn.id, types=kinds)
+    return bool(found) and isinstance(found[-1].data, events.TextDelta)
+
+
+async def _advance(engine: Engine, run: Run, turn: TurnInfo) -> None:
+    if run.recorder.ledger.interruptions >= _MOST_INTERRUPTIONS:
+        raise LimitError(
+            f"The turn was interrupted {_MOST_INTERRUPTIONS} times.", "The workers' logs say why."
+        )
+    await turns.advance(engine, run, engine.model(turn.model))

@@ -1,0 +1,189 @@
+"""Connections to Postgres: pooled, patient through a restart, and with failures explained.
+
+Everything but `run` blocks. Within a transaction, all that a thread asks for is part of it.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from moorage.core.errors import OutageError, StoreError, UsageError
+from moorage.core.records import new_id
+from moorage.store.postgres.config import ClusterConfig
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+_CONNECTIONS = 8
+_PAUSE = 0.05
+_PATIENCE_OF_THE_LOOP = 1.0
+# Connection exceptions, a transaction that lost a race or sat idle, too many clients, shutdown.
+_PASSING_STATES = ("08", "40", "25P03", "53300", "57P")
+
+logging.getLogger("psycopg").addHandler(logging.NullHandler())  # Failures are raised instead.
+
+
+class _Thread(threading.local):
+    transaction: psycopg.Connection[Row] | None = None
+
+
+class Database:
+    def __init__(self, config: ClusterConfig) -> None:
+        self.config = config
+        try:
+            given = conninfo_to_dict(config.store)
+        except psycopg.Error:  # Its message would repeat the password.
+            raise UsageError(
+                "MOORAGE_STORE is not a valid Postgres URL.",
+                "Percent-encode any special character in the password.",
+            ) from None
+        self.place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
+        self.parameters: dict[str, Any] = _parameters(config, given)
+        self._thread = _Thread()
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "moorage-postgres")
+        self._pool = ConnectionPool(
+            kwargs={**self.parameters, "autocommit": True},
+            min_size=1,
+            max_size=_CONNECTIONS,
+            open=False,
+            reconnect_timeout=0.2,  # Its own pauses grow long. Each new request tries afresh.
+        )
+
+    def open(self) -> None:
+        self._pool.open()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._pool.close(timeout=1)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Do brief blocking work in a thread. If the caller is cancelled, it may still be done."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def rows(self, query: str, *values: object, patience: float | None = None) -> list[Row]:
+        """One statement. Outside a transaction it may be sent twice, which must do no harm."""
+        # Postgres refuses NUL in text, and no stored name has one.
+        safe = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
+        if connection := self._thread.transaction:
+            return _execute(connection, query, safe)
+        deadline = time.monotonic() + self._patience(patience)
+        with self._explained():
+            while True:
+                try:
+                    return self._pooled(query, safe)
+                except psycopg.Error as error:
+                    if not is_passing(error) or time.monotonic() > deadline:
+                        raise
+                    time.sleep(_PAUSE)
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        """It has a connection of its own, and is not tried again. A `snapshot` may last long."""
+        if self._thread.transaction:
+            yield
+            return
+        with self._explained(), psycopg.connect(**self.parameters) as connection:
+            if snapshot:
+                connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+                connection.execute("SET idle_in_transaction_session_timeout = 0")
+            self._thread.transaction = connection
+            try:
+                yield
+            finally:
+                self._thread.transaction = None
+
+    @contextmanager
+    def connection(self) -> Iterator[psycopg.Connection[Row]]:
+        """One from the pool, for a library that sends its own statements."""
+        with self._explained(), self._pool.connection(timeout=1) as connection:
+            yield connection
+
+    def stream(self, query: str, *values: object) -> Iterator[Row]:
+        """In a transaction: any number of rows, in bounded memory."""
+        assert self._thread.transaction is not None
+        with self._thread.transaction.cursor(new_id("rows"), binary=True) as cursor:
+            cursor.execute(query, values)
+            yield from cursor
+
+    def copy(self, target: str, rows: Iterable[Sequence[object]]) -> None:
+        """In a transaction: add rows to `table (columns)`. Reading `rows` must send no query."""
+        assert self._thread.transaction is not None
+        with self._thread.transaction.cursor().copy(f"COPY {target} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def _pooled(self, query: str, values: Sequence[object]) -> list[Row]:
+        connection = self._pool.getconn(timeout=0.5)
+        try:
+            return _execute(connection, query, values)
+        finally:
+            self._pool.putconn(connection)
+
+    def _patience(self, given: float | None) -> float:
+        if given is not None:
+            return given
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return self.config.lease
+        return _PATIENCE_OF_THE_LOOP
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self.explain(error) from error
+
+    def explain(self, error: psycopg.Error) -> StoreError:
+        reason = " ".join(str(error).split("\n")[0].split()).rstrip(".")
+        where = f"Postgres at {self.place}" if self.place else "Postgres"
+        if not is_passing(error):
+            return StoreError(f"{where} refused a request: {reason}.")
+        reason = "no answer" if isinstance(error, PoolTimeout) else reason
+        return OutageError(
+            f"Could not reach {where}: {reason}.",
+            "Check that it is running, and that MOORAGE_STORE is right.",
+        )
+
+
+def is_passing(error: psycopg.Error) -> bool:
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.sqlstate.startswith(_PASSING_STATES)
+
+
+def _execute(
+    connection: psycopg.Connection[Row], query: str, values: Sequence[object]
+) -> list[Row]:
+    cursor = connection.execute(query, values or None, binary=bool(values))
+    return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _parameters(config: ClusterConfig, given: dict[str, Any]) -> dict[str, Any]:
+    milliseconds = int(config.lease * 1000)
+    settings = {
+        "search_path": config.schema,
+        "default_transaction_isolation": r"read\ committed",
+        # A process that is paused inside a transaction must not keep its locks.
+        "idle_in_transaction_session_timeout": milliseconds,
+    }
+    options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+    defaults = {
+        "application_name": "moorage",
+        "connect_timeout": 5,
+        "keepalives_idle": max(1, int(config.lease / 3)),
+        "keepalives_interval": 1,
+        "tcp_user_timeout": milliseconds,
+    }
+    ours = {"options": f"{given.get('options', '')} {options}", "client_encoding": "utf8"}
+    return defaults | given | ours

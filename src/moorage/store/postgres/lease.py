@@ -1,0 +1,111 @@
+"""The lease among machines: it runs out unless renewed, and its epoch fences every write.
+
+Only the database's clock counts. Running out merely lets another take the lease; what makes the old
+holder harmless, however long it was paused, is that each of its statements names its epoch.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from moorage.core.errors import LeaseError, StoreError
+from moorage.core.records import new_id
+from moorage.store.postgres.database import Database
+
+_UNTIL = "now() + make_interval(secs => %s)"
+
+
+@dataclass
+class Hold:
+    """The last three say how far the log and the journal go, and move on with each commit."""
+
+    epoch: int
+    last_event: int
+    last_entry: int
+    stamp: str
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Lease:
+    def __init__(self, database: Database, workspace: str, *, is_worker: bool) -> None:
+        self._database = database
+        self._workspace = workspace
+        self._is_worker = is_worker
+        self._holder = new_id("h")
+        self._hold: Hold | None = None
+        self._renewing: asyncio.Task[None] | None = None
+
+    @property
+    def hold(self) -> Hold:
+        if self._hold is None or self._hold.over.is_set():
+            raise lost()
+        return self._hold
+
+    async def try_acquire(self) -> bool:
+        # Naming the holder makes it harmless to send this twice.
+        query = f"""UPDATE leases SET epoch = epoch + 1, holder = %s, is_worker = %s,
+            until = {_UNTIL} WHERE workspace = %s AND (until < now() OR holder = %s)
+            RETURNING epoch, last_event, last_entry, stamp"""
+        values = (self._holder, self._is_worker, self._period, self._workspace, self._holder)
+        for row in await self._database.run(partial(self._database.rows, query, *values)):
+            self._end()
+            self._hold = Hold(*row)
+            self._renewing = asyncio.create_task(self._keep(self._hold))
+            return True
+        return False
+
+    async def confirm(self) -> None:
+        await self._renew(self.hold)
+
+    async def is_held_by_a_worker(self) -> bool:
+        query = "SELECT 1 FROM leases WHERE workspace = %s AND is_worker AND until > now()"
+        return bool(await self._database.run(partial(self._database.rows, query, self._workspace)))
+
+    async def release(self) -> bool:
+        """Return whether any turn is left due. If the database is away, the lease runs out."""
+        hold, self._hold = self._hold, None
+        if hold is None:
+            return False
+        hold.over.set()
+        self._end()
+        query = """UPDATE leases SET holder = NULL, until = '-infinity'
+            WHERE workspace = %s AND epoch = %s
+            RETURNING EXISTS (SELECT FROM turns WHERE workspace = leases.workspace AND is_due),
+                CASE WHEN is_worker THEN pg_notify(current_schema, 'lease ' || workspace) END"""
+        work = partial(self._database.rows, query, self._workspace, hold.epoch, patience=1)
+        with suppress(StoreError):
+            return any(is_due for is_due, _ in await asyncio.shield(self._database.run(work)))
+        return False
+
+    @property
+    def _period(self) -> float:
+        return float(self._database.config.lease)
+
+    def _end(self) -> None:
+        if self._renewing:
+            self._renewing.cancel()
+
+    async def _keep(self, hold: Hold) -> None:
+        while not hold.over.is_set():
+            await asyncio.sleep(self._period / 3)
+            with suppress(StoreError):
+                await self._renew(hold)
+
+    async def _renew(self, hold: Hold) -> None:
+        query = f"""UPDATE leases SET until = {_UNTIL}
+            WHERE workspace = %s AND epoch = %s AND holder IS NOT NULL RETURNING 1"""
+        work = partial(self._database.rows, query, self._period, self._workspace, hold.epoch)
+        try:
+            if not await self._database.run(work):
+                raise lost()
+        except StoreError:  # After a whole period with no answer, someone else may well have it.
+            hold.over.set()
+            raise
+
+
+def lost() -> LeaseError:
+    return LeaseError(
+        "This process does not hold the workspace's lease, so it wrote nothing.",
+        "Another process may have taken over. Try again.",
+    )

@@ -1,0 +1,103 @@
+"""The columns that are written to each of a workspace's tables, and statements made of them."""
+
+import hashlib
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from moorage.core.effects import Entry
+from moorage.store.tree import parent_of
+
+
+class Table(Struct, frozen=True):
+    """`columns` has the type of each but `workspace`. `on_conflict` is by the first of them."""
+
+    name: str
+    columns: dict[str, str]
+    on_conflict: str = ""
+
+    @property
+    def target(self) -> str:
+        return f"{self.name} (workspace, {', '.join(self.columns)})"
+
+
+def _table(name: str, columns: str, on_conflict: str = "") -> Table:
+    return Table(name, dict(column.split() for column in columns.split(",")), on_conflict)
+
+
+def _replacing(*columns: str) -> str:
+    return "DO UPDATE SET " + ", ".join(f"{column} = excluded.{column}" for column in columns)
+
+
+EVENTS = _table(
+    "events", "number bigint, session text, seq bigint, turn text, type text, at text, data bytea"
+)
+SESSIONS = _table("sessions", "id text, number bigint, record bytea", _replacing("record"))
+TURNS = _table(
+    "turns",
+    "id text, number bigint, session text, state text, undone bool, is_due bool, record bytea",
+    # An interrupted turn stays due if it was, which one from an import or a fork never is.
+    _replacing("state", "undone", "record")
+    + ", is_due = excluded.is_due OR (turns.is_due AND excluded.state = 'interrupted')",
+)
+APPROVALS = _table("approvals", "id text, number bigint, session text, seq bigint")
+JOURNAL = _table(
+    "journal",
+    """number bigint, session text, seq bigint, turn text, kind text, repositories bytea,
+       changes bytea, stamp text, is_applied bool""",
+)
+BLOBS = _table("blobs", "digest text, size bigint, data bytea", "DO NOTHING")
+FILES = _table(
+    "files",
+    """key bytea, parent bytea, path bytea, type text, mode bigint, size bigint, digest text,
+       mtime_ns bigint""",
+    _replacing("type", "mode", "size", "digest", "mtime_ns"),
+)
+
+
+def key_of(path: bytes) -> bytes:
+    """A path may be longer than an index allows."""
+    return hashlib.sha256(path).digest()
+
+
+def file_row(path: bytes, entry: Entry) -> tuple[object, ...]:
+    place = key_of(path), key_of(parent_of(path)), path
+    return *place, entry.type, entry.mode, entry.size, entry.digest, entry.mtime_ns
+
+
+class Statement:
+    """The parts of one `WITH`. Each does nothing unless `fence` gives it the workspace."""
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.values: list[object] = []
+
+    def insert(self, table: Table, rows: Sequence[Sequence[object]]) -> None:
+        if not rows:
+            return
+        if len(rows) == 1:  # The driver takes ten times as long over an array.
+            source = "{} FROM fence".format(", ".join(f"%s::{t}" for t in table.columns.values()))
+            self.values += rows[0]
+        else:
+            arrays = ", ".join(f"%b::{kind}[]" for kind in table.columns.values())
+            source = f"given.* FROM fence, unnest({arrays}) AS given"
+            self.values += map(list, zip(*rows, strict=True))
+        conflict = (
+            table.on_conflict and f"ON CONFLICT (workspace, {_key(table)}) {table.on_conflict}"
+        )
+        self._add(f"INSERT INTO {table.target} SELECT workspace, {source} {conflict}")
+
+    def delete(self, table: Table, keys: Sequence[object]) -> None:
+        if keys:
+            self._add(
+                f"""DELETE FROM {table.name} t USING fence
+                    WHERE t.workspace = fence.workspace AND {_key(table)} = ANY(%b)"""
+            )
+            self.values.append(list(keys))
+
+    def _add(self, part: str) -> None:
+        self.parts.append(f"part{len(self.parts)} AS ({part})")
+
+
+def _key(table: Table) -> str:
+    return next(iter(table.columns))

@@ -1,0 +1,141 @@
+"""Writing a commit as one statement, behind the lease's fence. Everything blocks.
+
+One statement is one round trip, and a process that is paused can never be inside it, holding locks.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from moorage.core import events
+from moorage.core.effects import Entry
+from moorage.core.events import Event
+from moorage.core.records import TurnInfo, timestamp
+from moorage.core.store import Commit, Repository
+from moorage.store.admission import Admission, Admitted
+from moorage.store.postgres import tables
+from moorage.store.postgres.database import Database
+from moorage.store.postgres.lease import Hold, lost
+from moorage.store.postgres.queries import Queries
+
+_encode = msgspec.json.Encoder().encode
+
+# `last_event` makes it harmless to send the statement again when its answer was lost.
+_FENCE = """fence AS (UPDATE leases SET last_event = %s::bigint, last_entry = %s::bigint, stamp = %s
+    WHERE workspace = %s AND epoch = %s::bigint AND last_event = %s::bigint RETURNING workspace)"""
+
+
+class Application(Struct, frozen=True):
+    """How a commit's file update is stored. Without `entries`, it is yet to reach a folder."""
+
+    repositories: Sequence[Repository] = ()
+    entries: Mapping[bytes, Entry | None] | None = None
+
+
+class Writer:
+    """With `for_workers`, a turn that is left running is due."""
+
+    def __init__(
+        self, database: Database, workspace: str, queries: Queries, *, for_workers: bool
+    ) -> None:
+        self._for_workers = for_workers
+        self._database = database
+        self._workspace = workspace
+        self._admission = Admission(queries)
+        self._last_event = -1
+
+    def write(
+        self, hold: Hold, commit: Commit, small: Mapping[str, bytes], application: Application
+    ) -> list[Event]:
+        """`small` are the blobs that ride along. On success, `hold` has moved on."""
+        if hold.last_event != self._last_event:
+            self._admission.forget()
+        self._admission.trim()
+        admitted = self._admission.admit(commit, timestamp())
+        self._last_event = -1
+        last_event = hold.last_event + len(admitted.events)
+        entry, stamp = hold.last_entry, hold.stamp
+        statement = tables.Statement()
+        _add_log(statement, admitted, hold.last_event + 1, self._for_workers)
+        statement.insert(tables.BLOBS, [(d, len(data), data) for d, data in small.items()])
+        if commit.files:
+            entry, stamp = entry + 1, os.urandom(8).hex()
+            _add_files(statement, commit, admitted, application, (entry, stamp))
+        fence = (last_event, entry, stamp, self._workspace, hold.epoch, hold.last_event)
+        query = f"""WITH {", ".join([_FENCE, *statement.parts])}
+            SELECT pg_notify(current_schema, %s) FROM fence"""
+        topic = events_topic(self._workspace, commit.session)
+        if not self._database.rows(query, *fence, *statement.values, topic):
+            landed = "SELECT 1 FROM leases WHERE workspace = %s AND epoch = %s AND last_event = %s"
+            if not self._database.rows(landed, self._workspace, hold.epoch, last_event):
+                raise lost()
+        hold.last_event, hold.last_entry, hold.stamp = last_event, entry, stamp
+        self._last_event = last_event
+        return admitted.events
+
+    def finish_applying(
+        self, hold: Hold, session: str, number: int, repositories: Sequence[Repository]
+    ) -> None:
+        query = """WITH fence AS (SELECT workspace FROM leases
+                WHERE workspace = %s AND epoch = %s FOR SHARE)
+            UPDATE journal j SET is_applied = true, repositories = %s FROM fence
+            WHERE j.workspace = fence.workspace AND number = %s
+            RETURNING pg_notify(current_schema, %s)"""
+        topic = events_topic(self._workspace, session)
+        values = (self._workspace, hold.epoch, _encode(repositories), number, topic)
+        if not self._database.rows(query, *values):
+            raise lost()
+
+
+def events_topic(workspace: str, session: str) -> str:
+    return f"events {workspace} {session[:200]}"
+
+
+def turn_row(turn: TurnInfo, number: int, *, is_due: bool) -> tuple[object, ...]:
+    return turn.id, number, turn.session, turn.state, turn.undone, is_due, _encode(turn)
+
+
+def _add_log(
+    statement: tables.Statement, admitted: Admitted, first: int, for_workers: bool
+) -> None:
+    numbered = list(enumerate(admitted.events, first))
+    statement.insert(
+        tables.EVENTS,
+        [
+            (number, event.session, event.seq, event.turn, event.type, event.at, data)
+            for (number, event), data in zip(numbered, admitted.data, strict=True)
+        ],
+    )
+    if session := admitted.session:
+        statement.insert(tables.SESSIONS, [(session.id, first, _encode(session))])
+    statement.insert(
+        tables.TURNS,
+        [turn_row(t, first, is_due=for_workers and t.state == "running") for t in admitted.turns],
+    )
+    asked, decided = {}, []
+    for number, event in numbered:
+        if isinstance(event.data, events.ApprovalRequested):
+            asked[event.data.id] = (event.data.id, number, event.session, event.seq)
+        elif isinstance(event.data, events.ApprovalDecided) and not asked.pop(event.data.id, None):
+            decided.append(event.data.id)
+    statement.insert(tables.APPROVALS, list(asked.values()))
+    statement.delete(tables.APPROVALS, decided)
+
+
+def _add_files(
+    statement: tables.Statement,
+    commit: Commit,
+    admitted: Admitted,
+    application: Application,
+    position: tuple[int, str],
+) -> None:
+    assert commit.files is not None
+    files, entries, (number, stamp) = commit.files, application.entries, position
+    documents = _encode(application.repositories), _encode(files.changes)
+    place = commit.session, admitted.events[0].seq, files.turn, files.kind
+    statement.insert(tables.JOURNAL, [(number, *place, *documents, stamp, entries is not None)])
+    if entries:
+        statement.insert(tables.FILES, [tables.file_row(p, e) for p, e in entries.items() if e])
+        statement.delete(tables.FILES, [tables.key_of(p) for p, e in entries.items() if not e])
