@@ -84,6 +84,8 @@ async def test_a_repeated_word_goes_and_the_line_ending_stays(harper, review, sy
     "text",
     [
         "The Løvetann is naïve.",
+        "An adapter that has its own copy gives the reason for each finding.",
+        "It commits a file update, and files have no set-user-ID or set-group-ID bit.",
         "The cafe\u0301 has a re\u0301sume\u0301.",
         "Run pytest under uvicorn with seccomp, then read the GGUF in 5 ms.",
         "# the heading\n\n- a list item\n- another one",

@@ -39,6 +39,13 @@ _ABBREVIATION = re.compile(r"(?:\b(?:etc|vs|cf|al|approx|resp|incl|\w)|\.)\.[\"'
 _AS_LETTERS = {ord(OBJECT): "X", **dict.fromkeys(range(0x300, 0x370), "é")}
 # Other runs of spaces are most likely alignment.
 _STRAY_SPACE = re.compile(r"[a-z]  [a-z]|[a-z] [,.](?: |\Z)")
+# Where a rule mistakes a noun for something else. `|` marks the end of the words that it flagged.
+_MISREADINGS = {
+    "ThatThan": re.compile(r"\b(?:an?|the|each|any|every|one) \w+ that\|", re.IGNORECASE),
+    "MassNouns": re.compile(r"ing\|"),
+    "MissingDeterminer": re.compile(r"\b(?:an?|the|each|any|every) \w+ \|", re.IGNORECASE),
+    "SimplePastToPastParticiple": re.compile(r"\bbit\|"),
+}
 _MAX_PROSE = 20_000
 
 
@@ -126,6 +133,9 @@ class HarperEngine:
         if rule == "Spaces" and not _STRAY_SPACE.search(prose[max(start - 1, 0) : end + 2]):
             return None
         if rule == "AnA" and not _PLAIN_WORD.fullmatch(_next_word(prose, end).rstrip(".,;:")):
+            return None
+        misreading = _MISREADINGS.get(rule)
+        if misreading and misreading.search(" ".join(f"{prose[max(end - 60, 0) : end]}|".split())):
             return None
         suggestion = lint.suggestions[0]
         if suggestion.kind == harper.SuggestionKind.INSERT_AFTER:
