@@ -164,4 +164,6 @@ class Attendant:
 
 
 def folder_flag(options: Options) -> str:
+    if options.workspace_id:
+        return f" --workspace {shlex.quote(options.workspace_id)}"
     return "" if options.folder == Path() else f" -C {shlex.quote(str(options.folder))}"

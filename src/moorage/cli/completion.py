@@ -1,4 +1,7 @@
-"""What the shell offers for an argument. Looking changes nothing, and a failure offers nothing."""
+"""What the shell offers for an argument.
+
+Looking changes nothing and never waits for a cluster, and a failure offers nothing.
+"""
 
 import asyncio
 import os
@@ -48,9 +51,9 @@ def _from_history(read: Callable[[WorkspaceStore], Awaitable[dict[str, str]]]) -
         from moorage.store.sqlite.catalog import SqliteCatalog
 
         folder = os.path.realpath(os.path.expanduser(context.params.get("folder") or "."))
-        catalog = SqliteCatalog(find_home())
+        catalog, named = SqliteCatalog(find_home()), context.params.get("workspace_id")
         for info in await catalog.workspaces():
-            if info.folder == folder and not info.detached:
+            if (info.id == named if named else info.folder == folder) and not info.detached:
                 store = await catalog.open(info.id)
                 try:
                     return await read(store)

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from moorage.app.home import find_home
-from moorage.app.settings import load_settings
 from moorage.cli.attending import Attendant
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
@@ -112,9 +111,7 @@ async def _check_task(options: Options, task: str) -> None:
     if not task.strip():
         raise UsageError("The task is empty.", "Say what should be done.")
     if not (options.newest or options.session):
-        home = find_home()
-        name = options.model or load_settings(home, os.environ).model
-        await open_model(name, home=home, environ=os.environ).aclose()
+        await open_model(options.settings().model, home=find_home(), environ=os.environ).aclose()
 
 
 def _exit_status(result: BashResult, mode: Mode) -> int:
