@@ -1,0 +1,1 @@
+"""What earlier releases offered and stored, which every later one must keep working with."""
