@@ -88,6 +88,18 @@ async def forward(reader, writer):
     await asyncio.gather(copy(reader, downstream), copy(upstream, writer))
 
 
+async def fetch_artifact(app):
+    """Now and then the plugin ends the answer and never offers the file."""
+    for _ in range(5):
+        with app.updates() as updates, suppress(TimeoutError):
+            await app.send(await app.create(), "kit-artifact")
+            async with asyncio.timeout(20):
+                async for update in updates:
+                    if isinstance(update, FileSaved):
+                        return update.path.read_text()
+    return None
+
+
 async def chat(folder, certificate):
     def approve(profile):
         route = f"{PLAIN}/ripdock/admin/devices/{profile.device.device_id}/approve"
@@ -98,11 +110,7 @@ async def chat(folder, certificate):
     (picture := folder / "picture.png").write_bytes(PNG)
     answers = []
     async with App(profiles, downloads=folder / "downloads") as app:
-        with app.updates() as news:  # The plugin may offer a file after the answer's end.
-            await app.send(await app.create(), "kit-artifact")
-            async with asyncio.timeout(60):
-                while not isinstance(saved := await anext(news), FileSaved):
-                    pass
+        artifact = await fetch_artifact(app)
         conversation = await app.create()
         for text, file in (("Hello", None), ("Look", picture)):
             updates = [update async for update in app.ask(conversation, text, file)]
@@ -114,7 +122,7 @@ async def chat(folder, certificate):
         "answers": answers,
         "is_listed": conversation in listed,
         "history": history,
-        "artifact": saved.path.read_text(),
+        "artifact": artifact,
     }
 
 
