@@ -120,7 +120,11 @@ def check_page(user: NewUser) -> None:
 
 def check_extras(user: NewUser) -> None:
     user.run("moorage", "run", "-C", "notes", "Tidy", status=1, says="moorage[local]")
-    in_cluster = ("env", "MOORAGE_STORE=postgresql://127.0.0.1:1/none")
+    in_cluster = (
+        "env",
+        "MOORAGE_STORE=postgresql://127.0.0.1:1/none",
+        f"MOORAGE_BLOBS={user.home}/b",
+    )
     user.run(*in_cluster, "moorage", "worker", status=2, says="moorage[cluster]")
     advice = user.run("moorage", "refine", "check", "a.md", status=2, says="moorage[writing]")
     user.run("sh", "-c", advice.partition("Add it with: ")[2])
