@@ -13,7 +13,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -52,7 +52,7 @@ def free_ports(count: int) -> list[int]:
 
 
 class _Server:
-    stop_signal = signal.SIGTERM
+    stopping_seconds = 60
 
     def __init__(self, folder: Path, ports: int) -> None:
         self.folder = folder
@@ -69,11 +69,19 @@ class _Server:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
     def start(self) -> None: ...
 
-    def stop(self, how: signal.Signals | None = None) -> None:
+    def stop(self, how: signal.Signals = signal.SIGINT) -> None:
         if self._process:
-            self._process.send_signal(how or self.stop_signal)
+            self._process.send_signal(how)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(self.stopping_seconds)
+            self._process.kill()
             self._process.wait()
 
     def _run(self, command: list[str], is_ready: Callable[[], bool]) -> None:
@@ -90,8 +98,6 @@ class _Server:
 
 
 class Postgres(_Server):
-    stop_signal = signal.SIGINT
-
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, 1)
         self._programs = Path(find_program("initdb")).parent
@@ -129,7 +135,7 @@ class Postgres(_Server):
 class SeaweedFS(_Server):
     """Only its S3 port asks for a key, so other users of this machine could read the blobs."""
 
-    stop_signal = signal.SIGINT
+    stopping_seconds = 2  # It would spend half a minute waiting for its own parts.
     bucket = "moorage"
 
     def __init__(self, folder: Path) -> None:

@@ -4,7 +4,6 @@ Anything that it raises is a finding: an error that the parser does not promise,
 """
 
 import asyncio
-import errno
 import io
 import os
 import random
@@ -93,9 +92,7 @@ def _imports(data):
         with patch.dict(os.environ, MOORAGE_HOME=f"{top}/home"):
             asyncio.run(_import_and_read(top / "export", top / "folder"))
     except StoreError as error:
-        # Which names are too long is for the filesystem to say.
-        is_too_long = getattr(error.__cause__, "errno", None) == errno.ENAMETOOLONG
-        assert isinstance(error, ArchiveError) or is_too_long
+        assert isinstance(error, ArchiveError)
         assert set(os.listdir(top)) <= {"export", "home"}
         return False
     else:

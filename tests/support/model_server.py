@@ -10,6 +10,7 @@ The helpers below speak streaming Chat Completions. `Reply` carries any other by
 
 import itertools
 import json
+import sys
 import threading
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -97,10 +98,14 @@ def context_too_long():
 
 
 class ModelServer:
-    """Each request takes the next reply: a `Reply`, or a function from `Request` to `Reply`."""
+    """Each request takes the next reply: a `Reply`, or a function from `Request` to `Reply`.
 
-    def __init__(self, *replies):
+    `then` answers once they are used up.
+    """
+
+    def __init__(self, *replies, then=None):
         self.requests = []
+        self._then = then or http_error(400, "Script is over")
         self._script = deque(replies)
         self._arrived = threading.Condition()
         self._closing = threading.Event()
@@ -129,11 +134,11 @@ class ModelServer:
         with self._arrived:
             self.requests.append(request)
             self._arrived.notify_all()
-            reply = self._script.popleft() if self._script else http_error(400, "Script is over")
+            reply = self._script.popleft() if self._script else self._then
         return reply(request) if callable(reply) else reply
 
     def __enter__(self):
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http = _Listener(("127.0.0.1", 0), _Handler)
         self._http.owner = self
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
@@ -142,6 +147,16 @@ class ModelServer:
         self._closing.set()
         self._http.shutdown()
         self._http.server_close()
+
+
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def handle_error(self, request, client_address):
+        if not isinstance(
+            sys.exception(), ConnectionError | json.JSONDecodeError
+        ):  # It was killed.
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -15,7 +15,8 @@ class Server:
     """`start` may be called again after `stop` or `kill`; the port stays the same."""
 
     def __init__(self, folder, *arguments, environ=None):
-        self._command = [*MOORAGE, "serve", "-C", str(folder), "--json", *map(str, arguments)]
+        place = ["-C", str(folder)] if folder else []
+        self._command = [*MOORAGE, "serve", *place, "--json", *map(str, arguments)]
         self._environ = os.environ | (environ or {})
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._port = 0

@@ -1,6 +1,5 @@
 """Reading TOML as people save it, and adding to it without disturbing what they wrote."""
 
-import codecs
 import os
 import stat
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from moorage.core.errors import UsageError
+from moorage.core.text import decode_saved
+from moorage.core.written import load_toml
 
 T = TypeVar("T")
 
@@ -34,9 +35,8 @@ def read_text(path: Path) -> str:
 def decoded(path: Path, data: bytes) -> str:
     if len(data) > LARGEST:
         raise UsageError(f"{path} is larger than 1 MiB.", "Replace it.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return decode_saved(data)
     except UnicodeError as error:
         raise UsageError(f"{path} is not valid text: {error}.", "Save it as UTF-8.") from error
 
@@ -45,10 +45,8 @@ def parse(path: Path, text: str, kind: type[T]) -> tuple[T, dict[str, Any]]:
     """The typed value, and the table that it came from, which shows what was given."""
     if not text:
         return kind(), {}
-    import tomllib
-
     try:
-        document = _normalised(tomllib.loads("\n".join(text.splitlines())))
+        document = _normalised(load_toml(text))
         if isinstance(mode := document.get("mode"), str):
             document["mode"] = mode.strip().lower().replace("_", "-")
         return msgspec.convert(document, kind, strict=False), document
@@ -72,5 +70,8 @@ def replace_text(path: Path, text: str) -> None:
 def _normalised(value: Any) -> Any:
     """Let `Max-Timeout` mean `max_timeout`."""
     if isinstance(value, dict):
-        return {k.strip().lower().replace("-", "_"): _normalised(v) for k, v in value.items()}
+        table = {k.strip().lower().replace("-", "_"): _normalised(v) for k, v in value.items()}
+        if len(table) < len(value):
+            raise ValueError("a setting is given twice, in two spellings")
+        return table
     return [*map(_normalised, value)] if isinstance(value, list) else value

@@ -50,6 +50,9 @@ class SharedWorkspace(Protocol):
     async def hydrate(self, scope: Scope) -> None:
         """Bring the roots level with the store, as far as `scope` shows them. Needs the lease."""
 
+    async def check_servers(self) -> None:
+        """Raise `StoreError` unless all that the store rests on answers."""
+
     async def stow(self, blobs: Mapping[str, bytes]) -> None:
         """Store blobs for a commit that another machine will make. Needs no lease."""
 

@@ -1,6 +1,5 @@
 """What the model is told before the conversation."""
 
-import codecs
 import os
 import stat
 from contextlib import suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 from moorage.core.effects import Root
 from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
-from moorage.core.text import inert_line, valid_text
+from moorage.core.text import decode_saved, inert_line, valid_text
 from moorage.runtime.execution import describe_scope
 
 INSTRUCTIONS = """\
@@ -74,10 +73,6 @@ def _guide(folder: Path, scope: Scope) -> str:
                 with path.open("rb") as file:
                     data = file.read(_GUIDE_BYTES + 1)
                 cut = "\n[The rest of the file is left out.]" if len(data) > _GUIDE_BYTES else ""
-                return _decode(data[:_GUIDE_BYTES]).replace("\r\n", "\n").strip() + cut
+                text = valid_text(decode_saved(data[:_GUIDE_BYTES], "replace"))
+                return text.replace("\r\n", "\n").strip() + cut
     return ""
-
-
-def _decode(data: bytes) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return valid_text(data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace"))

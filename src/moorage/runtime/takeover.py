@@ -24,7 +24,9 @@ async def take_up(engine: Engine, turn: TurnInfo) -> Run:
     """Raises `StateError` if it is due no more. No command is ever run a second time."""
     turn = await trusted_turn(engine.store, turn, engine.parts.settings.mode)
     run = Run(Recorder(engine.store, turn.session, turn.id, turn.mode))
-    # If the files cannot be had, the turn is better left as it is, to be tried again.
+    # During an outage the turn is better left as it is, than run until it needs what is away.
+    if engine.shared and turn.state == "interrupted":
+        await engine.shared.check_servers()
     await engine.transactions.ready_scope(run.recorder)
     if turn.kind == "agent":
         await engine.launch(

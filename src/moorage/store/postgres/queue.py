@@ -122,6 +122,13 @@ class _PatientConnector(procrastinate.PsycopgConnector):
         attempt = partial(super().execute_query_one_async, query, **arguments)
         return dict(await self._patiently(attempt))
 
+    async def execute_query_all_async(
+        self, query: LiteralString, **arguments: Any
+    ) -> list[dict[str, Any]]:
+        return list(
+            await self._patiently(partial(super().execute_query_all_async, query, **arguments))
+        )
+
     async def listen_notify(self, on_notification: Notify, channels: Iterable[str]) -> None:
         await self._patiently(partial(super().listen_notify, on_notification, list(channels)))
 

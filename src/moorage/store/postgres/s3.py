@@ -120,4 +120,4 @@ def _read_url(url: SplitResult, environ: Mapping[str, str]) -> tuple[str, str, "
 
 
 def _reason(error: Exception) -> str:
-    return str(error).split("\n")[0].rpartition(" - ")[2].rstrip(".")[:300]
+    return str(error).split("\n")[0].rpartition(" - ")[2].partition(": <")[0].rstrip(".")[:300]

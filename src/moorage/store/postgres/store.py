@@ -203,6 +203,9 @@ class PostgresStore:
             async with self._writing:
                 await run_to_end(partial(self._cache.hydrate, self._lease.hold, scope))
 
+    async def check_servers(self) -> None:
+        await run_to_end(self._cluster.check)
+
     async def stow(self, blobs: Mapping[str, bytes]) -> None:
         await run_to_end(partial(self._blobs.store, blobs))
 

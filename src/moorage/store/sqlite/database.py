@@ -86,6 +86,10 @@ def explain(error: sqlite3.Error | OSError, directory: Path) -> StoreError:
             f"The database in {directory} is damaged ({error}).",
             "Restore it from a backup, or move that directory away to start a new history.",
         )
+    if name.startswith("SQLITE_BUSY"):
+        return StoreError(
+            f"Another program keeps the database in {directory} locked.", "Close it, and try again."
+        )
     return StoreError(
         f"Could not use the workspace in {directory}: {error}.",
         "Check that the disk has free space and that this user may write there, then try again.",

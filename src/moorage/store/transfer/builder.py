@@ -114,12 +114,12 @@ def _rows(member: Member, kind: type[T]) -> Iterator[T]:
     try:
         for chunk in member.chunks:
             *ends, unfinished = chunk.split(b"\n")
+            if len(rest) + len(ends[0] if ends else unfinished) > _LONGEST_LINE:
+                raise ValueError(f"{member.name.decode()} has a line longer than 256 MiB")
             for end in ends:
                 yield decoder.decode(bytes(rest) + end)
                 rest.clear()
             rest += unfinished
-            if len(rest) > _LONGEST_LINE:
-                raise ValueError(f"{member.name.decode()} has a line longer than 256 MiB")
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{member.name.decode()} is damaged ({error})") from error
     if rest:

@@ -1,5 +1,6 @@
 """Putting an arriving workspace's files into a folder: out of sight first, then in one move."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -65,6 +66,10 @@ def place_in(tree: Tree, path: bytes, member: Member) -> None:
         raise given_twice(path) from error
     except (FileNotFoundError, NotADirectoryError) as error:
         raise without_parent(path) from error
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        raise ValueError(f"a name in {path[:200]!r} is too long for this filesystem") from error
     if member.type != "symlink":
         os.chmod(name, mode & ~(stat.S_ISUID | stat.S_ISGID), dir_fd=parent)
     if member.type != "fifo":
