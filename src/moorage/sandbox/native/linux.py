@@ -14,6 +14,7 @@ READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _AT_RECURSIVE = 0x8000
 _DETACH = 2
+_CLOSE_ON_EXEC = 1
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 _syscall.restype = ctypes.c_long
@@ -31,6 +32,15 @@ def call(name: str, *arguments: object, about: bytes | None = None) -> int:
 def pack(*fields: tuple[int, int]) -> bytes:
     """A C structure, from each field's size and value. Both machines are little-endian."""
     return b"".join([value.to_bytes(size, "little") for size, value in fields])
+
+
+# A Python that was built against old headers, as conda-forge's is, has neither of these in `os`.
+def open_process(pid: int) -> int:
+    return call("pidfd_open", pid, 0)
+
+
+def memory_file(name: bytes) -> int:
+    return call("memfd_create", name, _CLOSE_ON_EXEC)
 
 
 def by_descriptor(fd: int) -> bytes:

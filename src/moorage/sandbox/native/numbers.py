@@ -78,6 +78,8 @@ _NUMBERS = {
     "clone3": (435, 435),
     "mount_setattr": (442, 442),
     "pidfd_send_signal": (424, 424),
+    "pidfd_open": (434, 434),
+    "memfd_create": (319, 279),
     "pidfd_getfd": (438, 438),
     "landlock_create_ruleset": (444, 444),
     "landlock_add_rule": (445, 445),

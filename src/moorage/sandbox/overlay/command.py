@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import time
 from typing import Any
 
@@ -11,6 +10,7 @@ from moorage.core.effects import SyncReport
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.sandbox.guards import check_runnable, ending_notes, within_limits
+from moorage.sandbox.native import linux
 from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.output import OutputPipes
 from moorage.sandbox.overlay.collect import Collector
@@ -45,7 +45,7 @@ class OverlaySandbox:
         self._began_ns = time.time_ns()
         limits, carrier = self._spec.limits, self._warm.carrier
         guards = (request.timeout, (limits.memory_bytes, limits.processes))
-        with open(os.memfd_create("script"), "wb", buffering=0) as script:
+        with open(linux.memory_file(b"script"), "wb", buffering=0) as script:
             script.write(carrier.prelude(request, limits) + b"\0" + request.script)
             self._link.send((wire.RUN, *guards, scope_mounts(self._spec)), [script.fileno()])
         pipes, self._warm.pipes = self._warm.pipes, []

@@ -10,7 +10,7 @@ import _socket
 import os
 import select
 
-from .. import removal
+from .. import linux, removal
 from . import wire
 
 TYPE_CHECKING = False
@@ -25,7 +25,7 @@ _GATHER_MS = 50
 def keep(supervisor: int, owner: int, lifeline: _socket.socket, directory: int) -> None:
     """`supervisor` is a process id; `owner` is a descriptor of that process."""
     ending, news = select.poll(), select.poll()
-    for fd in (owner, os.pidfd_open(supervisor)):
+    for fd in (owner, linux.open_process(supervisor)):
         ending.register(fd, select.POLLIN)
         news.register(fd, select.POLLIN)
     ending.register(lifeline, select.POLLRDHUP)

@@ -24,7 +24,7 @@ def main() -> None:
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     try:
-        owner = os.pidfd_open(int(sys.argv[1]))
+        owner = linux.open_process(int(sys.argv[1]))
         joined = [int(fd) for fd in sys.argv[3:]]
         if child := confine.fork_beside(joined) if joined else confine.fork_into_namespaces():
             channel.close()

@@ -35,19 +35,11 @@ class Shell:
         self._outputs = outputs
         self._code: int | None = None
         waiting, self._prelude = os.pipe()
-        # This shares our memory until it executes, which costs far less than a fork.
-        self._pid = os.posix_spawn(
-            plan.shell,
-            [plan.shell, b"-c", b"--", _ROOM, _NAME],
-            {**plan.environment, b"BASH_ENV": b"/dev/fd/3"},
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, fd, number)
-                for number, fd in enumerate([*outputs, waiting], start=1)
-            ],
-            setsid=True,
-            setsigmask=(),
-            setsigdef=RESETTABLE_SIGNALS,
-        )
+        try:
+            self._pid = _spawn(plan, [*outputs, waiting], setsid=True)
+        except NotImplementedError:
+            # A Python built against old headers. Our own session has no terminal either.
+            self._pid = _spawn(plan, [*outputs, waiting], setpgroup=0)
         os.close(waiting)
 
     def run(self, script: bytes, setup: bytes, timeout: float, limits: tuple[int, int]) -> None:
@@ -110,6 +102,21 @@ class Shell:
             strays = usage.names(_processes()[:100])
             _end_all()
         return ending(self._code, self._excess, strays)
+
+
+def _spawn(plan: wire.Plan, descriptors: list[int], **apart: int) -> int:
+    # This shares our memory until it executes, which costs far less than a fork.
+    return os.posix_spawn(
+        plan.shell,
+        [plan.shell, b"-c", b"--", _ROOM, _NAME],
+        {**plan.environment, b"BASH_ENV": b"/dev/fd/3"},
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(descriptors, start=1)
+        ],
+        setsigmask=(),
+        setsigdef=RESETTABLE_SIGNALS,
+        **apart,  # type: ignore[arg-type]
+    )
 
 
 def _quoted(text: bytes) -> bytes:

@@ -44,7 +44,7 @@ class Notice:
 
     def descriptor(self, index: int) -> int:
         status = usage.read(b"%d" % self.pid, b"status")
-        process = os.pidfd_open(int(status.partition(b"\nTgid:")[2].partition(b"\n")[0] or 0))
+        process = linux.open_process(int(status.partition(b"\nTgid:")[2].partition(b"\n")[0] or 0))
         try:
             self._confirm_caller()
             return linux.call("pidfd_getfd", process, self.integers[index], 0)
