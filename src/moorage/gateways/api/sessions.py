@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from moorage.core.blobs import digest_of
 from moorage.core.errors import NotFoundError, StateError
@@ -75,7 +76,7 @@ async def create_session(call: Call, body: NewSession) -> SessionInfo:
 @operations.add("GET", SESSION)
 async def get_session(call: Call) -> SessionInfo:
     """Describe a session."""
-    return await (await call.session()).info()
+    return await _described(await call.session())
 
 
 @operations.add("PATCH", SESSION, needs=("run",))
@@ -86,7 +87,7 @@ async def change_session(call: Call, body: SessionChange) -> SessionInfo:
     await session.configure(
         mode=body.mode, model=body.model, title=body.title, archived=body.archived
     )
-    return await session.info()
+    return await _described(session)
 
 
 @operations.add(
@@ -132,7 +133,7 @@ async def cancel_turns(call: Call) -> SessionInfo:
     """Cancel every open turn of the session, and wait until they have ended."""
     session = await call.session()
     await session.cancel()
-    return await session.info()
+    return await _described(session)
 
 
 @operations.add("POST", SESSION + "/resume", status=202, needs=("run",))
@@ -147,6 +148,12 @@ def _check_choices(call: Call, body: NewSession | SessionChange, current: Mode) 
         require(call.grant, "approve", remark="A looser mode approves changes ahead of time.")
     if (body.model or "").strip().lower().startswith("local:"):
         require_operator(call.grant, "Such a model is a file or a download of the server's.")
+
+
+async def _described(session: Session) -> SessionInfo:
+    """With the mode and the model of its next turn: an imported session does not keep its own."""
+    mode, model = await session.choices()
+    return replace(await session.info(), mode=mode, model=model)
 
 
 async def _repeated(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from moorage.core.errors import ContextTooLongError, ModelError, UsageError
+from moorage.core.extras import install_advice
 from moorage.core.model import Finish, ModelAdapter, ModelEvent, ModelRequest, TextPiece, Usage
 from moorage.core.progress import Progress, ProgressSink
 from moorage.models.local.forms import Form, JsonForm, PlainForm
@@ -141,8 +142,8 @@ def _form_for(request: ModelRequest) -> Form:
 def _require_extra() -> None:
     if not all(find_spec(package) for package in ("xllamacpp", "gguf")):
         raise ModelError(
-            "The embedded model needs the 'local' extra, which is not installed.",
-            "Run pip install 'moorage[local]', or choose another model with --model.",
+            "The embedded model needs the `local` extra. To do without, pass --model or set a key.",
+            install_advice("local"),
         )
 
 

@@ -1,0 +1,18 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import session_link
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_imported_session_shows_the_mode_of_its_next_turn(server, page):
+    session = server.new_session(mode="trust")
+    server.run(session, "touch a")
+    archive = server.http.get(f"{server.workspace}/export").raise_for_status().content
+    arrival = server.http.post("/v1/imports", content=archive).json()
+    imported = session.replace(server.endpoints["workspace"], arrival["workspace"]["id"])
+    page.goto(session_link(server, imported))
+    expect(page.get_by_label("Mode", exact=True)).to_have_value("auto")
+    page.get_by_label("Mode", exact=True).select_option("ask")
+    expect(page.get_by_label("Mode", exact=True)).to_have_value("ask")
