@@ -1,9 +1,11 @@
 """`state.db`: opening it, migrating it, and explaining its failures."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from moorage.core.errors import StoreError
 
@@ -37,8 +39,18 @@ MIGRATIONS: dict[str, tuple[str, ...]] = {
 }
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, isolation_level=None, timeout=30)
+class Connection(sqlite3.Connection):
+    writing: threading.Lock
+    """Before 3.51.3, SQLite can lose pages if one connection commits as another checkpoints. The
+    lease keeps processes apart, and this keeps the threads of one apart."""
+
+
+_writing: "WeakValueDictionary[Path, threading.Lock]" = WeakValueDictionary()
+
+
+def connect(path: Path) -> Connection:
+    connection = sqlite3.connect(path, isolation_level=None, timeout=30, factory=Connection)
+    connection.writing = _writing.setdefault(path, threading.Lock())
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not reach the disk.
     connection.execute("PRAGMA journal_size_limit = 8388608")
@@ -52,7 +64,7 @@ def missing_migrations(connection: sqlite3.Connection) -> list[str]:
     return [name for name in MIGRATIONS if name not in applied]
 
 
-def migrate(connection: sqlite3.Connection) -> None:
+def migrate(connection: Connection) -> None:
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # Lets gc give space back.
     connection.execute("PRAGMA journal_mode = WAL")
     with transaction(connection):
@@ -64,14 +76,15 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def transaction(connection: sqlite3.Connection, *, synced: bool = True) -> Iterator[None]:
+def transaction(connection: Connection, *, synced: bool = True) -> Iterator[None]:
     """Unless `synced`, it survives a crash of the process, but maybe not a power cut."""
     if not synced:
         connection.execute("PRAGMA synchronous = NORMAL")
     try:
-        connection.execute("BEGIN IMMEDIATE")
-        yield
-        connection.execute("COMMIT")
+        with connection.writing:
+            connection.execute("BEGIN IMMEDIATE")
+            yield
+            connection.execute("COMMIT")
     finally:
         if connection.in_transaction:
             connection.execute("ROLLBACK")

@@ -26,5 +26,6 @@ def collect_garbage(directory: Path, before: str) -> GarbageReport:
             snapshot.blobs.path(digest).unlink(missing_ok=True)
         for leftover in (directory / "blobs").glob(".*.tmp"):
             leftover.unlink(missing_ok=True)
-        connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        with connection.writing:
+            connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
     return GarbageReport(len(garbage), sum(stored[d] for d in garbage), manifest.expired_before)

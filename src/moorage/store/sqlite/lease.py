@@ -2,15 +2,14 @@
 
 import fcntl
 import os
-import sqlite3
 from pathlib import Path
 
 from moorage.core.errors import LeaseError
-from moorage.store.sqlite.database import transaction
+from moorage.store.sqlite.database import Connection, transaction
 
 
 class Lease:
-    def __init__(self, directory: Path, connection: sqlite3.Connection) -> None:
+    def __init__(self, directory: Path, connection: Connection) -> None:
         self._connection = connection
         self._lock = os.open(directory / "lease.lock", os.O_RDWR | os.O_CREAT, 0o600)
         self._epoch: int | None = None

@@ -23,7 +23,7 @@ from moorage.store.sqlite.queries import Queries
 class SqliteSnapshot:
     """See `Snapshot`."""
 
-    def __init__(self, directory: Path, connection: sqlite3.Connection, blobs: Blobs) -> None:
+    def __init__(self, directory: Path, connection: database.Connection, blobs: Blobs) -> None:
         manifest = read_manifest(directory)
         if manifest is None:
             raise NotFoundError(f"{directory} holds no workspace.")

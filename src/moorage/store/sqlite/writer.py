@@ -19,7 +19,7 @@ from moorage.core.records import (
 from moorage.core.store import Commit, Repository
 from moorage.store.admission import Admission
 from moorage.store.sqlite.blobs import insert_blobs
-from moorage.store.sqlite.database import explained, transaction
+from moorage.store.sqlite.database import Connection, explained, transaction
 from moorage.store.sqlite.lease import Lease
 from moorage.store.sqlite.queries import Queries
 
@@ -38,7 +38,7 @@ class _Waiting(Struct, frozen=True):
 
 
 class Writer:
-    def __init__(self, directory: Path, connection: sqlite3.Connection, lease: Lease) -> None:
+    def __init__(self, directory: Path, connection: Connection, lease: Lease) -> None:
         self._directory = directory
         self._connection = connection
         self._lease = lease
