@@ -24,7 +24,7 @@ from tests.support.server import Server
 
 _SESSIONS = 200
 _CONCURRENCY = 8
-_SECONDS = 20
+_TURNS_EACH = 4
 _LEASE = 15
 _COMMANDS = {"true": "true", "an edit": "echo $RANDOM >>edited"}
 
@@ -67,27 +67,23 @@ def _clients(nodes: list[Server], count: int) -> list[tuple[Server, str]]:
     return [(node, node.new_session(new_workspace(node))) for node in chosen]
 
 
-def _turns_a_second(clients: list[tuple[Server, str]], seconds: float) -> tuple[float, int]:
-    """The rate while every client is at work, and how many turns there were in all."""
-    began, ends = time.monotonic(), []
-
+def _turns_a_second(clients: list[tuple[Server, str]], each: int) -> float:
     def work(node: Server, session: str) -> None:
-        while time.monotonic() < began + seconds:
+        for _ in range(each):
             node.run(session, "Go", "agent")
-            ends.append(time.monotonic() - began)
 
+    began = time.monotonic()
     with ThreadPoolExecutor(len(clients)) as threads:
         list(threads.map(work, *zip(*clients, strict=True)))
-    steady = [end for end in ends if seconds / 5 <= end <= seconds]
-    return len(steady) / (seconds * 4 / 5), len(ends)
+    return len(clients) * each / (time.monotonic() - began)
 
 
 def scaling(fleet: Fleet, postgres: Postgres) -> None:
     nodes = [fleet.node(), fleet.node()]
-    clients, rates, workers = _clients(nodes, _CONCURRENCY * 3), [], []
+    clients, rates, workers = _clients(nodes, _CONCURRENCY * 4), [], []
     for _ in range(2):
         workers.append(fleet.worker("--concurrency", _CONCURRENCY))
-        _turns_a_second(clients, 5)
+        _turns_a_second(clients, len(workers))  # So that the caches are warm.
         parts = {
             "workers": [worker.process.pid for worker in workers],
             "nodes": [node.process.pid for node in nodes],
@@ -95,8 +91,8 @@ def scaling(fleet: Fleet, postgres: Postgres) -> None:
         }
         before = {name: _processor_seconds(*pids) for name, pids in parts.items()}
         stored = _stored(fleet)
-        rate, turns = _turns_a_second(clients, _SECONDS)
-        rates.append(rate)
+        rates.append(_turns_a_second(clients, _TURNS_EACH))
+    turns = len(clients) * _TURNS_EACH
     detail = f"{rates[1]:.2f} / {rates[0]:.2f} turns a second"
     record(Figure("two workers / one", rates[1] / rates[0], 1.7, at_least=True), detail)
     for name, pids in parts.items():

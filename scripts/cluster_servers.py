@@ -100,7 +100,7 @@ class _Server:
 class Postgres(_Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, 1)
-        self._programs = Path(find_program("initdb")).parent
+        self.programs = Path(find_program("initdb")).parent
         # It refuses to run as root, and this makes it think that it does not.
         self._as_user = ["unshare", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
 
@@ -118,10 +118,10 @@ class Postgres(_Server):
         if not data.exists():
             (password := self.folder / "password").write_text(self.password)
             options = ["-U", "moorage", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N"]
-            creating = [self._programs / "initdb", "-D", data, "--pwfile", password, *options]
+            creating = [self.programs / "initdb", "-D", data, "--pwfile", password, *options]
             subprocess.run([*self._as_user, *creating], check=True, stdout=subprocess.DEVNULL)
         options = ["-h", "127.0.0.1", "-p", str(self.ports[0]), "-k", "", "-N", "200"]
-        server = [str(self._programs / "postgres"), "-D", str(data), *options]
+        server = [str(self.programs / "postgres"), "-D", str(data), *options]
         self._run([*self._as_user, *server], self._answers)
 
     def _answers(self) -> bool:

@@ -41,3 +41,30 @@ def upstream():
     if "MOORAGE_UPSTREAM" not in os.environ:
         pytest.skip("MOORAGE_UPSTREAM does not name the makers' files")
     return Path(os.environ["MOORAGE_UPSTREAM"])
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    from scripts.cluster_servers import Postgres
+
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def storage(tmp_path_factory):
+    from scripts.cluster_servers import SeaweedFS
+
+    with SeaweedFS(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(postgres, storage, home, monkeypatch):
+    """The variables of a new cluster, which this process is set to use too."""
+    from tests.support.cluster import cluster_environ
+
+    variables = cluster_environ(postgres, storage)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return variables

@@ -30,7 +30,7 @@ from moorage.store.postgres import database
 from moorage.store.postgres.cabinet import reseal
 from moorage.store.transfer.archive import ArchiveReader, write_archive
 from moorage.store.transfer.members import Member
-from scripts.cluster_servers import find_program, free_ports
+from scripts.cluster_servers import free_ports
 from tests.runtime.test_equivalence import START, commands, plain_bash
 from tests.support import command_line, web
 from tests.support.cluster import sql
@@ -52,11 +52,11 @@ def run(*arguments, environ=None):
 @asynccontextmanager
 async def machine(home, id=None):
     """A workspace that owns its files, as one machine has it open. Without `id`, a new one."""
-    async with joined(configured()) as cluster:
-        assembly = Assembly(home, moorage.Settings(mode="trust"), ignore_progress, cluster)
+    async with joined(configured()) as joint:
+        assembly = Assembly(home, moorage.Settings(mode="trust"), ignore_progress, joint)
         store = await (assembly.catalog.open(id) if id else assembly.catalog.create("test"))
         workspace = await assembly.workspace(store)
-        workspace.store, workspace.cluster = store, cluster
+        workspace.store, workspace.cluster = store, joint
         workspace.cache = home / "cache" / f"{store.id}-0" / "files"
         try:
             yield workspace
@@ -70,20 +70,20 @@ async def bash(workspace, command, **options):
     return await session.bash(command, **options)
 
 
-def expire_leases(environ):
-    sql(environ, "UPDATE leases SET until = '-infinity'")
+def expire_leases(cluster):
+    sql(cluster, "UPDATE leases SET until = '-infinity'")
 
 
 @pytest.mark.timeout(600)
-def test_the_harness_suite_passes_and_names_postgres(environ):
+def test_the_harness_suite_passes_and_names_postgres(cluster):
     report = json.loads(run("conform", "harness", "--json"))
     assert report["counts"]["pass"] > 100
     assert json.dumps(report).count('"store": "postgres"') >= 2 and "sqlite" not in str(report)
-    assert sql(environ, "SELECT 1 FROM pg_namespace WHERE nspname LIKE 'moorage%'") == []
+    assert sql(cluster, "SELECT 1 FROM pg_namespace WHERE nspname LIKE 'moorage%'") == []
 
 
 @pytest.mark.parametrize("command", ["conform harness", "exec true", "serve", "worker"])
-def test_an_unreachable_database_is_a_failure(environ, home, folder, command, monkeypatch):
+def test_an_unreachable_database_is_a_failure(cluster, home, folder, command, monkeypatch):
     monkeypatch.chdir(folder)
     url = f"postgresql://me:hunter2@127.0.0.1:{free_ports(1)[0]}/db"
     done = command_line.moorage(*command.split(), environ={"MOORAGE_STORE": url})
@@ -92,7 +92,7 @@ def test_an_unreachable_database_is_a_failure(environ, home, folder, command, mo
 
 
 @pytest.mark.parametrize("target", ["store", "folder"])
-def test_a_workspace_goes_to_the_cluster_and_back_unchanged(environ, folder, tmp_path, target):
+def test_a_workspace_goes_to_the_cluster_and_back_unchanged(cluster, folder, tmp_path, target):
     plain_bash(f"{START} mkfifo pipe; head -c 40M /dev/urandom >huge; git init -q", folder)
     for command in ("seq 99999 >d/big", f"git add f; {GIT} commit -qm one"):
         run(
@@ -141,11 +141,11 @@ async def _compare(top, sequence):
 
 @settings(max_examples=15)
 @given(st.lists(commands, min_size=2, max_size=5))
-def test_two_machines_that_take_turns_match_plain_bash(environ, tmp_path_factory, sequence):
+def test_two_machines_that_take_turns_match_plain_bash(cluster, tmp_path_factory, sequence):
     asyncio.run(_compare(tmp_path_factory.mktemp("case"), sequence))
 
 
-async def test_a_machine_fetches_only_what_is_in_scope_and_what_has_changed(environ, tmp_path):
+async def test_a_machine_fetches_only_what_is_in_scope_and_what_has_changed(cluster, tmp_path):
     async with machine(tmp_path / "a") as writer:
         await bash(writer, "mkdir src doc; seq 50000 | tee src/a src/b >doc/c; ln -s doc/c link")
         async with machine(tmp_path / "b", writer.id) as reader:
@@ -164,7 +164,7 @@ async def test_a_machine_fetches_only_what_is_in_scope_and_what_has_changed(envi
             ]
 
 
-async def test_what_is_hidden_from_a_command_is_not_removed_with_its_folder(environ, tmp_path):
+async def test_what_is_hidden_from_a_command_is_not_removed_with_its_folder(cluster, tmp_path):
     async with machine(tmp_path / "a") as writer, machine(tmp_path / "b", writer.id) as other:
         await bash(writer, "mkdir d; echo 1 >d/secret")
         result = await bash(other, "rm -r d", scope=moorage.Scope(hidden=("d/secret",)))
@@ -172,13 +172,13 @@ async def test_what_is_hidden_from_a_command_is_not_removed_with_its_folder(envi
         assert (await bash(writer, "cat d/secret")).stdout == "1\n"
 
 
-async def test_a_copy_from_before_a_restore_is_not_believed(environ, tmp_path):
-    dump = [find_program("pg_dump"), "--clean", "--schema=moorage", environ["MOORAGE_STORE"]]
+async def test_a_copy_from_before_a_restore_is_not_believed(cluster, postgres, tmp_path):
+    dump = [postgres.programs / "pg_dump", "--clean", "--schema=moorage", cluster["MOORAGE_STORE"]]
     async with machine(tmp_path / "a") as workspace:
         await bash(workspace, "seq 50000 >kept")
         backup = subprocess.run(dump, check=True, capture_output=True).stdout
         await bash(workspace, "touch lost")
-    restore = [find_program("psql"), "-qv", "ON_ERROR_STOP=1", environ["MOORAGE_STORE"]]
+    restore = [postgres.programs / "psql", "-qv", "ON_ERROR_STOP=1", cluster["MOORAGE_STORE"]]
     subprocess.run(restore, input=backup, check=True, capture_output=True)
     async with machine(tmp_path / "b", workspace.id) as other:
         await bash(other, "touch later")
@@ -186,7 +186,7 @@ async def test_a_copy_from_before_a_restore_is_not_believed(environ, tmp_path):
         assert (await bash(workspace, "ls")).stdout == "kept\nlater\n"
 
 
-async def test_a_python_environment_and_git_work_on_any_machine(environ, tmp_path):
+async def test_a_python_environment_and_git_work_on_any_machine(cluster, tmp_path):
     async with machine(tmp_path / "a") as first, machine(tmp_path / "b", first.id) as second:
         await bash(first, "python3 -m venv --without-pip v; echo v >.gitignore; git init -q")
         await bash(first, f"git add .; {GIT} commit -qm one")
@@ -198,7 +198,7 @@ async def test_a_python_environment_and_git_work_on_any_machine(environ, tmp_pat
         assert (await bash(first, "git log")).exit_code == 128
 
 
-async def test_a_pending_change_conflicts_with_a_later_one(environ, tmp_path):
+async def test_a_pending_change_conflicts_with_a_later_one(cluster, tmp_path):
     async with machine(tmp_path / "a") as first, machine(tmp_path / "b", first.id) as second:
         await bash(first, "echo 1 >f")
         await (await first.new_session(mode="ask")).bash("echo 2 >f")
@@ -209,7 +209,7 @@ async def test_a_pending_change_conflicts_with_a_later_one(environ, tmp_path):
             await first.files.upload((await first.session()).id, "f/below", content)
 
 
-async def test_a_replaced_holder_writes_nothing_and_calls_no_service(environ, tmp_path, folder):
+async def test_a_replaced_holder_writes_nothing_and_calls_no_service(cluster, tmp_path, folder):
     with web.serving(folder) as service:
         async with machine(tmp_path / "a") as stale, machine(tmp_path / "b", stale.id) as new:
             url = f"http://127.0.0.1:{service.server_port}"
@@ -225,7 +225,7 @@ async def test_a_replaced_holder_writes_nothing_and_calls_no_service(environ, tm
                 )
                 await output.wait()
                 await asyncio.sleep(0.2)
-                expire_leases(environ)
+                expire_leases(cluster)
                 await bash(new, "true")
                 with pytest.raises(LeaseError):
                     await turn.result()
@@ -234,7 +234,7 @@ async def test_a_replaced_holder_writes_nothing_and_calls_no_service(environ, tm
             assert (await bash(stale, "ls")).stdout == ""
 
 
-async def test_a_commit_whose_answer_is_lost_is_stored_once(environ, tmp_path, monkeypatch):
+async def test_a_commit_whose_answer_is_lost_is_stored_once(cluster, tmp_path, monkeypatch):
     execute, losses = database._execute, random.Random(1)
 
     def losing(connection, query, values):
@@ -251,7 +251,7 @@ async def test_a_commit_whose_answer_is_lost_is_stored_once(environ, tmp_path, m
         assert (await workspace.maintenance.fsck()).problems == []
 
 
-async def test_a_reader_that_gets_no_notice_misses_nothing(environ, tmp_path, monkeypatch):
+async def test_a_reader_that_gets_no_notice_misses_nothing(cluster, tmp_path, monkeypatch):
     async with machine(tmp_path / "a") as writer, machine(tmp_path / "b", writer.id) as reader:
         monkeypatch.setattr(reader.cluster.notices, "_ring", lambda topic: None)
         session = await writer.new_session()
@@ -261,7 +261,7 @@ async def test_a_reader_that_gets_no_notice_misses_nothing(environ, tmp_path, mo
         assert (await reading)[0].data.title == "Seen"
 
 
-async def test_nothing_is_committed_whose_blobs_could_not_be_stored(environ, tmp_path, monkeypatch):
+async def test_nothing_is_committed_whose_blobs_could_not_be_stored(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("MOORAGE_LEASE", "1")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
     async with machine(tmp_path / "a") as workspace:
@@ -280,7 +280,7 @@ async def test_nothing_is_committed_whose_blobs_could_not_be_stored(environ, tmp
     ],
 )
 async def test_a_node_with_another_bucket_is_told(
-    environ, tmp_path, monkeypatch, name, value, words
+    cluster, tmp_path, monkeypatch, name, value, words
 ):
     async with machine(tmp_path / "a") as first:
         await bash(first, "seq 99999 >big")
@@ -292,7 +292,7 @@ async def test_a_node_with_another_bucket_is_told(
 
 @pytest.mark.parametrize("in_folder", [False, True])
 async def test_gc_beside_running_turns_takes_only_garbage(
-    environ, tmp_path, monkeypatch, in_folder
+    cluster, tmp_path, monkeypatch, in_folder
 ):
     if in_folder:
         monkeypatch.setenv("MOORAGE_BLOBS", str(tmp_path / "blobs"))
@@ -307,13 +307,13 @@ async def test_gc_beside_running_turns_takes_only_garbage(
             dropped += (await janitor.maintenance.gc(0)).blobs
         await working
         assert dropped and (await janitor.maintenance.fsck()).problems == []
-        sql(environ, "UPDATE blobs SET kept_until = now()")
+        sql(cluster, "UPDATE blobs SET kept_until = now()")
         await janitor.maintenance.gc(0)
         assert len(janitor.cluster.bucket().listing(writer.id)) == 1
         assert (await bash(janitor, "tail -n1 big; cat small")).stdout == "20002\n2\n"
 
 
-async def test_fsck_finds_a_damaged_object(environ, tmp_path):
+async def test_fsck_finds_a_damaged_object(cluster, tmp_path):
     async with machine(tmp_path / "a") as workspace:
         await bash(workspace, "seq 99999 >big")
         [key] = (bucket := workspace.cluster.bucket()).listing(workspace.id)
@@ -322,7 +322,7 @@ async def test_fsck_finds_a_damaged_object(environ, tmp_path):
         assert "is damaged" in problem
 
 
-async def test_a_fork_has_the_files_of_its_turn(environ, tmp_path):
+async def test_a_fork_has_the_files_of_its_turn(cluster, tmp_path):
     async with machine(tmp_path / "a") as source:
         await bash(source, "seq 99999 >big; mkdir d; echo 1 >d/f")
         [turn] = await source.turns()
@@ -343,7 +343,7 @@ async def test_a_fork_has_the_files_of_its_turn(environ, tmp_path):
     ],
 )
 async def test_an_archive_that_no_folder_could_hold_leaves_nothing(
-    environ, folder, tmp_path, member
+    cluster, folder, tmp_path, member
 ):
     write(folder, {"big": os.urandom(5 << 20)})
     run("export", "-C", folder, good := tmp_path / "good.tar", environ=LAPTOP)
@@ -354,19 +354,19 @@ async def test_an_archive_that_no_folder_could_hold_leaves_nothing(
     assert tarfile.is_tarfile(bad)
     with pytest.raises(MoorageError, match="Cannot import"):
         await moorage.import_workspace(bad, None)
-    assert sql(environ, "SELECT 1 FROM workspaces UNION SELECT 1 FROM blobs") == []
-    async with joined(configured()) as cluster:
-        assert [key for key in cluster.bucket().listing("") if key.startswith("w_")] == []
+    assert sql(cluster, "SELECT 1 FROM workspaces UNION SELECT 1 FROM blobs") == []
+    async with joined(configured()) as joint:
+        assert [key for key in joint.bucket().listing("") if key.startswith("w_")] == []
 
 
-def test_nodes_that_start_at_once_migrate_once_and_a_newer_format_is_refused(environ):
+def test_nodes_that_start_at_once_migrate_once_and_a_newer_format_is_refused(cluster):
     with ThreadPoolExecutor(4) as threads:
         assert set(threads.map(lambda _: run("workspaces", "--json").strip(), range(4))) == {"[]"}
-    sql(environ, "UPDATE cluster SET major = 2")
+    sql(cluster, "UPDATE cluster SET major = 2")
     assert "has format 2" in command_line.moorage("workspaces").stderr
 
 
-def test_a_moved_folder_is_attached_again(environ, folder, tmp_path):
+def test_a_moved_folder_is_attached_again(cluster, folder, tmp_path):
     run("exec", "-C", folder, "touch a")
     folder.rename(moved := tmp_path / "moved")
     run("reattach", folder, "-C", moved)
@@ -382,7 +382,7 @@ def _add_connector(workspace, declaration):
     registry.set_secret("KEY", SECRET, audience_of(read))
 
 
-async def test_secrets_are_sealed_and_their_key_can_be_changed(environ, monkeypatch):
+async def test_secrets_are_sealed_and_their_key_can_be_changed(cluster, postgres, monkeypatch):
     def listing(key):
         return command_line.moorage("secret", "list", environ={"MOORAGE_KEY": key})
 
@@ -392,21 +392,21 @@ async def test_secrets_are_sealed_and_their_key_can_be_changed(environ, monkeypa
     assert refused.returncode == 2 and "MOORAGE_KEY" in refused.stderr
     assert command_line.moorage("secret", "set", "KEY", stdin=SECRET).returncode == 0
     dump = subprocess.run(
-        [find_program("pg_dump"), environ["MOORAGE_STORE"]],
+        [postgres.programs / "pg_dump", cluster["MOORAGE_STORE"]],
         check=True,
         capture_output=True,
         text=True,
     ).stdout
     assert "vault.json" in dump and SECRET not in dump and SECRET.encode().hex() not in dump
-    old, new = environ["MOORAGE_KEY"], "n" * 32
+    old, new = cluster["MOORAGE_KEY"], "n" * 32
     assert "same MOORAGE_KEY" in listing(new).stderr
     monkeypatch.setenv("MOORAGE_KEY", f"{new},{old}")
-    async with joined(configured()) as cluster:
-        reseal(cluster.database)
+    async with joined(configured()) as joint:
+        reseal(joint.database)
     assert "KEY" in listing(new).stdout and listing(old).returncode == 1
 
 
-async def test_a_name_with_nul_is_just_not_found(environ, tmp_path):
+async def test_a_name_with_nul_is_just_not_found(cluster, tmp_path):
     async with machine(tmp_path / "a") as workspace:
         with pytest.raises(MoorageError, match="no session"):
             await workspace.session("s\0")

@@ -9,7 +9,7 @@ import pytest
 import moorage
 from moorage.conformance.harness.connector.service import never
 from moorage.core.errors import NotFoundError, StateError, UsageError
-from moorage.store.sqlite import SqliteStore
+from moorage.store.sqlite.store import SqliteStore
 from tests.support.command_line import MOORAGE
 from tests.support.connectors import BEARER, TOOLS, add
 from tests.support.logs import assert_whole, collect, of_type

@@ -89,14 +89,17 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
         if options.monitor:
             url = await stack.enter_async_context(listening(monitor, options.monitor))
         stack.callback(asyncio.create_task(_keep_tidy(assembly)).cancel)
-        taking = asyncio.create_task(queue.work(cluster.database, advance, options.concurrency))
+        # In a group, so that the worker ends with it: one that takes no jobs must not look alive.
+        group = await stack.enter_async_context(asyncio.TaskGroup())
+        taking = group.create_task(queue.work(cluster.database, advance, options.concurrency))
         try:
             yield AtWork(options.concurrency, url)
         finally:
             monitor.is_draining = True
             taking.cancel()
             await worker.drain(options.drain)
-            await asyncio.wait([taking], timeout=_LEAVING_SECONDS)
+            while not (await asyncio.wait([taking], timeout=_LEAVING_SECONDS))[0]:
+                taking.cancel()
 
 
 async def _keep_tidy(assembly: Assembly) -> None:

@@ -188,9 +188,11 @@ class Session:
     ) -> list[Event]:
         """One page of the log. With `wait`, it is never empty."""
         store = self._engine.store
-        while not (page := await store.read_events(self.id, after, limit=limit)) and wait:
-            await store.wait_for_events(self.id, after)
-        return page
+        while True:
+            if wait:
+                await store.wait_for_events(self.id, after)
+            if (page := await store.read_events(self.id, after, limit=limit)) or not wait:
+                return page
 
 
 def _check_message(text: str) -> None:

@@ -88,4 +88,7 @@ class Admission:
         return found, found.last_seq if found else 0
 
     def _turn(self, turn: str) -> TurnInfo | None:
-        return self._open_turns.get(turn) or self._records.turn(turn)
+        found = self._open_turns.get(turn) or self._records.turn(turn)
+        if found and found.state in OPEN_STATES:
+            self._open_turns[turn] = found
+        return found

@@ -12,18 +12,23 @@ from functools import partial
 from moorage.core.errors import LeaseError, StoreError
 from moorage.core.records import new_id
 from moorage.store.postgres.database import Database
+from moorage.store.postgres.queries import NEEDS_RECOVERY
 
 _UNTIL = "now() + make_interval(secs => %s)"
 
 
 @dataclass
 class Hold:
-    """The last three say how far the log and the journal go, and move on with each commit."""
+    """`last_event`, `last_entry` and `stamp` say how far the log and the journal go.
+
+    `sound_at` is the last event as of which nothing is known to need recovery.
+    """
 
     epoch: int
     last_event: int
     last_entry: int
     stamp: str
+    sound_at: int | None
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -46,7 +51,8 @@ class Lease:
         # Naming the holder makes it harmless to send this twice.
         query = f"""UPDATE leases SET epoch = epoch + 1, holder = %s, is_worker = %s,
             until = {_UNTIL} WHERE workspace = %s AND (until < now() OR holder = %s)
-            RETURNING epoch, last_event, last_entry, stamp"""
+            RETURNING epoch, last_event, last_entry, stamp,
+                CASE WHEN NOT ({NEEDS_RECOVERY}) THEN last_event END"""
         values = (self._holder, self._is_worker, self._period, self._workspace, self._holder)
         for row in await self._database.run(partial(self._database.rows, query, *values)):
             self._end()

@@ -12,6 +12,10 @@ from moorage.store.rows import Condition, where_given
 # Events that tell of changes to an attached folder stay unseen until those changes are there.
 _APPLIED = """e.seq < ALL (SELECT seq FROM journal j
     WHERE j.workspace = %s AND j.session = e.session AND NOT is_applied)"""
+# Of a row of `leases`. A turn that is due is not abandoned: a worker will take it up.
+NEEDS_RECOVERY = """
+    EXISTS (SELECT FROM journal WHERE workspace = leases.workspace AND NOT is_applied) OR EXISTS
+    (SELECT FROM turns WHERE workspace = leases.workspace AND state = 'running' AND NOT is_due)"""
 
 
 class Queries:
@@ -105,9 +109,8 @@ class Queries:
         return rows.journal_in(self._database.rows(query, self._workspace))
 
     def needs_recovery(self) -> bool:
-        query = """SELECT 1 FROM journal WHERE workspace = %s AND NOT is_applied UNION ALL
-            SELECT 1 FROM turns WHERE workspace = %s AND state = 'running' LIMIT 1"""
-        return bool(self._database.rows(query, self._workspace, self._workspace))
+        query = f"SELECT 1 FROM leases WHERE workspace = %s AND ({NEEDS_RECOVERY})"
+        return bool(self._database.rows(query, self._workspace))
 
     def _select(
         self, source: str, *conditions: Condition, order: str, limit: int | None = None

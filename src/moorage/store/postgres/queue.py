@@ -15,6 +15,7 @@ import procrastinate
 import psycopg
 from procrastinate.connector import Notify
 from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
+from psycopg_pool import AsyncConnectionPool
 
 from moorage.core.errors import StoreError
 from moorage.store.postgres.database import Database, is_passing
@@ -52,17 +53,24 @@ async def work(
     database: Database, advance: Callable[[str], Awaitable[None]], concurrency: int
 ) -> None:
     """Take jobs until cancelled, and then wait for those that have begun."""
-    connector = _PatientConnector(
-        kwargs=database.parameters, min_size=1, max_size=3, timeout=1, reconnect_timeout=0.2
+    # procrastinate's own pool would spend four round trips on each statement.
+    pool = AsyncConnectionPool(
+        kwargs=database.parameters,
+        configure=lambda connection: connection.set_autocommit(True),
+        min_size=1,
+        max_size=3,
+        open=False,
+        timeout=1,
+        reconnect_timeout=0.2,
     )
-    app = procrastinate.App(connector=connector)
+    app = procrastinate.App(connector=_PatientConnector())
 
     @app.task(name=_TASK)
     async def advance_workspace(workspace: str) -> None:
         await advance(workspace)
 
     lease = database.config.lease
-    async with app.open_async():
+    async with pool, app.open_async(pool):
         sweeping = asyncio.create_task(_keep_sweeping(database, app))
         try:
             while True:  # It stops by itself if it was paused for long, and struck off meanwhile.
@@ -75,7 +83,8 @@ async def work(
                         update_heartbeat_interval=lease,
                         stalled_worker_timeout=lease * _STALLED_LEASES,
                     )
-                await asyncio.sleep(_PAUSE)
+                _log.warning("The queue stopped giving jobs, so this worker joins it afresh.")
+                await asyncio.sleep(1)
         finally:
             sweeping.cancel()
 

@@ -102,6 +102,9 @@ class PostgresStore:
                     await run_to_end(partial(self._commits.apply, self._lease.hold, entry))
 
     async def needs_recovery(self) -> bool:
+        with suppress(LeaseError):
+            if (hold := self._lease.hold).sound_at == hold.last_event:
+                return False
         return await self._run(self._queries.needs_recovery)
 
     async def read_events(
