@@ -100,7 +100,7 @@ class _Server:
 class Postgres(_Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, 1)
-        self.programs = Path(find_program("initdb")).parent
+        self.programs = Path(find_program("initdb")).resolve().parent
         # It refuses to run as root, and this makes it think that it does not.
         self._as_user = ["unshare", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
 

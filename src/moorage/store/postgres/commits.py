@@ -72,7 +72,7 @@ class Commits:
             replace(known, after=files.fingerprint(known.root, known.directory))
             for known in entry.repositories
         ]
-        self._writer.finish_applying(hold, entry.session, entry.number, repositories)
+        self._writer.finish_applying(hold, entry.number, repositories)
 
     def _write(
         self, hold: Hold, commit: Commit, small: Mapping[str, bytes], application: Application

@@ -8,9 +8,11 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import psycopg
 
+from moorage.core.errors import StoreError
 from moorage.store.postgres.database import Database
 
 _RECONNECT_SECONDS = 0.25
@@ -26,13 +28,15 @@ class Alarm(asyncio.Event):
 
 
 class Notices:
-    """Send one with `pg_notify(channel, topic)`, in the statement that makes the change."""
+    """Send a rare one with `pg_notify(channel, topic)`, in the statement that makes the change."""
 
     def __init__(self, database: Database) -> None:
         self.channel = database.config.schema
         self._database = database
         self._alarms: dict[str, set[Alarm]] = defaultdict(set)
         self._listening: asyncio.Task[None] | None = None
+        self._sending: asyncio.Task[None] | None = None
+        self._unsent: set[str] = set()
 
     @contextmanager
     def watching(self, *topics: str) -> Iterator[Alarm]:
@@ -49,10 +53,29 @@ class Notices:
                 if not self._alarms[topic]:
                     del self._alarms[topic]
 
+    def announce(self, topic: str) -> None:
+        """Send a frequent one, soon after its change and together with others.
+
+        Postgres lets only one transaction with a notice commit at a time, flush included. On its
+        own a notice needs no flush, so the changes themselves can share theirs.
+        """
+        self._unsent.add(topic)
+        if self._sending is None or self._sending.done():
+            self._sending = asyncio.create_task(self._send())
+
     async def close(self) -> None:
+        if self._sending:
+            await asyncio.wait([self._sending])
         if self._listening:
             self._listening.cancel()
             await asyncio.wait([self._listening])
+
+    async def _send(self) -> None:
+        query = "SELECT pg_notify(current_schema, topic) FROM unnest(%s::text[]) AS topic"
+        while self._unsent:
+            topics, self._unsent = list(self._unsent), set()
+            with suppress(StoreError):
+                await self._database.run(partial(self._database.rows, query, topics, patience=0))
 
     async def _listen(self) -> None:
         parameters = self._database.parameters

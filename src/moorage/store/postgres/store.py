@@ -29,7 +29,7 @@ from moorage.store.postgres.lease import Lease
 from moorage.store.postgres.mailbox import PostgresMailbox
 from moorage.store.postgres.queries import Queries
 from moorage.store.postgres.stored_files import StoredFiles
-from moorage.store.postgres.writer import Writer, events_topic
+from moorage.store.postgres.writer import Writer
 from moorage.store.roots import attached_roots
 
 SHOWN_AT = "/mnt/workspace"
@@ -100,6 +100,7 @@ class PostgresStore:
                 for entry in await self._run(self._queries.unapplied):
                     await self.confirm_lease()
                     await run_to_end(partial(self._commits.apply, self._lease.hold, entry))
+                    self._cluster.notices.announce(self._topic(entry.session))
 
     async def needs_recovery(self) -> bool:
         with suppress(LeaseError):
@@ -119,7 +120,7 @@ class PostgresStore:
         return await self._run(partial(self._queries.events, session, after, limit, turn, types))
 
     async def wait_for_events(self, session: str, after: int) -> None:
-        with self._cluster.notices.watching(events_topic(self.id, session)) as alarm:
+        with self._cluster.notices.watching(self._topic(session)) as alarm:
             if not await self.read_events(session, after, limit=1):
                 await alarm.sleep(_LOOK_SECONDS)
 
@@ -237,7 +238,12 @@ class PostgresStore:
             # Uploads and files may take long, and must not keep the lease from being renewed.
             run = run_to_end if commit.blobs or commit.files else self._run
             try:
-                return await run(partial(self._commits.store, hold, commit))
+                stored = await run(partial(self._commits.store, hold, commit))
             except LeaseError:
                 hold.over.set()
                 raise
+        self._cluster.notices.announce(self._topic(commit.session))
+        return stored
+
+    def _topic(self, session: str) -> str:
+        return f"events {self.id} {session[:200]}"

@@ -64,10 +64,8 @@ class Writer:
             entry, stamp = entry + 1, os.urandom(8).hex()
             _add_files(statement, commit, admitted, application, (entry, stamp))
         fence = (last_event, entry, stamp, self._workspace, hold.epoch, hold.last_event)
-        query = f"""WITH {", ".join([_FENCE, *statement.parts])}
-            SELECT pg_notify(current_schema, %s) FROM fence"""
-        topic = events_topic(self._workspace, commit.session)
-        if not self._database.rows(query, *fence, *statement.values, topic):
+        query = f"WITH {', '.join([_FENCE, *statement.parts])} SELECT 1 FROM fence"
+        if not self._database.rows(query, *fence, *statement.values):
             landed = "SELECT 1 FROM leases WHERE workspace = %s AND epoch = %s AND last_event = %s"
             if not self._database.rows(landed, self._workspace, hold.epoch, last_event):
                 raise lost()
@@ -75,22 +73,14 @@ class Writer:
         self._last_event = last_event
         return admitted.events
 
-    def finish_applying(
-        self, hold: Hold, session: str, number: int, repositories: Sequence[Repository]
-    ) -> None:
+    def finish_applying(self, hold: Hold, number: int, repositories: Sequence[Repository]) -> None:
         query = """WITH fence AS (SELECT workspace FROM leases
                 WHERE workspace = %s AND epoch = %s FOR SHARE)
             UPDATE journal j SET is_applied = true, repositories = %s FROM fence
-            WHERE j.workspace = fence.workspace AND number = %s
-            RETURNING pg_notify(current_schema, %s)"""
-        topic = events_topic(self._workspace, session)
-        values = (self._workspace, hold.epoch, _encode(repositories), number, topic)
+            WHERE j.workspace = fence.workspace AND number = %s RETURNING 1"""
+        values = (self._workspace, hold.epoch, _encode(repositories), number)
         if not self._database.rows(query, *values):
             raise lost()
-
-
-def events_topic(workspace: str, session: str) -> str:
-    return f"events {workspace} {session[:200]}"
 
 
 def turn_row(turn: TurnInfo, number: int, *, is_due: bool) -> tuple[object, ...]:
