@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import signal
 import subprocess
 
 import pytest
@@ -72,6 +73,15 @@ async def test_large_output_arrives_whole(box):
 async def test_a_signal_is_reported(box, script):
     ran = await box.run(script)
     assert (ran.exit.status, ran.exit.code) == ("killed", 137)
+
+
+async def test_noting_the_shells_state_loses_no_signal_to_a_new_child(box):
+    caught = "grep SigCgt /proc/$$/status"
+    ran = await box.run(f"cd /; sleep 600 & kill $!; wait; {caught}")
+    assert not int(ran.text.split()[1], 16) & 1 << signal.SIGTERM - 1
+    assert ran.exit.shell.directory == "/"
+    ran = await box.run("trap 'echo tidied' EXIT; kill $$; sleep 600")
+    assert ran.output["stdout"] == b"tidied\n"
 
 
 async def test_a_stray_child_is_ended_and_named(box, nap):

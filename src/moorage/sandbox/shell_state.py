@@ -66,9 +66,13 @@ class ShellCarrier:
         if _is_plain(request.script):
             return b"\n".join([*lines, b""])
         passing = " ".join(["_", *request.variables]).encode()
-        return b"\n".join(
-            [*lines, b"trap -- %s EXIT\n" % quoted(_ON_EXIT % (passing, self._report))]
-        )
+        trap = b"trap -- %s EXIT" % quoted(_ON_EXIT % (passing, self._report))
+        if b"kill" in request.script and b"trap" not in request.script:
+            # An EXIT trap makes bash catch SIGTERM, unless that has a trap just then. A new child
+            # catches it too for a moment, and so could outlive `job & kill $!`. A script's own
+            # EXIT trap does need it caught.
+            trap = b"trap : TERM; %s; trap - TERM" % trap
+        return b"\n".join([*lines, trap, b""])
 
     def read(self, request: ExecRequest, report: bytes) -> tuple[ShellState | None, list[str]]:
         """The state that the shell reported, if it did, and notes for the model."""
