@@ -177,6 +177,7 @@ async def test_damage_anywhere_is_refused_and_leaves_nothing(archive, home):
         (b"files/link", "twice"),
         (b"files/../outside/planted", "not a plain path"),
         (b"files//planted", "not a plain path"),
+        (b"files/" + b"n" * 256, "too long for this filesystem"),
         (b"settings.toml", "no part of one"),
         (b"blobs/" + b"0" * 64, "does not match its digest"),
     ],
@@ -195,6 +196,8 @@ async def test_a_member_cannot_reach_outside(archive, home, name, reason):
         (b'"seq":3', b'"seq":9', "does not follow"),
         (b'"major":1', b'"major":2', "format 2"),
         (b'"type":"turn.completed"', b'"type":"turn.resumed"', "cannot take"),
+        (b'"type":"command.started"', b'"type":"later.type"', "a result too many"),
+        (b'"type":"command.finished"', b'"type":"later.type"', "ended with no result"),
     ],
 )
 async def test_a_forged_history_is_refused(archive, home, old, new, reason):
@@ -324,3 +327,20 @@ async def test_a_directory_that_shuts_out_its_owner_keeps_its_mode(folder, tmp_p
     assert (tmp_path / "copy/shut").stat().st_mode & 0o777 == mode
     (tmp_path / "copy/shut").chmod(0o700)
     assert (result.outcome, os.listdir(folder)) == ("applied", [])
+
+
+async def test_an_empty_folder_never_loses_its_history_unannounced(folder, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    (tmp_path / "link").symlink_to(folder)
+    async with moorage.open(folder, mode="trust") as workspace, moorage.open(other) as blank:
+        session = await workspace.new_session()
+        for name in (folder, tmp_path / "link"):
+            with pytest.raises(UsageError, match="is being forked"):
+                await workspace.maintenance.fork(name)
+        assert (await workspace.maintenance.fork(tmp_path / "copy")).notes == []
+    async with moorage.open(folder) as reopened:
+        assert (await reopened.session()).id == session.id
+    await export(other, tmp_path / "blank.tar")
+    [note] = (await moorage.import_workspace(tmp_path / "blank.tar", folder)).notes
+    assert f"reattach {workspace.id}" in note and blank.id not in note
+    assert (await moorage.import_workspace(tmp_path / "blank.tar", other)).notes == []

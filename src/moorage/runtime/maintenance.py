@@ -36,6 +36,8 @@ class Maintenance:
         if catalog is None:
             raise UsageError("This workspace was opened with no catalog to keep a fork in.")
         target = None if folder is None else Path(folder)
+        if target and os.path.realpath(target) == self._store.roots[0].path:
+            raise UsageError(f"{target} is the folder that is being forked.", "Name a new one.")
         async with self._still():
             return await catalog.fork(self._store.id, turn, target, self._on_progress)
 

@@ -38,14 +38,3 @@ def flushing(path: str) -> Iterator[None]:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(sync_filesystem, path)
         yield
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        temporary.write_bytes(data)
-        sync_path(temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-    sync_path(path.parent)

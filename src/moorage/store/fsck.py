@@ -1,17 +1,13 @@
 """Checking that a workspace's database, log, records and blobs agree."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from moorage.core import events
-from moorage.core.events import Event
 from moorage.core.maintenance import CheckReport
 from moorage.core.progress import Meter, ProgressSink
-from moorage.core.records import OPEN_STATES
 from moorage.store.blobs import is_sound
 from moorage.store.replay import Replay
 from moorage.store.snapshot import Snapshot, StoredRecords
@@ -30,22 +26,19 @@ def verify(taking: AbstractContextManager[Snapshot], on_progress: ProgressSink) 
 
 
 def _log(snapshot: Snapshot, replay: Replay) -> Iterator[str]:
-    debts = _Debts()
     try:
         if snapshot.records.unapplied():
             yield "A committed change has not reached the files."
         for row in snapshot.events():
-            debts.add(replay.add_event(row))
+            replay.add_event(row)
         for entry in snapshot.journal():
             replay.add_journal_entry(entry)
         yield from _records(snapshot.records, replay)
     except ValueError as error:
         yield f"In the log, {error}."
         return
-    yield from debts.problems
-    for turn, owed in debts.open.items():
-        if owed and replay.turns[turn].state not in OPEN_STATES:
-            yield f"Turn {turn} ended with no result for {', '.join(sorted(owed))}."
+    for problem in replay.unpaired():
+        yield f"In the log, {problem}."
 
 
 def _records(queries: StoredRecords, replay: Replay) -> Iterator[str]:
@@ -73,24 +66,3 @@ def _blobs(snapshot: Snapshot, stored: dict[str, int], on_progress: ProgressSink
             yield f"The blob {digest} is damaged."
         meter.add(size)
     meter.finish()
-
-
-class _Debts:
-    """The calls and commands of each turn that still owe their one result."""
-
-    def __init__(self) -> None:
-        self.open: dict[str, set[str]] = defaultdict(set)
-        self.problems: list[str] = []
-
-    def add(self, event: Event) -> None:
-        if event.turn is None:
-            return
-        match data := event.data:
-            case events.TextCompleted():
-                self.open[event.turn].update(call.id for call in data.calls)
-            case events.CommandStarted():
-                self.open[event.turn].add(data.execution)
-            case events.CallAnswered(call=name) | events.CommandFinished(execution=name):
-                if name not in self.open[event.turn]:
-                    self.problems.append(f"Turn {event.turn} has a result too many for {name}.")
-                self.open[event.turn].discard(name)

@@ -65,15 +65,16 @@ def make_directory(directory: Path) -> None:
         path.mkdir(mode=0o700, exist_ok=True)
 
 
-def set_aside(directory: Path) -> None:
+def set_aside(directory: Path) -> Path | None:
     """Keep the history of an earlier folder of the same name, as a detached workspace."""
-    if directory.exists():
-        directory.rename(directory.with_name(f"{directory.name}-{os.urandom(4).hex()}"))
+    if not directory.exists():
+        return None
+    return directory.rename(directory.with_name(f"{directory.name}-{os.urandom(4).hex()}"))
 
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Keep two processes from creating or migrating one workspace at the same time."""
+    """Keep out other processes that want to change what a directory holds, as by migrating it."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

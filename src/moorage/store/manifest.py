@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from moorage.core.cabinet import write_private
 from moorage.core.errors import StoreError
 from moorage.core.records import new_id, timestamp
-from moorage.store.durable import write_atomically
 
 FORMAT = "moorage-workspace"
 MAJOR = 1
@@ -99,4 +99,4 @@ def write_manifest(
     directory: Path, manifest: Manifest, unknown: Mapping[str, object] | None = None
 ) -> None:
     kept = unknown_members(directory) if unknown is None else unknown
-    write_atomically(directory / _FILE_NAME, encode_manifest(manifest, kept))
+    write_private(directory / _FILE_NAME, encode_manifest(manifest, kept))

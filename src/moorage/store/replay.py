@@ -1,6 +1,7 @@
 """Working out every record from the log alone, refusing a log that could not have been written."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 import msgspec
@@ -10,8 +11,16 @@ from moorage.core import events
 from moorage.core.effects import FOLDER, Change, is_plain_path, steps_of
 from moorage.core.errors import StateError
 from moorage.core.events import PROTOCOL_VERSION, Event, decode_payload
-from moorage.core.records import SessionInfo, TurnInfo, session_after, turn_after, turn_of
+from moorage.core.records import (
+    OPEN_STATES,
+    SessionInfo,
+    TurnInfo,
+    session_after,
+    turn_after,
+    turn_of,
+)
 from moorage.core.store import JournalKind, Repository
+from moorage.core.text import listed
 from moorage.store.blobs import is_digest
 
 _WITH_CHANGES = (events.EffectsReported, events.EffectsUndone, events.EffectsRedone)
@@ -57,11 +66,13 @@ class Replay:
         self.turns: dict[str, TurnInfo] = {}
         self.approvals: dict[str, Event] = {}
         self.has_outside_root = False
+        self._owed: dict[str, set[str]] = defaultdict(set)
+        self._surplus: list[tuple[str, str]] = []
 
-    def add_event(self, row: EventRow) -> Event:
+    def add_event(self, row: EventRow) -> None:
         place = f"event {row.seq} of session {row.session[:40]}"
         try:
-            return self._add_event(row)
+            self._add_event(row)
         except (StateError, ValueError, RecursionError) as error:
             raise ValueError(f"{place} is wrong: {str(error).rstrip('.')}") from error
 
@@ -78,7 +89,15 @@ class Replay:
             if repository.directory and not is_plain_path(repository.directory):
                 raise ValueError("the journal names a repository outside the folder")
 
-    def _add_event(self, row: EventRow) -> Event:
+    def unpaired(self) -> Iterator[str]:
+        """Each call and command has one result by the end of its turn, and never a second."""
+        for turn, name in self._surplus:
+            yield f"turn {turn} has a result too many for {listed([name[:80]])}"
+        for turn, owed in self._owed.items():
+            if owed and self.turns[turn].state not in OPEN_STATES:
+                yield f"turn {turn} ended with no result for {listed(sorted(n[:80] for n in owed))}"
+
+    def _add_event(self, row: EventRow) -> None:
         if row.seq != self.last_seqs.get(row.session, 0) + 1:
             raise ValueError("it does not follow the one before")
         if not (_is_id(row.session) and (row.turn is None or _is_id(row.turn))):
@@ -98,7 +117,19 @@ class Replay:
             self.approvals[data.id] = event
         elif isinstance(data, events.ApprovalDecided) and not self.approvals.pop(data.id, None):
             raise ValueError("it decides an approval that is not pending")
-        return event
+        if row.turn is not None:
+            self._pair(row.turn, data)
+
+    def _pair(self, turn: str, data: object) -> None:
+        match data:
+            case events.TextCompleted():
+                self._owed[turn].update(call.id for call in data.calls)
+            case events.CommandStarted():
+                self._owed[turn].add(data.execution)
+            case events.CallAnswered(call=name) | events.CommandFinished(execution=name):
+                if name not in self._owed[turn]:
+                    self._surplus.append((turn, name))
+                self._owed[turn].discard(name)
 
     def _check_changes(self, changes: Iterable[Change]) -> None:
         for step in steps_of(changes):

@@ -2,16 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from moorage.core.blobs import digest_of
 from moorage.core.catalog import Arrival
+from moorage.core.errors import StoreError
 from moorage.store import layout
 from moorage.store.blobs import INLINE_LIMIT
 from moorage.store.durable import sync_filesystem, sync_path
-from moorage.store.manifest import new_manifest, write_manifest
+from moorage.store.manifest import new_manifest, read_manifest, write_manifest
 from moorage.store.replay import EventRow, JournalRow, Replay
 from moorage.store.sqlite import database
 from moorage.store.sqlite.blobs import Blobs, insert_blobs
@@ -52,16 +53,19 @@ class _Landing:
             write_manifest(self.state, manifest, built.header.manifest)
             sync_filesystem(str(self.files))
             directory = layout.directory_of(manifest, self._home)
-            layout.set_aside(directory)
+            earlier = layout.set_aside(directory)
             self.state.rename(directory)
             try:
                 if self._folder:
                     landing.move_into(self.files, self._folder)
             except OSError:
                 directory.rename(self.state)
+                if earlier:
+                    earlier.rename(directory)
                 raise
             sync_path(directory.parent)
-        return Arrival(layout.describe(directory, manifest), built.notes)
+        notes = [*built.notes, *_notes_on(earlier)]
+        return Arrival(layout.describe(directory, manifest), notes)
 
     def _build(self, members: Iterable[Member]) -> Built:
         with (
@@ -72,6 +76,19 @@ class _Landing:
             with database.transaction(connection):
                 destination = _Destination(connection, Blobs(self.state))
                 return build(members, destination, partial(landing.place_in, tree))
+
+
+def _notes_on(earlier: Path | None) -> list[str]:
+    """Even `log` gives a folder a workspace, so only one with a session is worth a word."""
+    with suppress(StoreError, sqlite3.Error, OSError):
+        if earlier and (manifest := read_manifest(earlier)):
+            with closing(database.connect(earlier / "state.db")) as connection:
+                if connection.execute("SELECT 1 FROM sessions LIMIT 1").fetchone():
+                    return [
+                        "The folder had a history of its own, which is now detached. "
+                        f"`moorage reattach {manifest.id}` gives it to another folder."
+                    ]
+    return []
 
 
 class _Destination:

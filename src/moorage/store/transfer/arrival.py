@@ -13,6 +13,7 @@ from moorage.core.errors import StoreError, UsageError
 from moorage.core.progress import Meter, ProgressSink
 from moorage.store.snapshot import Snapshot
 from moorage.store.transfer.archive import ArchiveReader
+from moorage.store.transfer.builder import TRUST_NOTE
 from moorage.store.transfer.members import Member
 from moorage.store.transfer.source import source_of
 
@@ -66,7 +67,8 @@ def fork(
     except ValueError as error:
         raise StoreError(f"Cannot fork: {error}.", "Run `moorage fsck`.") from error
     meter.finish()
-    return replace(arrival, notes=source.notes)
+    # A fork's sessions keep their modes.
+    return replace(arrival, notes=[*source.notes, *(n for n in arrival.notes if n != TRUST_NOTE)])
 
 
 def _metered(chunks: Iterable[bytes], meter: Meter) -> Iterator[bytes]:

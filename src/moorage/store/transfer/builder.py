@@ -15,6 +15,7 @@ from moorage.store.transfer.members import Header, Member
 
 T = TypeVar("T")
 
+TRUST_NOTE = "Imported sessions in trust mode go on in auto mode, until you choose otherwise."
 _LONGEST_LINE = 256 << 20
 _LONGEST_PATH = 1 << 16
 
@@ -41,8 +42,7 @@ class Built(Struct, frozen=True):
     @property
     def notes(self) -> list[str]:
         is_loose = any(session.mode == "trust" for session in self.replay.sessions.values())
-        note = "Imported sessions in trust mode go on in auto mode, until you choose otherwise."
-        return [note] if is_loose else []
+        return [TRUST_NOTE] if is_loose else []
 
     def manifest(self, blank: Manifest, inherited: Mapping[str, int] | None) -> Manifest:
         """`inherited` is a fork's `imported`. Without it, every event counts as imported."""
@@ -131,6 +131,8 @@ def _replayed(stream: Iterator[Member], destination: Destination) -> Replay:
     destination.add_events(
         _checked(_rows(_named(stream, names.EVENTS), EventRow), replay.add_event)
     )
+    for problem in replay.unpaired():
+        raise ValueError(problem)
     entries = _rows(_named(stream, names.JOURNAL), JournalRow)
     destination.add_journal(_checked(entries, replay.add_journal_entry))
     destination.add_records(replay)
