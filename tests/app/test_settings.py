@@ -12,6 +12,8 @@ CLEAN = 'mode = "read-only"\n[limits]\nmax_timeout = 5\n'
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r").encode(),
+        f"{CLEAN}# A separator does not end a comment.\u2028max_timeout = 9\n".encode(),
         b'Mode = " Read_Only "\n[Limits]\nMax-Timeout = "5"',
     ],
 )
@@ -25,8 +27,15 @@ def test_settings_as_people_save_them(home, content):
     ("content", "place"),
     [
         ("mode = ", "end of document"),
-        ("moed = 'ask'", "moed"),
+        ("moed = 'ask'", "moed.*The keys there are mode, model, "),
         ("[limits]\nsteps = 0", "limits.steps"),
+        ("mode = 'wild'", "wild.*Choose from ask, auto, read-only, trust"),
+        ("[limits]\ntime = 1", "time.*The keys there are timeout, max_timeout, "),
+        ("[[rules]]\npaths = ['a']\neffects = ['eats']", "eats.*Choose from changes, deletes, "),
+        ("[[rules]]\nhost = 'a'", "The keys there are effects, paths, hosts, folder"),
+        ("mode = 'ask'\nMode = 'trust'", "two spellings"),
+        ("[limits]\nmax-timeout = 1\nmax_timeout = 2", "two spellings"),
+        pytest.param("a" + ".a" * 40_000 + " = 1", "over 100 parts", id="a very dotted key"),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_place(home, content, place):

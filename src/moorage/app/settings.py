@@ -1,18 +1,18 @@
 """The user's settings, in Moorage's home, and a folder's own, which can only tighten them."""
 
-import fcntl
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from moorage.app.settings_file import decoded, parse, read_text, replace_text
+from moorage.app.settings_file import decoded, parse, read_text
+from moorage.core.cabinet import write_private
 from moorage.core.errors import UsageError
-from moorage.core.results import Mode
+from moorage.core.results import stricter
 from moorage.core.settings import Rule, Settings
+from moorage.store.layout import locked
 
 FOLDER_FILE = ".moorage.toml"
 _USER_FILE = "settings.toml"
@@ -45,11 +45,10 @@ def tightened(
         return settings, []
     ignored = [key for key in given if key not in _TIGHTENING]
     ignored += [f"network.{key}" for key in ("allow", "private") if getattr(own.network, key)]
-    mode, limits = settings.mode, {}
-    if get_args(Mode).index(own.mode) <= get_args(Mode).index(mode) and "mode" in given:
-        mode = own.mode
-    elif "mode" in given:
+    mode = stricter(own.mode, settings.mode) if "mode" in given else settings.mode
+    if "mode" in given and mode != own.mode:
         ignored.append("mode")
+    limits = {}
     for key in given.get("limits", ()):
         if getattr(own.limits, key) <= getattr(settings.limits, key):
             limits[key] = getattr(own.limits, key)
@@ -74,16 +73,13 @@ def save_rules(home: Path, rules: Sequence[Rule]) -> None:
     """Append to the user's file, so that their comments and layout stay."""
     path = home / _USER_FILE
     try:
-        lock = os.open(home, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(home):
             old = read_text(path)
             added = "".join(map(_as_toml, rules)).replace("\n", "\r\n" if "\r\n" in old else "\n")
             text = (old + added).lstrip()
             parse(path, text, Settings)
-            replace_text(path, text)
-        finally:
-            os.close(lock)
+            # People keep settings in a repository, behind a link.
+            write_private(Path(os.path.realpath(path)), text.encode())
     except (OSError, UnicodeError) as error:
         raise UsageError(f"Could not add the rule to {path}: {error}.", "Approve once.") from error
 

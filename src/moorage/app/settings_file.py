@@ -1,6 +1,7 @@
-"""Reading TOML as people save it, and adding to it without disturbing what they wrote."""
+"""Reading a settings file as people save it, and saying what is wrong with one."""
 
 import os
+import re
 import stat
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,18 +54,28 @@ def parse(path: Path, text: str, kind: type[T]) -> tuple[T, dict[str, Any]]:
     except (ValueError, RecursionError, UsageError) as error:
         raise UsageError(
             f"{path} is not valid: {str(error).rstrip('.')}.",
-            "docs/settings.md lists every setting.",
+            _choices(kind, str(error)) or "docs/settings.md lists every setting.",
         ) from error
 
 
-def replace_text(path: Path, text: str) -> None:
-    target = Path(os.path.realpath(path))  # People keep settings in a repository, behind a link.
-    draft = target.with_name(f"{target.name}.new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(target)
+def _choices(kind: type, problem: str) -> str:
+    """What may stand at the place that msgspec's message names, if that is a closed set."""
+    from msgspec import inspect
+
+    if not problem.startswith(("Invalid enum value", "Object contains unknown field")):
+        return ""
+    found = inspect.type_info(kind)
+    place = re.search(r" - at `\$([^`]*)`$", problem)
+    for step in re.findall(r"\w+", place[1]) if place else ():
+        if isinstance(found, inspect.StructType):
+            found = next(field.type for field in found.fields if field.name == step)
+        elif isinstance(found, inspect.CollectionType):
+            found = found.item_type
+    if isinstance(found, inspect.StructType):
+        return f"The keys there are {', '.join(field.name for field in found.fields)}."
+    if isinstance(found, inspect.LiteralType):
+        return f"Choose from {', '.join(map(str, found.values))}."
+    return ""
 
 
 def _normalised(value: Any) -> Any:
