@@ -60,3 +60,26 @@ async def test_the_proxys_headers(door, size, status):
     writer.write(b"GET http://a.test/ HTTP/1.1\r\n" + b"A: ".ljust(size - 2, b"a") + b"\r\n\r\n")
     assert (await reader.read()).startswith(b"HTTP/1.1 %d " % status)
     writer.close()
+
+
+async def test_one_connection_too_many_is_told_why(door, tmp_path):
+    async def opened(request):
+        reader, writer = await asyncio.open_connection("127.0.0.1", door[0])
+        writer.write(request)
+        return reader, writer
+
+    call = f"CALL {door[1]['MOORAGE_GATEWAY'].partition(':')[2]} count 0\n".encode()
+    held = []
+    for _ in range(256):
+        held.append(await opened(call))
+        assert await held[-1][0].readuntil(b"\0") == b"input\0"
+    full = "256 connections out of the sandbox are open already. Make fewer at once.\n"
+    await test_the_shim(door, tmp_path, "count a", f"{full} 125")
+    held.append(await opened(b"CONNECT a.test:443 HTTP/1.1\r\n\r\n"))
+    reply = (await held[-1][0].read()).decode()
+    assert reply.startswith("HTTP/1.1 503 ") and reply.endswith(full)
+    for reader, writer in held:
+        writer.write_eof()
+        await reader.read()
+        writer.close()
+    await test_the_shim(door, tmp_path, "count a", "1 0")

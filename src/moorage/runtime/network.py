@@ -6,7 +6,7 @@ from moorage.core.events import ApprovalRequested, Concern
 from moorage.core.hosts import Host, parse_pattern
 from moorage.core.settings import Network
 from moorage.runtime.gateway.programs import Caller
-from moorage.runtime.gateway.server import Streams
+from moorage.runtime.gateway.streams import Streams
 from moorage.runtime.notes import Notes
 from moorage.runtime.recorder import Recorder
 from moorage.runtime.rules import RuleBook

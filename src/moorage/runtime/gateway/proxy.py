@@ -42,26 +42,26 @@ async def serve(
             line, headers = _split(first_line + await _read_headers(client[0]))
     except (ValueError, asyncio.LimitOverrunError):
         reason = f"The headers are over {_LONGEST_HEAD >> 10} KiB."
-        return await _refuse(client, "431 Request Header Fields Too Large", reason)
+        return await refuse(client, "431 Request Header Fields Too Large", reason)
     try:
         if (request := _REQUEST.fullmatch(line)) is None:
             raise ValueError("Send CONNECT, or a request for an http:// address")
         host = _host_of(request)
     except ValueError as error:
-        return await _refuse(client, "400 Bad Request", f"{error}.")
+        return await refuse(client, "400 Bad Request", f"{error}.")
     if (caller := claim(_token(headers))) is None:
         reason = "Use the proxy as $HTTPS_PROXY gives it. Its token lasts for one command."
-        return await _refuse(client, "407 Proxy Authentication Required", reason, _CHALLENGE)
+        return await refuse(client, "407 Proxy Authentication Required", reason, _CHALLENGE)
     try:
         server = await dial(caller, host)
     except MoorageError as error:
         caller.note(str(error))
-        return await _refuse(client, "403 Forbidden", str(error))
+        return await refuse(client, "403 Forbidden", str(error))
     except (OSError, ValueError) as error:
         caller.note(
             reason := f"{host} could not be reached: {inert_line(str(error)) or 'timeout'}."
         )
-        return await _refuse(client, "502 Bad Gateway", reason)
+        return await refuse(client, "502 Bad Gateway", reason)
     if request["tunnel"]:
         client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
     else:
@@ -99,7 +99,7 @@ def _last_on_connection(start: bytes, headers: list[Header]) -> bytes:
     return b"\r\n".join([start, *kept, b"Connection: close", b"", b""])
 
 
-async def _refuse(client: Streams, status: str, reason: str, extra: str = "") -> None:
+async def refuse(client: Streams, status: str, reason: str, extra: str = "") -> None:
     body = f"Moorage: {reason}\n".encode()
     head = f"HTTP/1.1 {status}\r\n{extra}Content-Type: text/plain; charset=utf-8\r\n"
     head += f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"

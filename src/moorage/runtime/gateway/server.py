@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from moorage.core.hosts import Host
 from moorage.runtime.gateway import programs
 from moorage.runtime.gateway.programs import Caller, Program, Reply
-from moorage.runtime.gateway.streams import SECONDS_TO_SPEAK, say_last
-from moorage.runtime.gateway.streams import Streams as Streams
+from moorage.runtime.gateway.streams import SECONDS_TO_SPEAK, Streams, say_last
 
 Dial = Callable[[Caller, Host], Awaitable[Streams]]
 
 _MOST_CONNECTIONS = 256
+_FULL = f"{_MOST_CONNECTIONS} connections out of the sandbox are open already. Make fewer at once."
 _LONGEST_LINE = 256 * 1024
 
 
@@ -34,6 +34,7 @@ class Gateway:
         self._direct = direct
         self._passes: dict[str, _Pass] = {}
         self._connections: set[asyncio.Task[None]] = set()
+        self._refusals: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def admitting(self, caller: Caller, port: int) -> AsyncIterator[dict[str, str]]:
@@ -52,18 +53,20 @@ class Gateway:
             await _end(issued.connections)
 
     def accept(self, connection: socket.socket) -> None:
-        if len(self._connections) >= _MOST_CONNECTIONS:
+        is_full = len(self._connections) >= _MOST_CONNECTIONS
+        tasks = self._refusals if is_full else self._connections
+        if len(tasks) >= _MOST_CONNECTIONS:  # Even saying why holds a descriptor.
             connection.close()
             return
-        task = asyncio.create_task(self._serve(connection))
-        self._connections.add(task)
-        task.add_done_callback(self._connections.discard)
+        task = asyncio.create_task(self._serve(connection, is_full))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
         task.add_done_callback(lambda _: connection.close())
 
     async def close(self) -> None:
-        await _end(self._connections)
+        await _end(self._connections | self._refusals)
 
-    async def _serve(self, connection: socket.socket) -> None:
+    async def _serve(self, connection: socket.socket, is_full: bool) -> None:
         reader, writer = streams = await asyncio.open_connection(
             sock=connection, limit=_LONGEST_LINE
         )
@@ -72,11 +75,10 @@ class Gateway:
                 async with asyncio.timeout(SECONDS_TO_SPEAK):
                     line = await reader.readuntil(b"\n")
                 if line.startswith(b"CALL "):
-                    await say_last(streams, await self._answer(line, streams))
+                    reply = _failure(_FULL) if is_full else await self._answer(line, streams)
+                    await say_last(streams, reply)
                 else:
-                    from moorage.runtime.gateway import proxy
-
-                    await proxy.serve(line, streams, self._claim, self._dial)
+                    await self._proxy(line, streams, is_full)
                 writer.close()
                 await writer.wait_closed()
         finally:
@@ -85,12 +87,18 @@ class Gateway:
     async def _answer(self, line: bytes, streams: Streams) -> bytes:
         _, token, name, count = line.decode().split()
         if (caller := self._claim(token)) is None:
-            problem = "The token in MOORAGE_GATEWAY is not that of a running command.\n"
-        elif name not in self.programs:
-            problem = "Moorage has no program of this name.\n"
+            return _failure("The token in MOORAGE_GATEWAY is not that of a running command.")
+        if name not in self.programs:
+            return _failure("Moorage has no program of this name.")
+        return await programs.answer(self.programs[name], caller, int(count), *streams)
+
+    async def _proxy(self, line: bytes, streams: Streams, is_full: bool) -> None:
+        from moorage.runtime.gateway import proxy
+
+        if is_full:
+            await proxy.refuse(streams, "503 Service Unavailable", _FULL)
         else:
-            return await programs.answer(self.programs[name], caller, int(count), *streams)
-        return programs.encoded(Reply(stderr=problem, code=125))
+            await proxy.serve(line, streams, self._claim, self._dial)
 
     def _claim(self, token: str) -> Caller | None:
         """Bind the connection that is being served to the command with this token."""
@@ -100,6 +108,10 @@ class Gateway:
         issued.connections.add(task)
         task.add_done_callback(issued.connections.discard)
         return issued.caller
+
+
+def _failure(problem: str) -> bytes:
+    return programs.encoded(Reply(stderr=f"{problem}\n", code=125))
 
 
 async def _end(tasks: set[asyncio.Task[None]]) -> None:
