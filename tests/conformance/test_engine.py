@@ -240,3 +240,19 @@ async def test_self_test_needs_a_sound_subject_and_a_case_that_it_passes():
     always = subject(case("good"), case("bad", fails, level="optional"))
     faults = [replace(fault, caught_by=("bad",)) for fault in FAULTS]
     assert (await self_test(Trial(lambda wrapper: nullcontext(always), faults))).caught == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '{"resume_signature":{"alg":"ES256","signature":"abcd"}}',
+            '{"resume_signature":{"alg":"ES256","signature":"[removed]"}}',
+        ),
+        ("{'token': {}}", "{'token': {}}"),
+        ('{"cookie": ["abcd", "efgh"], "a": 1}', '{"cookie": [removed], "a": 1}'),
+        ("password={abcd next", "password=[removed] next"),
+    ],
+)
+def test_removing_a_secret_keeps_the_shape_around_it(text, expected):
+    assert Secrets().clean(text) == expected == Secrets().clean(expected)

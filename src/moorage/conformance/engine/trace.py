@@ -19,7 +19,9 @@ _USUAL_ENDINGS = (
 )
 _VALUE = (
     r"""\\"(?:(?!\\").)*(?:\\")?|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"""
-    r"""|(?:(?:Bearer|Basic) +)?(?:\[removed\]|[^\s,;&"'}\])]+)"""
+    r"""|(?:Bearer|Basic) +\[removed\]|\[(?:\[removed\]|[^\]\n])*\]?"""
+    # An object is left for its members to be judged by their own names.
+    r"""|(?!\{\s*\\?["'}])(?:(?:Bearer|Basic) +)?[^\s,;&"'}\])]+"""
 )
 _BEARER = re.compile(r"(?<=\bBearer )[\w.~+/=-]{8,}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s@]{1,256}(?=@)")
