@@ -1,6 +1,6 @@
 """What an archive says about modes and models is history, not the user's choice."""
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from moorage.core.events import SessionUpdated
 from moorage.core.records import SessionInfo, TurnInfo
@@ -8,12 +8,22 @@ from moorage.core.results import Mode, stricter
 from moorage.core.store import WorkspaceStore
 
 
-async def trusted_session(store: WorkspaceStore, info: SessionInfo, default: Mode) -> SessionInfo:
-    """The session with the mode and the model that its next turn may use.
+class SessionOutlook(SessionInfo, frozen=True):
+    """A session with the mode and the model of its next turn. No model means the default.
 
-    `default` is the mode that the user's settings give a new session.
+    Its events up to `imported_through` came from an archive.
     """
-    if not (imported := await store.imported_through(info.id)):
+
+    imported_through: int = 0
+
+
+async def trusted_session(
+    store: WorkspaceStore, stored: SessionInfo, default: Mode
+) -> SessionOutlook:
+    """`default` is the mode that the user's settings give a new session."""
+    imported = await store.imported_through(stored.id)
+    info = SessionOutlook(**asdict(stored), imported_through=imported)
+    if not imported:
         return info
     later = await store.read_events(info.id, imported, types=[SessionUpdated.type])
     updates = [event.data for event in later if isinstance(event.data, SessionUpdated)]

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import get_args
 
+from msgspec.structs import replace
+
 from moorage.core import events
 from moorage.core.errors import NotFoundError, StateError, UsageError
 from moorage.core.events import Event
@@ -17,7 +19,7 @@ from moorage.runtime.dispatch import start, submit
 from moorage.runtime.engine import Engine
 from moorage.runtime.execution import Command
 from moorage.runtime.jobs import JobInfo
-from moorage.runtime.provenance import trusted_session
+from moorage.runtime.provenance import SessionOutlook, trusted_session
 from moorage.runtime.turn import PAGE, Turn
 
 
@@ -42,11 +44,16 @@ class Session:
             raise NotFoundError(f"There is no session {self.id}.")
         return info
 
-    async def choices(self) -> tuple[Mode, str | None]:
-        """The mode and the model that the next turn would have. No model means the default."""
+    async def outlook(self) -> SessionOutlook:
+        """`info`, with the mode and the model that the next turn would have."""
         default = self._engine.parts.settings.mode
         info = await trusted_session(self._engine.store, await self.info(), default)
-        return self._mode or info.mode, self._model or info.model
+        return replace(info, mode=self._mode or info.mode, model=self._model or info.model)
+
+    async def choices(self) -> tuple[Mode, str | None]:
+        """The mode and the model that the next turn would have. No model means the default."""
+        outlook = await self.outlook()
+        return outlook.mode, outlook.model
 
     async def model_name(self) -> str:
         return self._engine.model((await self.choices())[1]).name

@@ -10,8 +10,6 @@ from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
 from moorage.cli.times import local_time
-from moorage.core.records import SessionInfo
-from moorage.runtime.workspace import Workspace
 
 _DATA_WIDTH = 160
 
@@ -22,7 +20,10 @@ _DATA_WIDTH = 160
 async def sessions_command(options: Options) -> None:
     """List this folder's sessions, newest first."""
     async with replace(options, mode=None, model=None).workspace() as workspace:
-        sessions = [await _as_it_would_go_on(workspace, s) for s in await workspace.sessions()]
+        sessions = [
+            await (await workspace.session(info.id)).outlook()
+            for info in await workspace.sessions()
+        ]
     if options.as_json:
         print_json(sessions)
         return
@@ -36,12 +37,6 @@ async def sessions_command(options: Options) -> None:
         terminal.write(session.title)
         terminal.write(f"  ({tokens:,} tokens)" if tokens else "", dim=True)
         terminal.end_line()
-
-
-async def _as_it_would_go_on(workspace: Workspace, info: SessionInfo) -> SessionInfo:
-    """An imported session does not keep the mode and the model that it came with."""
-    mode, model = await (await workspace.session(info.id)).choices()
-    return replace(info, mode=mode, model=model)
 
 
 @click.command("events")

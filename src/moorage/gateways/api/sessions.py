@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from moorage.core.blobs import digest_of
 from moorage.core.errors import NotFoundError, StateError
@@ -21,6 +20,7 @@ from moorage.gateways.api.operations import (
     require_operator,
 )
 from moorage.gateways.api.problems import Problem
+from moorage.runtime.provenance import SessionOutlook
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
 
@@ -65,29 +65,29 @@ async def list_sessions(call: Call, query: SessionFilter) -> list[SessionInfo]:
 
 
 @operations.add("POST", WORKSPACE + "/sessions", status=201, needs=("run",))
-async def create_session(call: Call, body: NewSession) -> SessionInfo:
+async def create_session(call: Call, body: NewSession) -> SessionOutlook:
     """Start a session."""
     workspace = await call.workspace()
     _check_choices(call, body, workspace.default_mode)
     session = await workspace.new_session(mode=body.mode, model=body.model, title=body.title)
-    return await session.info()
+    return await session.outlook()
 
 
 @operations.add("GET", SESSION)
-async def get_session(call: Call) -> SessionInfo:
+async def get_session(call: Call) -> SessionOutlook:
     """Describe a session."""
-    return await _described(await call.session())
+    return await (await call.session()).outlook()
 
 
 @operations.add("PATCH", SESSION, needs=("run",))
-async def change_session(call: Call, body: SessionChange) -> SessionInfo:
+async def change_session(call: Call, body: SessionChange) -> SessionOutlook:
     """Change a session. A turn that has begun keeps its mode and model."""
     session = await call.session()
     _check_choices(call, body, (await session.choices())[0])
     await session.configure(
         mode=body.mode, model=body.model, title=body.title, archived=body.archived
     )
-    return await _described(session)
+    return await session.outlook()
 
 
 @operations.add(
@@ -129,11 +129,11 @@ async def send_message(call: Call, body: NewMessage) -> TurnInfo:
 
 
 @operations.add("POST", SESSION + "/cancel", needs=("run",))
-async def cancel_turns(call: Call) -> SessionInfo:
+async def cancel_turns(call: Call) -> SessionOutlook:
     """Cancel every open turn of the session, and wait until they have ended."""
     session = await call.session()
     await session.cancel()
-    return await _described(session)
+    return await session.outlook()
 
 
 @operations.add("POST", SESSION + "/resume", status=202, needs=("run",))
@@ -148,12 +148,6 @@ def _check_choices(call: Call, body: NewSession | SessionChange, current: Mode) 
         require(call.grant, "approve", remark="A looser mode approves changes ahead of time.")
     if (body.model or "").strip().lower().startswith("local:"):
         require_operator(call.grant, "Such a model is a file or a download of the server's.")
-
-
-async def _described(session: Session) -> SessionInfo:
-    """With the mode and the model of its next turn: an imported session does not keep its own."""
-    mode, model = await session.choices()
-    return replace(await session.info(), mode=mode, model=model)
 
 
 async def _repeated(

@@ -21,6 +21,10 @@ const TURNS_AT_A_TIME = 30;
 const OPEN_STATES = ["running", "waiting", "interrupted"];
 const isWide = () => matchMedia("(min-width: 1240px)").matches;
 
+/** What the default turned out to be. An imported turn says only what it was elsewhere. */
+const lastOwnModel = (turns, info) =>
+  turns.find((turn) => turn.model && turn.first_seq > info.imported_through)?.model;
+
 /** `approvals` are the session's pending ones, without their changes. */
 export function SessionView({ workspace, id, approvals }) {
   const path = sessionPath(workspace, id);
@@ -127,7 +131,7 @@ export function SessionView({ workspace, id, approvals }) {
                 html`
                   <${Choices}
                     mode=${info.mode}
-                    model=${info.model ?? turns.find((turn) => turn.model)?.model}
+                    model=${info.model ?? lastOwnModel(turns, info)}
                     onChange=${(change) => send("PATCH", path, change)}
                   />
                 `
