@@ -6,13 +6,13 @@ from tests.support.model_server import ModelServer, bash, say, stall
 
 def test_slash_commands_from_a_pipe(folder):
     lines = "Make\\\nit\n/diff\n/undo\n/MODE ask\n/mode wild\n/model openai:other\n"
-    lines += "/tmp/x is a path\n/deny No"
+    lines += "/tmp/x is a path\n/approve not yet\n/deny No"
     with ModelServer(bash("echo made >a"), say("Made."), bash("touch b"), say("Fine.")) as model:
         done = moorage("chat", "-C", folder, stdin=lines, environ=model.environ)
     assert (done.returncode, os.listdir(folder)) == (0, [])
     for shown in ("+++ b/a", "Undid: Make it", "Mode: ask", "Model: openai:other", "Fine."):
         assert shown in done.stdout
-    assert "no mode 'wild'" in done.stderr
+    assert "no mode 'wild'" in done.stderr and "No approval not yet" in done.stderr
     assert model.requests[0].body["messages"][-1]["content"] == "Make\nit"
     assert model.requests[-1].body["model"] == "other"
 

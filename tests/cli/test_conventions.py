@@ -20,16 +20,18 @@ def invoke(*words):
     return CliRunner().invoke(main, list(map(str, words)), prog_name="moorage")
 
 
-def test_every_command_and_option_has_help_and_takes_json():
+def test_every_command_and_option_has_help_and_takes_json_and_a_folder():
     for context in commands():
         command, path = context.command, context.command_path
         assert command.help, path
         if path.startswith(THE_MAKERS):
             continue
         options = [each for each in command.params if isinstance(each, click.Option)]
-        assert "nnrp" in path or all(option.help or option.hidden for option in options), path
+        assert all(option.help or option.hidden for option in options), path
         if not isinstance(command, click.Group) and command.name not in PRINT_ONE_FORM:
-            assert any("--json" in option.opts for option in options), path
+            names = {name for option in options for name in option.opts}
+            assert "--json" in names, path
+            assert "-C" in names or path.startswith("moorage conform refine"), path
 
 
 def test_help_is_also_a_command():
@@ -43,6 +45,7 @@ def test_help_is_also_a_command():
         (["-C", ".", "log"], "Options follow the command"),
         (["exec", "ls", "-la"], "put -- before it"),
         (["exec", "--timout", "1", "ls"], "Did you mean '--timeout'"),
+        (["conform", "nnrp", "run", "--adapter-command", "true"], "needs --capabilities"),
         (["undoo"], "Did you mean 'undo'"),
         (["conform", "lis"], "Did you mean 'list'"),
         (["help", "conform", "lis"], "Did you mean 'list'"),
@@ -57,6 +60,7 @@ def test_a_slip_gets_advice(words, advice):
 def test_a_run_that_cannot_begin_leaves_no_session_to_continue(folder):
     assert invoke("run", "-C", folder, "--model", "openai:keyless", "Go").exit_code == 2
     assert invoke("run", "-C", folder, " ").exit_code == 2
+    assert invoke("exec", "-C", folder, "--timeout", "inf", "true").exit_code == 2
     assert invoke("sessions", "-C", folder, "--json").stdout == "[]\n"
 
 

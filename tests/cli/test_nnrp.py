@@ -1,4 +1,5 @@
 import os
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -69,3 +70,16 @@ def test_echo_returns_the_body():
 def test_bad_options_are_usage_errors(options, words):
     done = moorage("nnrp", "serve", "--echo", *options)
     assert (done.returncode, words in done.stderr) == (2, True)
+
+
+def test_the_model_of_the_settings_is_served(home):
+    (home / "settings.toml").write_text('model = "mine:x"')
+    done = moorage("nnrp", "serve", "-C", home, environ={"MOORAGE_MODEL": ""})
+    assert done.returncode == 2 and "Unknown model 'mine:x'" in done.stderr
+
+
+def test_a_server_that_is_asked_to_stop_exits_0():
+    with subprocess.Popen([*MOORAGE, "nnrp", "serve", "--echo"], stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        server.terminate()
+        assert server.wait(30) == 0

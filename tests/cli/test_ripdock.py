@@ -30,6 +30,8 @@ def test_pairing_and_chatting_in_terminals(folder, tmp_path):
         say("Gone \x1b]0;owned\x07now."),
         stall("Thinking\n"),
         say("Piped."),
+        bash("touch .envrc"),
+        say("Left."),
     )
     with ModelServer(*replies) as model, Server(folder, environ=model.environ):
         with InTerminal("device", "pair") as operator:
@@ -60,6 +62,11 @@ def test_pairing_and_chatting_in_terminals(folder, tmp_path):
             "ripdock", "chat", "--continue", "--json", environ=laptop, stdin="\ufeffHi\r\n\n"
         )
         assert "".join(each.get("text", "") for each in json_lines(piped.stdout)) == "Piped."
+        statuses = [
+            moorage("ripdock", "chat", "--continue", text, environ=laptop).returncode
+            for text in ("Go on", "/deny")
+        ]
+        assert (piped.returncode, *statuses) == (0, 75, 0)
     assert not (folder / "old.txt").exists()
 
 

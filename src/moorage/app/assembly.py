@@ -14,7 +14,7 @@ from moorage.core.cabinet import Cabinet, FolderCabinet
 from moorage.core.cluster import Role, SharedWorkspace
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.model import ModelAdapter
-from moorage.core.progress import Progress, ProgressSink
+from moorage.core.progress import Progress, ProgressSink, ignore_progress
 from moorage.core.results import Mode
 from moorage.core.sandbox import SandboxProvider
 from moorage.core.settings import Settings
@@ -90,23 +90,36 @@ class Assembly:
         sandbox: str | SandboxProvider | None = None,
     ) -> Parts:
         shared = self._shared(store)
-        stored = await _stored_settings(store) if shared and shared.holds_files else None
-        settings, ignored = tightened(self.settings, Path(store.roots[0].place), stored)
-        if ignored:
-            notice = f"{FOLDER_FILE} can only tighten your settings, so this is ignored"
-            self._on_progress(Progress(f"{notice}: {listed(ignored)}."))
+        try:
+            settings, fault = await self._settings_in(store, self._on_progress), None
+        except UsageError as error:
+            if shared is None:
+                raise
+            settings, fault = self.settings, error
+        blobs = self.cluster and self.cluster.blob_folder
         return Parts(
             store=store,
             provider=new_provider(sandbox or settings.sandbox, self._on_progress),
             open_model=_model_opener(model, settings, self.home, self._on_progress),
             settings=settings,
-            hidden=(str(self.home),),
+            hidden=tuple(str(path) for path in (self.home, blobs) if path),
             on_progress=self._on_progress,
             save_rules=partial(save_rules, self.home),
             catalog=self.catalog,
             open_connectors=partial(self._connectors, store),
             shared=shared,
+            reread_settings=partial(self._settings_in, store, ignore_progress) if shared else None,
+            settings_fault=fault,
         )
+
+    async def _settings_in(self, store: WorkspaceStore, on_progress: ProgressSink) -> Settings:
+        shared = self._shared(store)
+        stored = await _stored_settings(store) if shared and shared.holds_files else None
+        settings, ignored = tightened(self.settings, Path(store.roots[0].place), stored)
+        if ignored:
+            notice = f"{FOLDER_FILE} can only tighten your settings, so this is ignored"
+            on_progress(Progress(f"{notice}: {listed(ignored)}."))
+        return settings
 
     def _shared(self, store: WorkspaceStore) -> SharedWorkspace | None:
         if self.cluster is None:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -22,6 +23,9 @@ from moorage.gateways.ripdock.trust.operator import Operator
 from moorage.runtime.pool import WorkspacePool
 from moorage.runtime.workspace import Workspace
 from moorage.store.sqlite.catalog import SqliteCatalog
+
+# By default, a few exports or slow downloads would leave none for a probe or a named token.
+_THREADS = 64
 
 
 class ServeOptions(Struct, frozen=True):
@@ -53,6 +57,7 @@ async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[En
     """On one machine, running turns become `interrupted` on the way out, and the next start
     resumes them. In a cluster they are the workers' business."""
     cluster = assembly.cluster
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     async with AsyncExitStack() as stack:
         pool = WorkspacePool(assembly.catalog, assembly.workspace)
         stack.push_async_callback(pool.close)
@@ -79,6 +84,8 @@ async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[En
         yield Endpoints(url, token, workspace.id, page, ripdock.url, str(ripdock.certificate))
         monitor.is_draining = True
         await asyncio.sleep(options.drain)
+        if cluster:
+            cluster.database.stop_waiting()
 
 
 async def _first_workspace(

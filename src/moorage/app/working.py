@@ -10,12 +10,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from msgspec import Struct
 from prometheus_client import Gauge
 
-from moorage.app.assembly import Assembly
+from moorage.app.assembly import Assembly, new_provider
 from moorage.app.metrics import Backlog, TurnMetrics
 from moorage.app.token import api_token
 from moorage.core.errors import MoorageError
 from moorage.core.model import ModelAdapter
+from moorage.core.progress import ignore_progress
 from moorage.core.records import TurnInfo
+from moorage.core.text import listed
 from moorage.core.threads import run_to_end
 from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.tokens import Tokens
@@ -51,8 +53,10 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
     """On the way out it drains: what does not come to rest in time goes on with another worker."""
     cluster = assembly.cluster
     assert cluster is not None
-    await run_to_end(lambda: reseal(cluster.database))
+    new_provider(assembly.settings.sandbox, ignore_progress)  # A wrong name would stop every turn.
     gate = Gate(api_token(assembly.cabinet, os.environ), (), Tokens(assembly.cabinet))
+    if unread := await run_to_end(lambda: reseal(cluster.database)):
+        _log.warning("No key in MOORAGE_KEY opens %s.", listed(unread))
     monitor = Monitor(gate, cluster.check)
     metrics = TurnMetrics(monitor.metrics)
 
@@ -77,6 +81,10 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
             metrics.setbacks.labels(error.code).inc()
             fields = {"workspace": workspace, "code": error.code}
             _log.warning("Left a workspace for later: %s", error, extra={"fields": fields})
+        except Exception:
+            metrics.setbacks.labels("internal").inc()
+            fields = {"workspace": workspace, "code": "internal"}
+            _log.exception("Left a workspace for later", extra={"fields": fields})
 
     worker = Worker(open_parts, on_rest)
     monitor.metrics.register(Backlog(cluster.database))
@@ -97,6 +105,7 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
         finally:
             monitor.is_draining = True
             taking.cancel()
+            asyncio.get_running_loop().call_later(options.drain, cluster.database.stop_waiting)
             await worker.drain(options.drain)
             while not (await asyncio.wait([taking], timeout=_LEAVING_SECONDS))[0]:
                 taking.cancel()

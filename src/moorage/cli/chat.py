@@ -22,7 +22,7 @@ COMMANDS = {
     "/redo": "Put it there again",
     "/diff": "Show what is pending, or else the newest changes",
     "/log": "List this session's turns",
-    "/approve": "Apply what is waiting for approval",
+    "/approve": "Apply what is waiting for approval; add an ID to choose",
     "/deny": "Drop it; add a reason if you like",
     "/resume": "Go on with an interrupted turn",
     "/mode": "Show the mode, or set it: read-only, ask, auto or trust",
@@ -93,11 +93,7 @@ class Chat:
             case "/log":
                 await show_log(terminal, workspace, await workspace.turns(session.id, limit=20))
             case "/approve" | "/deny":
-                approval = await workspace.approval(session=session.id)
-                turn = await workspace.decide(
-                    approval.id, approved=name == "/approve", reason=argument
-                )
-                await self._attend(turn)
+                await self._decide(name == "/approve", argument)
             case "/resume":
                 await self._attend(await session.resume())
             case "/exec":
@@ -117,6 +113,13 @@ class Chat:
                 terminal.line("\n".join(f"{key:<10}{text}" for key, text in COMMANDS.items()))
             case _:
                 raise UsageError(f"There is no command {name}.", "/help lists them.")
+
+    async def _decide(self, approved: bool, argument: str) -> None:
+        """After /approve comes an ID, if anything, so "/approve not yet" approves nothing."""
+        id, reason = (argument or None, "") if approved else (None, argument)
+        approval = await self._workspace.approval(id, self._session.id)
+        turn = await self._workspace.decide(approval.id, approved=approved, reason=reason)
+        await self._attend(turn)
 
     async def _attend(self, turn: Turn) -> None:
         _, self._status = await Attendant(self._options, self._workspace).attend(turn)

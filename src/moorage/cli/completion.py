@@ -25,7 +25,7 @@ _NEWEST = 50
 Completer = Callable[[click.Context, click.Parameter, str], "list[CompletionItem[str]]"]
 
 
-def offering(find: Callable[[click.Context], Mapping[str, str] | Iterable[str]]) -> Completer:
+def _offering(find: Callable[[click.Context], Mapping[str, str] | Iterable[str]]) -> Completer:
     """`find` gives the values, or each with its description."""
 
     def complete(
@@ -61,7 +61,7 @@ def _from_history(read: Callable[[WorkspaceStore], Awaitable[dict[str, str]]]) -
                     await store.close()
         return {}
 
-    return offering(lambda context: asyncio.run(find(context)))
+    return _offering(lambda context: asyncio.run(find(context)))
 
 
 @_from_history
@@ -80,18 +80,18 @@ async def approvals(store: WorkspaceStore) -> dict[str, str]:
     return {each.id: each.command[:80] for each in pending if isinstance(each, ApprovalRequested)}
 
 
-@offering
+@_offering
 def connectors(context: click.Context) -> Iterable[str]:
     from moorage.connectors.registry import Registry
 
     return list(Registry(find_home()).read().connectors)
 
 
-@offering
+@_offering
 def sandboxes(context: click.Context) -> Iterable[str]:
     from moorage.sandbox.choice import BUILT_IN
 
     return list(BUILT_IN)
 
 
-models = offering(lambda _: ("anthropic:", "openai:", "ollama:", "nnrp:", "local"))
+models = _offering(lambda _: ("anthropic:", "openai:", "ollama:", "nnrp:", "local"))

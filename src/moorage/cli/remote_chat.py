@@ -16,8 +16,10 @@ import msgspec
 
 from moorage.cli.remote_display import UpdateDisplay
 from moorage.cli.running import on_interrupt
+from moorage.cli.status import Status
 from moorage.core.errors import StateError, UsageError
 from moorage.core.text import inert_line
+from moorage.gateways.ripdock.wording import ends_in_question
 from moorage.protocols import ripdock
 from moorage.protocols.ripdock import App, RipDockError
 from moorage.protocols.ripdock import messages as m
@@ -32,17 +34,22 @@ _OWN_COMMANDS = {
 
 async def exchange(
     app: App, display: UpdateDisplay, conversation: str, text: str, file: Path | None = None
-) -> bool:
-    """One message and its answer. Gives whether it ran to its end, and was not stopped."""
+) -> Status:
+    """One message and its answer. Only a Moorage Runtime can be seen to wait for approval."""
+    answer: list[str] = []
     stopping: list[asyncio.Task[None]] = []
     with on_interrupt(lambda: stopping.append(asyncio.create_task(app.cancel(conversation)))):
         try:
             async for update in app.ask(conversation, text, file):
                 display.show(update)
+                if isinstance(update, ripdock.TextAdded):
+                    answer.append(update.text)
         finally:
             display.end()
             await asyncio.gather(*stopping, return_exceptions=True)
-    return not stopping
+    if stopping:
+        return Status.CANCELLED
+    return Status.WAITING if ends_in_question("".join(answer)) else Status.DONE
 
 
 class RemoteChat:

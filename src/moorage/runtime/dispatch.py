@@ -15,12 +15,14 @@ from moorage.core import errors
 from moorage.core.cluster import SharedWorkspace
 from moorage.core.errors import ConflictError, LeaseError, MoorageError
 from moorage.runtime.engine import Engine
-from moorage.runtime.orders import Cancel, Order
+from moorage.runtime.orders import Cancel, ListJobs, Order, StartAgent, StartCommand, StopJob
 from moorage.runtime.turn import Stretch, Turn
 
 R = TypeVar("R")
 
 _RETRY_SECONDS = 0.01
+# A process that runs its own turns has their model, their output and their jobs to itself.
+_OWN_WORK = (StartAgent, StartCommand, ListJobs, StopJob)
 
 
 class _Failure(Struct, frozen=True):
@@ -36,9 +38,10 @@ class _Reply(Struct, frozen=True):
 
 
 async def submit(engine: Engine, order: Order[R]) -> R:
-    if engine.shared is None or engine.shared.role != "front":
+    shared = engine.shared
+    if shared is None or (shared.role != "front" and isinstance(order, _OWN_WORK)):
         return await order.carry_out(engine)
-    return await _find_the_holder(engine, engine.shared, order)
+    return await _find_the_holder(engine, shared, order)
 
 
 async def start(engine: Engine, order: Order[Stretch]) -> Turn:

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from moorage.core import events
 from moorage.core.cabinet import FolderCabinet
-from moorage.core.errors import MoorageError, OutageError, StateError, StoreError
+from moorage.core.errors import MoorageError, OutageError, StateError, StoreError, UsageError
 from moorage.core.model import ModelAdapter
 from moorage.core.records import TurnInfo
 from moorage.core.text import valid_text
@@ -80,6 +83,12 @@ class Engine:
         if self.shared:
             self.transactions.rules.adopt(self.saved_rules.all())
 
+    async def refresh_settings(self) -> None:
+        """A front outlives many changes of them, and every front must give the same answers."""
+        if self.shared and self.shared.role == "front" and (reread := self.parts.reread_settings):
+            with suppress(UsageError):  # The turn will say so.
+                self.parts = replace(self.parts, settings=await reread())
+
     def is_running(self, turn: TurnInfo) -> bool:
         """Here, or as soon as a worker comes. Needs the lease."""
         return turn.id in self.runs or (self.shared is not None and turn.state == "running")
@@ -113,7 +122,10 @@ class Engine:
         self, run: Run, begin: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[None]]
     ) -> None:
         """Return once `begin` has stored the run's first events. `work` goes on by itself."""
-        self.refresh_rules()
+        if self.shared:
+            if self.shared.role == "alone" and (fault := self.parts.settings_fault):
+                raise fault
+            await asyncio.to_thread(self.refresh_rules)
         await self._acquire()
         begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         task = self._spawn(self._drive(run, begin, work, begun))
@@ -200,7 +212,7 @@ class Engine:
             await work()
         except Exception as error:
             run.error = None if isinstance(error, Stopped) else error
-            await self._halt(run, _ending_for(error))
+            await self._halt(run, ending_for(error))
         finally:
             if self.runs.get(turn) is run:
                 del self.runs[turn]
@@ -223,7 +235,7 @@ class Engine:
             await recover(self.store, await self.shared.due_turns() if self.shared else ())
 
 
-def _ending_for(error: Exception) -> Halt:
+def ending_for(error: Exception) -> Halt:
     if isinstance(error, Stopped):
         return events.TurnCancelled() if error.kind == "cancelled" else events.TurnInterrupted()
     if isinstance(error, OutageError):

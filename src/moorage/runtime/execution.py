@@ -33,6 +33,19 @@ from moorage.runtime.stopping import Stopped, StopSwitch
 _REFUSALS = ("Read-only file system", "Permission denied", "Device or resource busy")
 
 
+def check_command(text: str, timeout: float | None) -> None:
+    if "\0" in text:
+        raise UsageError("A command cannot hold a NUL character.", "Write it as \\0 in printf.")
+    try:
+        text.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            "A command cannot hold half of a surrogate pair.", "Pass valid text."
+        ) from error
+    if timeout is not None and not 0 < timeout < float("inf"):
+        raise UsageError("The timeout must be a number of seconds above zero.")
+
+
 class Command(Struct, frozen=True):
     """`call` is the tool call behind it. A command without one is a whole turn by itself."""
 
@@ -44,16 +57,7 @@ class Command(Struct, frozen=True):
     background: bool = False
 
     def __post_init__(self) -> None:
-        if "\0" in self.text:
-            raise UsageError("A command cannot hold a NUL character.", "Write it as \\0 in printf.")
-        try:
-            self.text.encode(errors="surrogateescape")
-        except UnicodeEncodeError as error:
-            raise UsageError(
-                "A command cannot hold half of a surrogate pair.", "Pass valid text."
-            ) from error
-        if not 0 < self.timeout < float("inf"):
-            raise UsageError("The timeout must be a number of seconds above zero.")
+        check_command(self.text, self.timeout)
 
     def intent(self) -> events.CommandStarted:
         return events.CommandStarted(new_id("x"), valid_text(self.text), self.call, self.background)

@@ -21,7 +21,7 @@ Direction = Literal["undo", "redo"]
 Reversal = events.EffectsUndone | events.EffectsRedone
 
 
-def net_steps(entries: Iterable[JournalEntry]) -> list[Step]:
+def _net_steps(entries: Iterable[JournalEntry]) -> list[Step]:
     """What a run of journal entries did in all, as one step for each path."""
     net: dict[tuple[str, bytes], Step] = {}
     for entry in entries:
@@ -34,7 +34,7 @@ def net_steps(entries: Iterable[JournalEntry]) -> list[Step]:
 async def turn_changes(store: WorkspaceStore, turn: str) -> list[Change]:
     """What the turn's commands changed, whether or not it was undone since."""
     journal = await store.journal(turn=turn)
-    return changes_of(net_steps(entry for entry in journal if entry.kind == "command"))
+    return changes_of(_net_steps(entry for entry in journal if entry.kind == "command"))
 
 
 async def reverse_last(engine: Engine, session: str | None, direction: Direction) -> Reversal:
@@ -76,7 +76,7 @@ async def _plan(
     """The commit that reverses the turn's newest effect, unless that would harm later work."""
     journal = await store.journal(turn=turn.id)
     entries = journal if journal[-1].kind == "command" else journal[-1:]
-    steps = [step.reversed() for step in net_steps(entries)]
+    steps = [step.reversed() for step in _net_steps(entries)]
     _check_roots(store, steps, direction)
     checked_ns = time.time_ns()
     obstacles = await store.check(steps)

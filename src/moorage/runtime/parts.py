@@ -1,12 +1,13 @@
 """What the runtime is handed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from moorage.core.catalog import Catalog
 from moorage.core.cluster import SharedWorkspace
+from moorage.core.errors import UsageError
 from moorage.core.model import ModelAdapter
 from moorage.core.progress import ProgressSink, ignore_progress
 from moorage.core.sandbox import SandboxProvider
@@ -30,3 +31,7 @@ class Parts(Struct, frozen=True):
     catalog: Catalog | None = None
     open_connectors: "Callable[[], ConnectorLibrary] | None" = None
     shared: SharedWorkspace | None = None
+    reread_settings: Callable[[], Awaitable[Settings]] | None = None
+    """In a cluster: as they are now. Raises `UsageError` if the workspace's own are not valid."""
+    settings_fault: UsageError | None = None
+    """If they were not, nothing may run here, but an undo or an upload can still mend them."""

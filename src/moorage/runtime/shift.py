@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from moorage.core.cluster import SharedWorkspace
-from moorage.core.errors import LeaseError, StateError, StoreError
+from moorage.core.errors import LeaseError, StoreError
 from moorage.core.records import TurnInfo
 from moorage.runtime import dispatch, takeover
 from moorage.runtime.engine import Engine
+from moorage.runtime.turn import Run
 
 _LOOK_SECONDS = 1.0
 _YIELDING_SECONDS = 1.0  # A front has the lease for moments. Any other holder schedules us again.
@@ -34,6 +35,8 @@ class Shift:
         self._active_at = time.monotonic()
         self._is_ending = False
         self._is_interrupted = False
+        self.is_outdated = False
+        """The workspace's settings have changed, so what is due needs a new engine."""
 
     def end(self) -> None:
         """Begin no other turn."""
@@ -60,9 +63,11 @@ class Shift:
                 raise
             finally:
                 await asyncio.gather(*self._tasks, return_exceptions=True)
-                await self._jobs.close()
-                losing.cancel()
-                await self._engine.lease.release()
+                try:
+                    await self._jobs.close()
+                finally:
+                    losing.cancel()
+                    await self._engine.lease.release()
         if self._failure:
             raise self._failure
 
@@ -104,19 +109,31 @@ class Shift:
     async def _run(self, turn: TurnInfo) -> None:
         began = time.monotonic()
         try:
-            with suppress(StateError):  # It was cancelled just now.
-                run = await takeover.take_up(self._engine, turn)
+            if run := await self._take_up(turn):
                 if self._is_interrupted:
                     self.interrupt()
                 await run.done.wait()
-                rested = await self._engine.store.turn(turn.id)
-                assert rested is not None
-                if rested.state != "running":
-                    self._on_rest(rested, time.monotonic() - began)
-                if isinstance(run.error, StoreError) and rested.state in takeover.DUE_STATES:
-                    raise run.error
+            rested = await self._engine.store.turn(turn.id)
+            assert rested is not None
+            if rested.state != "running" and not self.is_outdated:
+                self._on_rest(rested, time.monotonic() - began)
+            if run and run.error and rested.state in takeover.DUE_STATES:
+                raise run.error
         finally:
             self._turn, self._active_at = None, time.monotonic()
+
+    async def _take_up(self, turn: TurnInfo) -> Run | None:
+        parts = self._engine.parts
+        try:
+            if not parts.reread_settings or await parts.reread_settings() == parts.settings:
+                return await takeover.take_up(self._engine, turn)
+            self.is_outdated = True
+            self.end()
+        except (StoreError, OSError):  # Another worker, or a later try, may fare better.
+            raise
+        except Exception as error:
+            await takeover.give_up(self._engine, turn, error)
+        return None
 
     async def _answer(self, number: int, request: bytes) -> None:
         await self._shared.mailbox.reply(number, await dispatch.answer(self._engine, request))

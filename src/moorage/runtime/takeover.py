@@ -5,9 +5,10 @@ from functools import partial
 from moorage.core import events
 from moorage.core.errors import StateError
 from moorage.core.records import TurnInfo
+from moorage.core.store import Commit
 from moorage.runtime import turns
 from moorage.runtime.agent import LimitError
-from moorage.runtime.engine import Engine
+from moorage.runtime.engine import Engine, ending_for
 from moorage.runtime.execution import Command
 from moorage.runtime.ledger import Ledger, read_ledger
 from moorage.runtime.provenance import trusted_turn
@@ -44,6 +45,19 @@ async def take_up(engine: Engine, turn: TurnInfo) -> Run:
     work = partial(engine.transactions.run, run.recorder, command, run.switch)
     await engine.launch(run, begin, work)
     return run
+
+
+async def give_up(engine: Engine, turn: TurnInfo, error: Exception) -> None:
+    """Fail a turn that no worker could take up, since it would hold up all that come after it."""
+    async with engine.session_lock(turn.session):
+        now = await engine.store.turn(turn.id)
+        if now is None or now.state not in DUE_STATES:
+            return
+        if engine.shared:  # What seems lost for good may be only a folder that is not mounted.
+            await engine.shared.check_servers()
+        if now.state == "interrupted":
+            await engine.store.commit(Commit(turn.session, turn.id, [events.TurnResumed()]))
+        await halt(engine.store, turn.id, ending_for(error))
 
 
 async def _go_on(engine: Engine, recorder: Recorder) -> None:

@@ -70,6 +70,10 @@ class Worker:
                 await shift.work()
         finally:
             self._shifts.discard(shift)
-            self._idle[workspace] = engine
+            if shift.is_outdated:
+                self._asked_again[workspace] = True
+                await engine.close()
+            else:
+                self._idle[workspace] = engine
             if len(self._idle) > _KEPT_WARM:
                 await self._idle.pop(next(iter(self._idle))).close()

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.errors import LeaseError, NotFoundError, UsageError
-from moorage.core.events import Concern, ConnectorRequest, Event
+from moorage.core.events import ApprovalKind, Concern, ConnectorRequest, Event
 from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
@@ -34,7 +34,7 @@ class Approval(Struct, frozen=True):
     """A question that a turn is waiting on."""
 
     id: str
-    kind: Literal["files", "connector", "host"]
+    kind: ApprovalKind
     session: str
     turn: str
     requested_at: str
@@ -78,6 +78,7 @@ class Workspace:
     async def new_session(
         self, *, mode: Mode | None = None, model: str | None = None, title: str = ""
     ) -> Session:
+        await self._engine.refresh_settings()
         started = events.SessionStarted(
             checked_mode(mode or self.default_mode),
             model or self._model,

@@ -1,12 +1,17 @@
 """`nnrp serve` and `nnrp call`."""
 
+import asyncio
 import os
 import sys
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing, suppress
+from typing import Any
 
 import click
 
 from moorage.app.home import find_home
+from moorage.app.settings import load_settings
+from moorage.cli.flags import json_option, unused_folder_option
 from moorage.cli.progress import ProgressDisplay
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
@@ -22,10 +27,17 @@ from moorage.protocols.nnrp.environment import client_routes, read_credential, t
 from moorage.protocols.nnrp.wire import MAX_PACKET_BYTES, MessageType
 
 _DEFAULTS = nnrp.Limits()
-_COUNT = click.IntRange(1, 1_000_000)
-_json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Write only JSON to standard output."
-)
+
+
+def _limit_option(name: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    default = getattr(_DEFAULTS, name)
+    return click.option(
+        f"--max-{name}",
+        type=click.IntRange(1, 1_000_000),
+        default=default,
+        metavar="N",
+        help=f"{meaning} (default: {default}).",
+    )
 
 
 @click.group("nnrp")
@@ -51,17 +63,12 @@ def nnrp_command() -> None:
 @click.option("--certificate", metavar="FILE", help="PEM or DER (default: a self-signed one).")
 @click.option("--key", metavar="FILE", help="The certificate's private key.")
 @click.option("--allow-insecure", is_flag=True, help="Serve other machines without TLS or a token.")
-@click.option("--max-connections", type=_COUNT, default=_DEFAULTS.connections, show_default=True)
-@click.option("--max-sessions", type=_COUNT, default=_DEFAULTS.sessions, show_default=True)
-@click.option(
-    "--max-operations",
-    type=_COUNT,
-    default=_DEFAULTS.operations,
-    show_default=True,
-    help="Running and queued.",
-)
-@click.option("--max-running", type=_COUNT, default=_DEFAULTS.running, show_default=True)
-@_json_option
+@_limit_option("connections", "Connections at one time")
+@_limit_option("sessions", "Sessions over all connections")
+@_limit_option("operations", "Operations that are running or queued")
+@_limit_option("running", "Operations that run at one time")
+@json_option
+@unused_folder_option
 @asynchronous
 async def serve_command(
     urls: tuple[str, ...],
@@ -85,6 +92,7 @@ async def serve_command(
         handler: nnrp.Handler = echo
         if not is_echo:
             show = stack.enter_context(ProgressDisplay()).show
+            model = model or load_settings(find_home(), os.environ).model
             adapter = open_model(model, home=find_home(), environ=os.environ, on_progress=show)
             stack.push_async_callback(adapter.aclose)
             handler, model = model_handler(adapter), adapter.name
@@ -97,7 +105,8 @@ async def serve_command(
         )
         await stack.enter_async_context(server)
         _announce(server.urls, model, certificate, as_json)
-        await server.wait_closed()
+        with suppress(asyncio.CancelledError):  # A signal is how a server ends, and no failure.
+            await server.wait_closed()
 
 
 def _identity(
@@ -149,8 +158,14 @@ def _announce(urls: list[str], model: str | None, certificate: str | None, as_js
 @click.option(
     "--server-name", metavar="NAME", help="The name in it, if that is not the URL's host."
 )
-@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS")
-@_json_option
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    metavar="S",
+    help="Give up after this many seconds.",
+)
+@json_option
+@unused_folder_option
 @asynchronous
 async def call_command(
     url: str,

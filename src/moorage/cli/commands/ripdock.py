@@ -110,6 +110,7 @@ async def chat_command(
     """Talk with the agent, or send one MESSAGE and show the answer.
 
     With no terminal, each line of standard input is a message. --session names a conversation.
+    Exits 75 if the last answer asks for approval: send /approve or /deny with --continue.
     """
     if file and not message:
         raise UsageError("--file needs a message to go with.")
@@ -127,11 +128,13 @@ async def chat_command(
         if message is None and has_terminal() and not options.as_json:
             await RemoteChat(app, display, conversation).run()
             return Status.DONE
+        status = Status.DONE
         async for line in _messages(message):
             conversation = conversation or await app.create()
-            if not await exchange(app, display, conversation, line, file):
-                return Status.CANCELLED
-    return Status.DONE
+            status = await exchange(app, display, conversation, line, file)
+            if status == Status.CANCELLED:
+                break
+    return status
 
 
 async def _messages(given: str | None) -> AsyncIterator[str]:

@@ -19,6 +19,7 @@ from moorage.core.errors import UsageError
 from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import Stream
 from moorage.core.scope import WHOLE, Scope
+from moorage.runtime.execution import check_command
 from moorage.runtime.output import plain_text
 
 
@@ -82,6 +83,7 @@ async def exec_command(
     if Moorage failed or the changes conflict.
     """
     text, scope = _read(command, shlex.join), _scope(**paths)
+    check_command(text, timeout)  # Before a new session is made, which `--continue` would take.
     async with options.workspace() as workspace:
         session = await options.chosen_or_new_session(workspace)
         relay = _Relay()

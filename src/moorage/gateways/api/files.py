@@ -12,7 +12,7 @@ from moorage.core.store import FileInfo
 from moorage.gateways.api.operations import SESSION, WORKSPACE, Call, Operations
 from moorage.runtime.workspace import Workspace
 
-UPLOAD_LIMIT = 1 << 30
+_UPLOAD_LIMIT = 1 << 30
 _BYTES = "application/octet-stream"
 _CHUNK = 1 << 20
 
@@ -57,7 +57,7 @@ async def upload_file(call: Call, query: UploadLocation) -> list[Change]:
     A file that exists is a conflict unless `replace` is true.
     """
     workspace, session = await call.workspace(), await call.session()
-    async with call.body_file(UPLOAD_LIMIT) as content:
+    async with call.body_file(_UPLOAD_LIMIT) as content:
         return await workspace.files.upload(
             session.id, query.exact(), content, replace=query.replace
         )

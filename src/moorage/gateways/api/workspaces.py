@@ -14,7 +14,7 @@ from moorage.core.catalog import Arrival, WorkspaceInfo
 from moorage.core.errors import UsageError
 from moorage.gateways.api.operations import WORKSPACE, Call, Operations
 
-ARCHIVE_LIMIT = 16 << 30
+_ARCHIVE_LIMIT = 16 << 30
 _TAR = "application/x-tar"
 
 operations = Operations()
@@ -87,7 +87,7 @@ async def export_workspace(call: Call) -> Response:
 async def import_workspace(call: Call, query: Destination) -> Arrival:
     """Make a workspace from an export of up to 16 GiB."""
     folder = _absolute(query.folder)
-    async with call.body_file(ARCHIVE_LIMIT) as archive:
+    async with call.body_file(_ARCHIVE_LIMIT) as archive:
         return await call.pool.import_archive(Path(archive.name), folder)
 
 

@@ -10,6 +10,7 @@ from moorage.runtime.tool_results import is_housekeeping
 from moorage.runtime.workspace import Approval, Workspace
 
 BRIEF, WHOLE = 6_000, 500_000  # Characters of a diff.
+_INVITATION = "Send /approve or /deny. This is request"
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -44,8 +45,12 @@ async def question(
         first = {path for concern in request.concerns for path in concern.paths}
         order = sorted(changes, key=lambda c: (c.label not in first, is_housekeeping(c)))
         parts.append(await patch(workspace, order, BRIEF))
-    parts.append(f"Send /approve or /deny. This is request {quoted(request.id)}.")
+    parts.append(f"{_INVITATION} {quoted(request.id)}.")
     return "\n\n".join(filter(None, parts))
+
+
+def ends_in_question(message: str) -> bool:
+    return message.rpartition("\n")[2].startswith(_INVITATION)
 
 
 async def patch(workspace: Workspace, changes: Sequence[Change], room: int) -> str:

@@ -30,7 +30,10 @@ class Bucket(Protocol):
 
 
 def open_bucket(url: str, environ: Mapping[str, str], patience: float) -> Bucket:
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise UsageError("MOORAGE_BLOBS is not a valid URL.") from None
     if parts.scheme in ("s3", "http", "https"):
         from moorage.store.postgres.s3 import S3Bucket
 
@@ -48,33 +51,33 @@ class FolderBucket:
     """obstore has one too, but it flushes nothing, and a commit rests on these files."""
 
     def __init__(self, top: Path) -> None:
-        self._top = top
+        self.top = top
 
     def put(self, key: str, content: BinaryIO) -> None:
-        path = self._top / key
+        path = self.top / key
         with self._explained(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:  # Nothing names it until it is whole.
                 shutil.copyfileobj(content, file)
-            for written in (path, path.parent, self._top.resolve()):
+            for written in (path, path.parent, self.top.resolve()):
                 sync_path(written)
 
     def download(self, key: str, file: BinaryIO) -> None:
-        with self._explained(PermissionError), (self._top / key).open("rb") as stored:
+        with self._explained(PermissionError), (self.top / key).open("rb") as stored:
             shutil.copyfileobj(stored, file)
 
     def read(self, key: str, start: int, end: int) -> bytes:
-        with self._explained(PermissionError), (self._top / key).open("rb") as stored:
+        with self._explained(PermissionError), (self.top / key).open("rb") as stored:
             stored.seek(start)
             return stored.read(end - start)
 
     def listing(self, folder: str) -> dict[str, float]:
         with self._explained(OSError):
-            return {f"{folder}/{p.name}": p.stat().st_mtime for p in (self._top / folder).glob("*")}
+            return {f"{folder}/{p.name}": p.stat().st_mtime for p in (self.top / folder).glob("*")}
 
     def delete(self, key: str) -> None:
         with self._explained(OSError):
-            (self._top / key).unlink(missing_ok=True)
+            (self.top / key).unlink(missing_ok=True)
 
     @contextmanager
     def _explained(self, kind: type[OSError]) -> Iterator[None]:
@@ -82,6 +85,6 @@ class FolderBucket:
             yield
         except kind as error:
             raise StoreError(
-                f"Could not use {self._top}: {error.strerror}.",
+                f"Could not use {self.top}: {error.strerror}.",
                 "Check MOORAGE_BLOBS, and that this user may write there.",
             ) from error

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from moorage.core.errors import StoreError, UsageError
 from moorage.store.postgres.database import Database
 
-_PLAIN, _SEALED = b"\0", b"\1"
+_PLAIN, _SEALED, _AWAITS_A_KEY = b"\0", b"\1", b"\2"
 _NONCE_END = 13
 
 
@@ -31,12 +31,8 @@ class PostgresCabinet:
         return f"the cluster's {name}"
 
     def read(self, name: str) -> bytes:
-        stored = self._stored(name)
-        if not stored.startswith(_SEALED):
-            return stored[1:]
-        for key in self._keys:
-            if (content := self._unsealed(name, stored, key)) is not None:
-                return content
+        if (content := self._opened(name, self._stored(name))) is not None:
+            return content
         raise StoreError(
             f"Cannot read {self.place_of(name)}: it is sealed with a key that this process lacks.",
             "Give every node the same MOORAGE_KEY.",
@@ -48,7 +44,9 @@ class PostgresCabinet:
                 "A cluster keeps secrets only encrypted, and MOORAGE_KEY is not set.",
                 "Make a key with `openssl rand -hex 32`, and give it to every node.",
             )
-        stored = self._sealed(name, content) if secret and self._keys else _PLAIN + content
+        stored = (_AWAITS_A_KEY if secret else _PLAIN) + content
+        if secret and self._keys:
+            stored = self._sealed(name, content)
         query = """INSERT INTO documents VALUES (%s, %s, %s)
             ON CONFLICT (owner, name) DO UPDATE SET content = excluded.content"""
         self._database.rows(query, self._owner, name, stored)
@@ -59,6 +57,22 @@ class PostgresCabinet:
             lock = f"{self._database.config.schema} {self._owner} {name}"
             self._database.rows("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", lock)
             yield
+
+    def reseal(self, name: str, stored: bytes) -> bool:
+        """Seal it with the first key, unless it has been written since. False if none opens it."""
+        if stored.startswith(_SEALED) and self._unsealed(name, stored, self._keys[0]) is not None:
+            return True
+        if (content := self._opened(name, stored)) is None:
+            return False
+        query = "UPDATE documents SET content = %s WHERE owner = %s AND name = %s AND content = %s"
+        self._database.rows(query, self._sealed(name, content), self._owner, name, stored)
+        return True
+
+    def _opened(self, name: str, stored: bytes) -> bytes | None:
+        if not stored.startswith(_SEALED):
+            return stored[1:]
+        tries = (self._unsealed(name, stored, key) for key in self._keys)
+        return next((content for content in tries if content is not None), None)
 
     def _stored(self, name: str) -> bytes:
         query = "SELECT content FROM documents WHERE owner = %s AND name = %s"
@@ -83,10 +97,14 @@ class PostgresCabinet:
         return f"{self._owner} {name}".encode()
 
 
-def reseal(database: Database) -> None:
-    """Seal everything with the first key, so that the others can be dropped."""
-    query = "SELECT owner, name FROM documents WHERE substr(content, 1, 1) = %s"
-    for owner, name in database.rows(query, _SEALED):
-        cabinet = PostgresCabinet(database, owner)
-        with cabinet.locked(name):
-            cabinet.write(name, cabinet.read(name), secret=True)
+def reseal(database: Database) -> list[str]:
+    """Seal every secret with the first key, so that the others can be dropped.
+
+    Return the names of those that no key opens.
+    """
+    query = "SELECT owner, name, content FROM documents WHERE substr(content, 1, 1) <> %s"
+    return [
+        f"{owner} {name}".strip()
+        for owner, name, stored in (database.rows(query, _PLAIN) if database.config.keys else ())
+        if not PostgresCabinet(database, owner).reseal(name, stored)
+    ]

@@ -21,7 +21,7 @@ from moorage.core.errors import StoreError
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.text import listed
 from moorage.store.apply import Applier
-from moorage.store.blobs import BlobSource
+from moorage.store.blobs import INLINE_LIMIT, BlobSource
 from moorage.store.check import is_directory
 from moorage.store.durable import sync_filesystem
 from moorage.store.postgres.blobs import Blobs
@@ -31,6 +31,7 @@ from moorage.store.postgres.stored_files import StoredFiles
 from moorage.store.tree import Tree, remove_tree
 
 _FETCHED_AT_ONCE = 256
+_LARGE_AT_ONCE = 16  # Each is an open temporary file, and many workspaces may be fetched at once.
 _FOR_EVER = 1 << 62
 # The policy reads this to learn which files git would run, whatever the scope.
 _ALWAYS = frozenset({b".git/config"})
@@ -147,8 +148,7 @@ class FileCache:
             new = [
                 Step(FOLDER, path, None, wanted[path]) for path in sorted(wanted) if wanted[path]
             ]
-            for start in range(0, len(new), _FETCHED_AT_ONCE):
-                steps = new[start : start + _FETCHED_AT_ONCE]
+            for steps in _batches(new):
                 digests = {step.after.digest for step in steps if step.after and step.after.digest}
                 with self._blobs.fetched(digests) as blobs:
                     _apply(Applier(tree, blobs, 0, _FOR_EVER, None), steps)
@@ -177,6 +177,19 @@ def _claim(top: Path, workspace: str) -> tuple[Path, int]:
                 break
         os.close(lock)
     return directory, lock
+
+
+def _batches(steps: Iterable[Step]) -> Iterator[list[Step]]:
+    batch: list[Step] = []
+    large = 0
+    for step in steps:
+        batch.append(step)
+        large += bool(step.after and step.after.size > INLINE_LIMIT)
+        if len(batch) == _FETCHED_AT_ONCE or large == _LARGE_AT_ONCE:
+            yield batch
+            batch, large = [], 0
+    if batch:
+        yield batch
 
 
 def _removals(tree: Tree, wanted: Mapping[bytes, Entry | None]) -> Iterable[Step]:

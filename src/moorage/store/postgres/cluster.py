@@ -7,7 +7,7 @@ from typing import Self
 
 from moorage.core.errors import StoreError
 from moorage.core.threads import run_to_end
-from moorage.store.postgres.bucket import Bucket, open_bucket
+from moorage.store.postgres.bucket import Bucket, FolderBucket, open_bucket
 from moorage.store.postgres.config import ClusterConfig
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.notices import Notices
@@ -26,6 +26,7 @@ class Cluster:
         self._bucket = open_bucket(config.blobs, environ, config.lease)
         self._impatient_bucket = open_bucket(config.blobs, environ, 1)
         self._is_bucket_known = False
+        self.blob_folder = self._bucket.top if isinstance(self._bucket, FolderBucket) else None
 
     def __enter__(self) -> Self:
         migrate(self.database)

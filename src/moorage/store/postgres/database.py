@@ -5,11 +5,12 @@ Everything but `run` blocks. Within a transaction, all that a thread asks for is
 
 import asyncio
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import psycopg
@@ -18,6 +19,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from moorage.core.errors import OutageError, StoreError, UsageError
 from moorage.core.records import new_id
+from moorage.core.text import valid_text
 from moorage.store.postgres.config import ClusterConfig
 
 T = TypeVar("T")
@@ -28,27 +30,26 @@ _PAUSE = 0.05
 _PATIENCE_OF_THE_LOOP = 1.0
 # Connection exceptions, a transaction that lost a race or sat idle, too many clients, shutdown.
 _PASSING_STATES = ("08", "40", "25P03", "53300", "57P")
+_REMEDY = "Check that it is running, and that MOORAGE_STORE is right."
 
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # Failures are raised instead.
 
 
 class _Thread(threading.local):
     transaction: psycopg.Connection[Row] | None = None
+    waited = 0.0
+    """For how long the work in hand had to wait for this thread."""
 
 
 class Database:
     def __init__(self, config: ClusterConfig) -> None:
         self.config = config
-        try:
-            given = conninfo_to_dict(config.store)
-        except psycopg.Error:  # Its message would repeat the password.
-            raise UsageError(
-                "MOORAGE_STORE is not a valid Postgres URL.",
-                "Percent-encode any special character in the password.",
-            ) from None
+        given = _read_url(config.store)
         self.place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
         self.parameters: dict[str, Any] = _parameters(config, given)
         self._thread = _Thread()
+        self._outage: str | None = None
+        self._is_leaving = False
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "moorage-postgres")
         self._pool = ConnectionPool(
             kwargs={**self.parameters, "autocommit": True},
@@ -61,27 +62,46 @@ class Database:
     def open(self) -> None:
         self._pool.open()
 
+    def stop_waiting(self) -> None:
+        """From now on an outage is not waited out, as the process is about to end."""
+        self._is_leaving = True
+
     def close(self) -> None:
+        self.stop_waiting()
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._pool.close(timeout=1)
 
     async def run(self, work: Callable[[], T]) -> T:
         """Do brief blocking work in a thread. If the caller is cancelled, it may still be done."""
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        asked_at = time.monotonic()
+
+        def timed() -> T:
+            self._thread.waited = time.monotonic() - asked_at
+            return work()
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, timed)
 
     def rows(self, query: str, *values: object, patience: float | None = None) -> list[Row]:
         """One statement. Outside a transaction it may be sent twice, which must do no harm."""
-        # Postgres refuses NUL in text, and no stored name has one.
-        safe = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
+        # Postgres refuses NUL or a lone surrogate in text, and no stored name has one.
+        safe = [valid_text(v).replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
         if connection := self._thread.transaction:
             return _execute(connection, query, safe)
-        deadline = time.monotonic() + self._patience(patience)
+        # Time in the queue counts, or in an outage each would wait for all that came before it.
+        left = self._patience(patience) - self._thread.waited
+        if self._outage and self._thread.waited > (1 if self._is_leaving else self.config.lease):
+            raise OutageError(self._outage, _REMEDY)
+        deadline = time.monotonic() + left
         with self._explained():
             while True:
                 try:
-                    return self._pooled(query, safe)
+                    found, self._outage = self._pooled(query, safe), None
+                    return found
                 except psycopg.Error as error:
-                    if not is_passing(error) or time.monotonic() > deadline:
+                    if not is_passing(error):
+                        raise
+                    self._outage = self.explain(error).cause
+                    if self._is_leaving or time.monotonic() > deadline:
                         raise
                     time.sleep(_PAUSE)
 
@@ -150,10 +170,7 @@ class Database:
         if not is_passing(error):
             return StoreError(f"{where} refused a request: {reason}.")
         reason = "no answer" if isinstance(error, PoolTimeout) else reason
-        return OutageError(
-            f"Could not reach {where}: {reason}.",
-            "Check that it is running, and that MOORAGE_STORE is right.",
-        )
+        return OutageError(f"Could not reach {where}: {reason}.", _REMEDY)
 
 
 def is_passing(error: psycopg.Error) -> bool:
@@ -167,6 +184,17 @@ def _execute(
 ) -> list[Row]:
     cursor = connection.execute(query, values or None, binary=bool(values))
     return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _read_url(url: str) -> dict[str, Any]:
+    # A bare `/` or `@` would put part of the password in the host, which errors name.
+    if not re.search("[/@].*@", url.partition("://")[2].partition("?")[0]):
+        with suppress(psycopg.Error, UnicodeError):  # Its message would repeat the password.
+            return conninfo_to_dict(url)
+    raise UsageError(
+        "MOORAGE_STORE is not a valid Postgres URL.",
+        "Percent-encode any special character in the password.",
+    )
 
 
 def _parameters(config: ClusterConfig, given: dict[str, Any]) -> dict[str, Any]:

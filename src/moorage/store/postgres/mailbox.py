@@ -5,10 +5,10 @@ This is a call, not a queue: a request is for one hold of the lease, and nothing
 
 import asyncio
 import secrets
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from moorage.core.errors import OutageError
+from moorage.core.errors import OutageError, StoreError
 from moorage.store.postgres.database import Database, Row
 from moorage.store.postgres.lease import Lease
 from moorage.store.postgres.notices import Notices
@@ -34,9 +34,7 @@ class PostgresMailbox:
                 while await self._may_be_answered(number):
                     await alarm.sleep(_LOOK_SECONDS)
             finally:
-                # Whoever gets the row first wins: the worker by taking it, or we by deleting it.
-                query = "DELETE FROM requests WHERE number = %s RETURNING is_taken, reply"
-                withdrawn = await asyncio.shield(self._rows(query, number))
+                withdrawn = await asyncio.shield(self._database.run(partial(self._end, number)))
         for is_taken, reply in withdrawn:
             if is_taken and reply is None:
                 raise OutageError(
@@ -69,6 +67,17 @@ class PostgresMailbox:
             WHERE workspace = %s AND is_worker AND until > now() ON CONFLICT DO NOTHING
             RETURNING pg_notify(current_schema, 'request ' || workspace)"""
         await self._rows(query, number, request, self._workspace)
+
+    def _end(self, number: int) -> list[Row]:
+        """Whoever gets the row first wins: the worker by taking it, or we by voiding its epoch.
+
+        Deleting it would not do: sent twice, that would show a finished request as never taken.
+        """
+        query = "UPDATE requests SET epoch = 0 WHERE number = %s RETURNING is_taken, reply"
+        if withdrawn := self._database.rows(query, number):
+            with suppress(StoreError):  # The workers' sweep clears up too.
+                self._database.rows("DELETE FROM requests WHERE number = %s", number, patience=0)
+        return withdrawn
 
     async def _may_be_answered(self, number: int) -> bool:
         query = """SELECT 1 FROM requests JOIN leases USING (workspace, epoch)

@@ -29,7 +29,12 @@ class S3Bucket:
                 bucket,
                 prefix=prefix or None,
                 config=config,
-                client_options={"allow_http": config.get("endpoint", "").startswith("http:")},
+                client_options={
+                    "allow_http": config.get("endpoint", "").startswith("http:"),
+                    # By default, no object could be fetched that takes over 30 s to come.
+                    "timeout": timedelta(days=1),
+                    "read_timeout": timedelta(seconds=max(5, 2 * patience)),
+                },
                 retry_config={
                     "backoff": {"max_backoff": timedelta(seconds=1)},
                     "max_retries": 10_000,
@@ -109,6 +114,11 @@ def _read_url(url: SplitResult, environ: Mapping[str, str]) -> tuple[str, str, "
         raise UsageError(
             "MOORAGE_BLOBS needs a bucket, and takes only `endpoint` and `region` after a `?`.",
             "An example: s3://BUCKET/PREFIX?endpoint=https://HOST",
+        )
+    if ":" in bucket:  # A bare `/` has cut the secret key short, and errors name the bucket.
+        raise UsageError(
+            "MOORAGE_BLOBS has a colon in its bucket's name.",
+            "Give a server as ?endpoint=URL, and keys in the AWS_ variables.",
         )
     if url.username:
         config["access_key_id"] = unquote(url.username)

@@ -1,6 +1,7 @@
 """The tables, and bringing a database up to them."""
 
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 
 from moorage.core.errors import StoreError
@@ -81,8 +82,10 @@ MIGRATIONS = {
 def migrate(database: Database) -> None:
     """Of several nodes that start at once, one does it and the others wait."""
     scripts = MIGRATIONS | _queue_migrations()
+    # The queue's newest `post` migrations drop what its last release needs, which may still run.
+    held_back = set(takewhile(lambda name: "_post_" in name, reversed(scripts)))
     with database.transaction():
-        if _applied(database) >= scripts.keys():
+        if _applied(database) >= scripts.keys() - held_back:
             return
         schema = database.config.schema
         database.rows("SELECT pg_advisory_xact_lock(hashtext(%s))", f"migrate {schema}")
@@ -93,7 +96,7 @@ def migrate(database: Database) -> None:
             # The queue's own schema is the sum of its migrations so far.
             database.rows((_queue_sql() / "schema.sql").read_text("utf-8"))
         for name, script in scripts.items():
-            if name not in applied:
+            if name not in applied and not (applied and name in held_back):
                 if isinstance(script, str):
                     database.rows(script)
                 elif applied:

@@ -53,7 +53,7 @@ async def _publish(judge: Judge, gate: Gate, began: float, *subjects: Subject[No
 )
 @path_option(
     "capabilities",
-    "A capability manifest. Repeatable.  [default: each baseline's example]",
+    "The adapter's manifest. Repeatable. It goes with --adapter-command.",
     required=False,
     multiple=True,
 )
@@ -94,13 +94,18 @@ async def run_command(
     NNRP_CONFORMANCE_ADAPTER_RESULTS names.
     """
     began = time.monotonic()
-    home, chosen = makers_root("nnrp", root) / "protocol", judge.selection
-    present = sorted(path.parent.name for path in home.glob("*/manifest.json"))
-    claims = {read(path, Capabilities).protocol_version: path for path in capabilities}
+    if adapter_command and not capabilities:
+        raise UsageError(
+            "--adapter-command needs --capabilities, which gives the adapter's name and claims.",
+            f"Start from a copy of protocol/VERSION/{EXAMPLE_CLAIMS} in the makers' checkout.",
+        )
     if capabilities and not adapter_command:
         raise UsageError(
             "--capabilities needs --adapter-command.", "Or use `summary`, which runs nothing."
         )
+    home, chosen = makers_root("nnrp", root) / "protocol", judge.selection
+    present = sorted(path.parent.name for path in home.glob("*/manifest.json"))
+    claims = {read(path, Capabilities).protocol_version: path for path in capabilities}
     if len(claims) < len(capabilities):
         raise UsageError("Two capability manifests are for the same version.")
 
@@ -121,9 +126,9 @@ async def run_command(
                 f"No `$.protocol_version` in {', '.join(map(str, capabilities))} is {version}."
             )
         folder = artifacts.resolve() / version
-        manifest = claims.get(version, home / version / EXAMPLE_CLAIMS)
+        manifest = claims.get(version, folder / "capabilities.json")
         if not adapter_command:
-            write(manifest := folder / "capabilities.json", adapter.capabilities(version))
+            write(manifest, adapter.capabilities(version))
         subjects.append(await flow.run(home / version / "manifest.json", manifest, folder))
     return await _publish(judge, gate, began, *subjects)
 
