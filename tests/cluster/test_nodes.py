@@ -5,15 +5,21 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx2
 import pytest
+from websockets.asyncio.client import connect
 
+from moorage.conformance.ripdock.frames import Party, event, unique
 from moorage.gateways.ripdock.certificate import own_certificate
-from moorage.protocols.ripdock import App, Profiles, RipDockError, Vault, pair
+from moorage.protocols.ripdock import App, Profiles, RipDockError, Vault, pair, routes
+from moorage.protocols.ripdock.times import stamp
 from scripts.cluster_servers import free_ports
 from tests.gateways.ripdock.test_trust import ending_of
 from tests.support import web
@@ -31,7 +37,7 @@ def output_of(events):
 
 
 def types_of(node, session):
-    return [event["type"] for event in node.get(f"{session}/events")]
+    return [each["type"] for each in node.get(f"{session}/events")]
 
 
 def held(fleet):
@@ -279,6 +285,40 @@ async def test_ripdock_holds_across_nodes(fleet, model, tmp_path):
             with pytest.raises(RipDockError, match="revoked"):
                 async with App(profiles):
                     pass
+
+
+async def test_a_nonce_that_one_node_has_seen_is_refused_on_the_other(fleet):
+    first, second = fleet.node(), fleet.node()
+    device = Party()
+
+    def trusting(node):
+        return ssl.create_default_context(cafile=node.endpoints["certificate"])
+
+    with httpx2.Client(verify=trusting(first), trust_env=False) as http:
+        url = first.endpoints["ripdock"]
+        runtime = http.get(url + routes.IDENTITY).json()["runtimeId"]
+        http.post(url + routes.REQUEST, json=device.as_device)
+        assert moorage("device", "approve", device.id).returncode == 0
+        session = http.post(url + routes.STATUS, json=device.as_device).json()["session_id"]
+
+    async def resume(node, nonce):
+        nonlocal session
+        proof = {"alg": "ES256", "key_id": device.key.public.key_id, "route": routes.APP}
+        proof |= {"nonce": nonce, "timestamp": stamp(time.time())}
+        names = {"session_id": session, "runtime_id": runtime, "app_device_id": device.id}
+        frame = device.sign(event("session.resume", **names, resume_signature=proof))
+        url = routes.socket_url(node.endpoints["ripdock"], routes.APP)
+        async with connect(url, ssl=trusting(node), proxy=None) as link:
+            await link.send(json.dumps(frame))
+            async for text in link:
+                if (reply := json.loads(text))["type"] in ("session.resumed", "error"):
+                    session = reply.get("session_id", session)
+                    return reply["type"]
+        return "closed"
+
+    assert await resume(first, used := unique()) == "session.resumed"
+    assert await resume(second, used) == "error"
+    assert await resume(second, unique()) == "session.resumed"
 
 
 @pytest.mark.timeout(300)

@@ -73,15 +73,15 @@ class Fleet(ExitStack):
     def __init__(self, top, environ):
         super().__init__()
         self.environ = environ
-        self._top = top
+        self.top = top
 
     def node(self, *arguments, folder=None):
-        home = self._top / f"node-{secrets.token_hex(3)}"
+        home = self.top / f"node-{secrets.token_hex(3)}"
         environ = self.environ | {"MOORAGE_HOME": str(home)}
         return self.enter_context(Server(folder, *arguments, environ=environ))
 
     def worker(self, *arguments, home=None):
-        home = home or self._top / f"worker-{secrets.token_hex(3)}"
+        home = home or self.top / f"worker-{secrets.token_hex(3)}"
         worker = Worker(home, self.environ, arguments)
         self.callback(_check_log, worker)
         self.callback(worker.kill)

@@ -83,7 +83,7 @@ async def ripdock_service(
             fingerprint_of(tls.certificate) if is_ours else None,
         )
         await registry.listeners.set(url, entry, time.time() + _LISTED_FOR)
-        stack.push_async_callback(registry.listeners.take, url)
+        stack.push_async_callback(_unlist, registry, url)
         stack.callback(asyncio.create_task(_stay_listed(registry, url, entry)).cancel)
         yield Service(url, tls.certificate, entry)
 
@@ -93,6 +93,11 @@ async def _stay_listed(registry: Registry, key: str, entry: Listener) -> None:
         await asyncio.sleep(_LISTED_FOR / 2)
         with suppress(MoorageError):
             await registry.listeners.set(key, entry, time.time() + _LISTED_FOR)
+
+
+async def _unlist(registry: Registry, key: str) -> None:
+    with suppress(MoorageError):  # It drops off by itself.
+        await registry.listeners.take(key)
 
 
 def _checked(url: str | None) -> str | None:
