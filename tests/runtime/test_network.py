@@ -164,4 +164,6 @@ def test_the_terminal_asks_while_the_command_waits(folder):
 
 def test_with_no_terminal_exec_exits_75(folder):
     assert run("exec", "-C", folder, GET).returncode == 75
+    assert "Denied " in run("deny", "-C", folder).stderr
+    assert run("exec", "-C", folder, GET).returncode == 75
     assert "Run the command again" in run("approve", "-C", folder).stderr

@@ -70,21 +70,19 @@ async def _decide(
         for rule in workspace.rules_for(approval, paths) if always else ():
             Terminal(sys.stderr).line(f"Your settings now allow {describe_rule(rule)}.")
         status = await Attendant(options, workspace).finish(turn)
-        if approved and approval.request and not await _went_well(workspace, approval):
-            return Status.FAILED
-        if approved and approval.kind == "host" and (await turn.wait()).kind == "exec":
+        if (await turn.wait()).kind != "exec":
+            return status  # An agent is told how it went, and deals with it.
+        if not approved and approval.kind != "files":
+            Terminal(sys.stderr).line(f"Denied {approval.subject}.")
+        elif approval.kind == "host":
             Terminal(sys.stderr).line(f"Allowed {approval.subject}. Run the command again.")
-        # An agent is told of a conflict and deals with it. After an `exec`, only the user can.
-        if (await turn.wait()).kind == "exec" and (await turn.result()).outcome == "conflict":
+        elif approval.request and not await _write_succeeded(workspace, approval):
             return Status.FAILED
-        return status
+        return Status.FAILED if (await turn.result()).outcome == "conflict" else status
 
 
-async def _went_well(workspace: Workspace, approval: Approval) -> bool:
-    """Whether the write that was just approved succeeded, or an agent has been told otherwise."""
+async def _write_succeeded(workspace: Workspace, approval: Approval) -> bool:
     turn = await workspace.turn(approval.turn)
-    if turn.kind != "exec":
-        return True
     later = (await workspace.session(turn.session)).events(turn.first_seq)
     answers = [
         e.data async for e in later if e.turn == turn.id and type(e.data) is ConnectorAnswered
