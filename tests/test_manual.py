@@ -17,6 +17,7 @@ import yaml
 import moorage
 from moorage.app.settings import load_settings
 from moorage.cli import main
+from moorage.core.events import PAYLOAD_TYPES
 from scripts.command_reference import PAGE, reference
 from tests.support.command_line import moorage as run
 from tests.support.model_server import ModelServer, bash, say
@@ -180,6 +181,11 @@ async def test_the_refine_client(tmp_path, monkeypatch):
     with serving():
         names = await execute(blocks("docs/refine.md", "python")[0])
     assert names["buffer"].text == "This is the end. More."
+
+
+def test_every_event_type_is_described():
+    page = (CHECKOUT / "docs/api.md").read_text()
+    assert [name for name in PAYLOAD_TYPES if f"`{name}`" not in page] == []
 
 
 def test_settings_are_valid_and_the_defaults_are_true(home):
