@@ -45,7 +45,6 @@ def test_help_is_also_a_command():
         (["-C", ".", "log"], "Options follow the command"),
         (["exec", "ls", "-la"], "put -- before it"),
         (["exec", "--timout", "1", "ls"], "Did you mean '--timeout'"),
-        (["conform", "nnrp", "run", "--adapter-command", "true"], "needs --capabilities"),
         (["undoo"], "Did you mean 'undo'"),
         (["conform", "lis"], "Did you mean 'list'"),
         (["help", "conform", "lis"], "Did you mean 'list'"),

@@ -109,6 +109,7 @@ import json, os
 plan = json.load(open(os.environ["NNRP_CONFORMANCE_ADAPTER_PLAN"]))
 outcomes = {"mandatory": "pass", "optional": "fail"}
 plan["results"] = [{"id": c["id"], "outcome": outcomes[c["status"]]} for c in plan["cases"]]
+plan["implementation_name"] = "a-name-of-its-own"
 json.dump(plan, open(os.environ["NNRP_CONFORMANCE_ADAPTER_RESULTS"], "w"))
 """
 
@@ -116,7 +117,11 @@ json.dump(plan, open(os.environ["NNRP_CONFORMANCE_ADAPTER_RESULTS"], "w"))
 def test_run_gates_and_tells_faulty_adapters_apart(root, tmp_path):
     given = {"root": root, "artifacts": tmp_path, "protocol_version": VERSIONS[0]}
     lenient = shlex.join([sys.executable, "-c", FAIL_OPTIONAL])
-    assert nnrp("run", **given, adapter_command=lenient).exit_code == 1
+    done = nnrp("run", **given, adapter_command=lenient)
+    assert done.exit_code == 1 and "With no --capabilities" in done.stderr
+    [example] = (root / "protocol" / VERSIONS[0]).glob("example-capabilities.json")
+    named = nnrp("run", **given, adapter_command=lenient, capabilities=example, gate="mandatory")
+    assert named.exit_code == 1 and "a-name-of-its-own" in named.output
     assert (
         "fail"
         in verdicts(

@@ -24,6 +24,7 @@ class Flow:
     timeout: float
     must_be_complete: bool
     is_wanted: Callable[[str], bool]  # Given a case's ID in the kit's reports.
+    checks_name: bool = True  # An adapter cannot be expected to bear an example manifest's name.
 
     async def run(self, protocol: Path, capabilities: Path, folder: Path) -> Subject[None]:
         validate_public_json(protocol)
@@ -66,9 +67,8 @@ class Flow:
             process.close_stdin()
             try:
                 status, _ = await asyncio.wait_for(process.finish(), self.timeout)
-                failures = (
-                    _failures(plan, results_path) if results_path.exists() or not status else {}
-                )
+                has_report = results_path.exists() or not status
+                failures = _failures(plan, results_path, self.checks_name) if has_report else {}
                 if status and not failures:
                     raise Failure("the adapter to succeed", process.ending, "crash")
             except (Failure, Refused, TimeoutError) as error:
@@ -81,8 +81,10 @@ class Flow:
         return error if isinstance(error, Failure) else Failure("a valid report", str(error))
 
 
-def _failures(plan: AdapterPlan, path: Path) -> dict[str, Failure]:
+def _failures(plan: AdapterPlan, path: Path, checks_name: bool) -> dict[str, Failure]:
     report = read(path, AdapterResults)
+    if not checks_name:
+        report = replace(report, implementation_name=plan.implementation_name)
     with within(path):
         baseline.validate_adapter(plan, report)
     return {

@@ -53,7 +53,7 @@ async def _publish(judge: Judge, gate: Gate, began: float, *subjects: Subject[No
 )
 @path_option(
     "capabilities",
-    "The adapter's manifest. Repeatable. It goes with --adapter-command.",
+    "The adapter's manifest. Repeatable.  [default: each baseline's example]",
     required=False,
     multiple=True,
 )
@@ -95,10 +95,8 @@ async def run_command(
     """
     began = time.monotonic()
     if adapter_command and not capabilities:
-        raise UsageError(
-            "--adapter-command needs --capabilities, which gives the adapter's name and claims.",
-            f"Start from a copy of protocol/VERSION/{EXAMPLE_CLAIMS} in the makers' checkout.",
-        )
+        notice = f"With no --capabilities, the adapter is held to the claims of {EXAMPLE_CLAIMS}."
+        click.echo(notice, err=True)
     if capabilities and not adapter_command:
         raise UsageError(
             "--capabilities needs --adapter-command.", "Or use `summary`, which runs nothing."
@@ -114,7 +112,7 @@ async def run_command(
         return is_named and not matches(name, chosen.excluded)
 
     command = ["sh", "-c", adapter_command] if adapter_command else [*_SUBJECT, "adapter"]
-    flow = Flow(command, adapter_timeout, must_be_complete, is_wanted)
+    flow = Flow(command, adapter_timeout, must_be_complete, is_wanted, checks_name=bool(claims))
     subjects: list[Subject[None]] = []
     for version in dict.fromkeys(versions or claims or present or [WIRE_VERSION]):
         if version not in present:
@@ -126,9 +124,9 @@ async def run_command(
                 f"No `$.protocol_version` in {', '.join(map(str, capabilities))} is {version}."
             )
         folder = artifacts.resolve() / version
-        manifest = claims.get(version, folder / "capabilities.json")
+        manifest = claims.get(version, home / version / EXAMPLE_CLAIMS)
         if not adapter_command:
-            write(manifest, adapter.capabilities(version))
+            write(manifest := folder / "capabilities.json", adapter.capabilities(version))
         subjects.append(await flow.run(home / version / "manifest.json", manifest, folder))
     return await _publish(judge, gate, began, *subjects)
 
