@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 import signal
 import socket
 import ssl
@@ -24,7 +25,7 @@ from scripts.cluster_servers import free_ports
 from tests.gateways.ripdock.test_trust import ending_of
 from tests.support import web
 from tests.support.cluster import eventually, new_workspace, sql
-from tests.support.command_line import moorage
+from tests.support.command_line import MOORAGE, moorage
 from tests.support.connectors import BEARER, SECRET, TOOLS
 from tests.support.model_server import bash, call, say, stall
 from tests.support.ripdock import answer
@@ -285,6 +286,19 @@ async def test_ripdock_holds_across_nodes(fleet, model, tmp_path):
             with pytest.raises(RipDockError, match="revoked"):
                 async with App(profiles):
                     pass
+
+
+async def test_an_upload_to_one_node_is_told_to_the_socket_on_the_other(fleet, tmp_path):
+    tls, (front, *ports) = own_certificate(tmp_path), free_ports(3)
+    url = f"https://127.0.0.1:{front}"
+    shared = ("--ripdock-url", url, "--ripdock-cert", tls.certificate, "--ripdock-key", tls.key)
+    for port in ports:
+        fleet.node(*shared, "--ripdock-port", port)
+    hook = f"approve={shlex.join(MOORAGE)} device approve {{device}}"
+    judge = ("conform", "ripdock", "runtime", url, "--certificate", tls.certificate, "--hook", hook)
+    async with Balancer(front, ports):  # The case's two uploads go one to each node.
+        judged = await asyncio.to_thread(moorage, *judge, "--case", "upload.citing")
+    assert "1 passed" in judged.stdout, judged.stdout
 
 
 async def test_a_nonce_that_one_node_has_seen_is_refused_on_the_other(fleet):

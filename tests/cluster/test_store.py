@@ -313,6 +313,24 @@ async def test_gc_beside_running_turns_takes_only_garbage(
         assert (await bash(janitor, "tail -n1 big; cat small")).stdout == "20002\n2\n"
 
 
+async def test_work_on_many_files_takes_few_queries(cluster, tmp_path, monkeypatch):
+    execute, queries = database._execute, []
+
+    def counting(connection, query, values):
+        queries.append(query)
+        return execute(connection, query, values)
+
+    async with machine(tmp_path / "a") as workspace:
+        await bash(workspace, "seq 300 | split -l1")
+        await bash(workspace, "rm x*")
+        monkeypatch.setattr(database, "_execute", counting)
+        await workspace.undo()
+        await workspace.maintenance.export(tmp_path / "all.tar")
+        await workspace.maintenance.fork(None)
+        assert (await workspace.maintenance.fsck()).problems == []
+    assert len(queries) < 150
+
+
 async def test_fsck_finds_a_damaged_object(cluster, tmp_path):
     async with machine(tmp_path / "a") as workspace:
         await bash(workspace, "seq 99999 >big")

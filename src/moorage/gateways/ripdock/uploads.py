@@ -39,6 +39,17 @@ class Ticket(Struct, frozen=True):
     until: float
 
 
+class _Ending(Struct, frozen=True):
+    """What the Device's socket is yet to be told, if the upload came to another server."""
+
+    completed: m.TransferCompleted | None = None
+    failed: m.TransferFailed | None = None
+
+
+def _endings(hub: Hub) -> Notes[_Ending]:
+    return Notes(hub.registry.store, "ending", _Ending)
+
+
 def _tickets(hub: Hub, kind: str = "ticket") -> Notes[Ticket]:
     """A ticket is taken by the one socket that may use it, and kept as `uploaded` afterwards."""
     return Notes(hub.registry.store, kind, Ticket)
@@ -77,7 +88,7 @@ class Uploads:
         ticket = Ticket(link.device.id, session.id, wish, path, until)
         await self._tickets.add(transfer, ticket, until + _NOTICE_SECONDS)
         self._waiting.append(transfer)
-        link.spawn(self._time_out(transfer, until))
+        link.spawn(self._follow(transfer, until))
         url = routes.socket_url(link.url, routes.UPLOAD.format(transfer=transfer, role="app"))
         slot = m.UploadSlot(transfer, url, 10485760, 1048576, stamp(until))
         await link.channel.send(m.TransferReady(session.id, slot))
@@ -85,7 +96,8 @@ class Uploads:
     async def abandon(self, transfer: str | None) -> None:
         if not (transfer and await is_upload(self._link, transfer)):
             raise invalid("There is no such transfer.")
-        await self._tickets.take(transfer)
+        if await self._tickets.take(transfer):
+            await _endings(self._link.hub).add(transfer, _Ending(), time.time() + _NOTICE_SECONDS)
 
     async def path_of(self, transfer: str, conversation: str) -> str:
         ticket = await _tickets(self._link.hub, "uploaded").get(transfer)
@@ -96,11 +108,19 @@ class Uploads:
             raise invalid("The message cites no finished upload of this conversation.")
         return ticket.path
 
-    async def _time_out(self, transfer: str, until: float) -> None:
-        await asyncio.sleep(until - time.time())
-        if ticket := await self._tickets.take(transfer):
-            failure = m.UploadFailure("transfer.failed", "The upload never began.", transfer)
-            await self._link.channel.send(m.TransferFailed(ticket.conversation, failure))
+    async def _follow(self, transfer: str, until: float) -> None:
+        send, endings, began = self._link.channel.send, _endings(self._link.hub), time.time()
+        while (now := time.time()) < until + _NOTICE_SECONDS:
+            if now >= until and (ticket := await self._tickets.take(transfer)):
+                failure = m.UploadFailure("transfer.failed", "The upload never began.", transfer)
+                await send(m.TransferFailed(ticket.conversation, failure))
+                return
+            if await endings.get(transfer):
+                ending = await endings.take(transfer) or _Ending()
+                if outcome := ending.completed or ending.failed:
+                    await send(outcome)
+                return
+            await asyncio.sleep(min(0.05 + (now - began) / 4, 1))
 
 
 async def serve_upload(hub: Hub, channel: Channel, transfer: str, role: str) -> None:
@@ -125,7 +145,14 @@ async def serve_upload(hub: Hub, channel: Channel, transfer: str, role: str) -> 
             else:
                 outcome = upload.failure("transfer.failed", "The file could not be stored.")
     channel.close(last=outcome)
-    hub.tell(ticket.device, outcome)
+    if ticket.device in hub.links:
+        hub.tell(ticket.device, outcome)
+        ending = _Ending()
+    elif isinstance(outcome, m.TransferCompleted):
+        ending = _Ending(completed=outcome)
+    else:
+        ending = _Ending(failed=outcome)
+    await _endings(hub).add(transfer, ending, time.time() + _NOTICE_SECONDS)
 
 
 async def _receive(channel: Channel, upload: Upload, file: IO[bytes]) -> _Outcome:

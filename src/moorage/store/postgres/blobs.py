@@ -52,6 +52,12 @@ class Blobs:
         query = "SELECT 1 FROM blobs WHERE workspace = %s AND digest = %s"
         return bool(self._rows(query, self.workspace, digest))
 
+    def having(self, digests: Collection[str]) -> "Nearby":
+        """For asking `can_restore` of many, with one query."""
+        query = "SELECT digest FROM blobs WHERE workspace = %s AND digest = ANY(%s)"
+        rows = self._rows(query, self.workspace, list(digests)) if digests else []
+        return Nearby(self, {}, stored={digest for (digest,) in rows})
+
     @contextmanager
     def fetched(self, digests: Collection[str]) -> Iterator["Nearby"]:
         """Many blobs with one query, and their objects side by side."""
@@ -135,11 +141,16 @@ class Nearby:
     """A `BlobSource` that has some blobs at hand, and goes to the store for the others."""
 
     def __init__(
-        self, blobs: Blobs, held: Mapping[str, bytes], files: Mapping[str, BinaryIO] | None = None
+        self,
+        blobs: Blobs,
+        held: Mapping[str, bytes],
+        files: Mapping[str, BinaryIO] | None = None,
+        stored: Collection[str] = (),
     ) -> None:
         self._blobs = blobs
         self._held = held
         self._files = files or {}
+        self._stored = stored
 
     def open(self, digest: str) -> BinaryIO:
         if file := self._files.get(digest):
@@ -151,7 +162,7 @@ class Nearby:
         return self._held[digest] if digest in self._held else self._blobs.read(digest)
 
     def can_restore(self, digest: str) -> bool:
-        return digest in self._held or self._blobs.can_restore(digest)
+        return digest in self._held or digest in self._stored or self._blobs.can_restore(digest)
 
 
 class Batch:

@@ -1,8 +1,10 @@
 """A workspace in a cluster as it is at one moment. Turns may go on meanwhile."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -16,6 +18,7 @@ from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.manifests import decoded, stored_manifest
 from moorage.store.postgres.queries import Queries
+from moorage.store.postgres.spool import SpooledBlobs
 from moorage.store.postgres.stored_files import StoredFiles
 from moorage.store.replay import EventRow, JournalRow
 from moorage.store.roots import attached_roots
@@ -28,7 +31,7 @@ class PostgresSnapshot:
 
     spool = None
 
-    def __init__(self, cluster: Cluster, id: str) -> None:
+    def __init__(self, cluster: Cluster, id: str, scratch: BinaryIO) -> None:
         self._database = database = cluster.database
         self._id = id
         document = stored_manifest(database, id)
@@ -36,7 +39,8 @@ class PostgresSnapshot:
         folder = self.manifest.folder
         self.roots = attached_roots(Path(folder), self.manifest.folder_only) if folder else ()
         self.records = Queries(database, id, is_attached=folder is not None)
-        self.blobs = Blobs(database, id, cluster.bucket)
+        self._blobs = Blobs(database, id, cluster.bucket)
+        self.blobs = SpooledBlobs(database, self._blobs, scratch)
 
     def events(self, through: int = END) -> Iterator[EventRow]:
         query = """SELECT session, seq, turn, type, at, data FROM events
@@ -60,7 +64,7 @@ class PostgresSnapshot:
         return next(iter(self._database.rows(query, self._id, turn)), None)
 
     def stored_files(self) -> dict[bytes, Entry]:
-        return StoredFiles(self._database, self._id, self.blobs).entries()
+        return StoredFiles(self._database, self._id, self._blobs).entries()
 
     def needed_blobs(self, since: str, through: int = END) -> set[str]:
         return needed_blobs(self._database, self._id, since, through=through)
@@ -89,5 +93,5 @@ def needed_blobs(
 
 @contextmanager
 def snapshot_of(cluster: Cluster, id: str) -> Iterator[PostgresSnapshot]:
-    with cluster.database.transaction(snapshot=True):
-        yield PostgresSnapshot(cluster, id)
+    with cluster.database.transaction(snapshot=True), tempfile.TemporaryFile() as scratch:
+        yield PostgresSnapshot(cluster, id, scratch)

@@ -48,7 +48,9 @@ class StoredFiles:
         ours = sorted(filter(_is_possible, steps), key=lambda step: step.path)
         tree = _View(self, self._blobs)
         tree.load({path for step in ours for path in (step.path, parent_of(step.path)) if path})
-        found = reversed(list(find_obstacles(tree, self._blobs, ours, since_ns)))
+        restored = {step.after.digest for step in ours if step.after and step.after.digest}
+        blobs = self._blobs.having(restored if since_ns is None else ())
+        found = reversed(list(find_obstacles(tree, blobs, ours, since_ns)))
         return [*(Obstacle(step, "changed") for step in steps if not _is_possible(step)), *found]
 
     def application(
