@@ -70,8 +70,10 @@ async def test_hidden_paths_inside_what_is_shown(box, folder, tmp_path, monkeypa
 
 
 async def test_only_the_public_part_of_etc_is_there(box):
+    # The mirror cannot list /etc, and has no name for a user that the host has none for.
     script = (
-        "find /etc/* -type f ! -perm -o=r | while read f; do : <$f && echo $f; done; whoami >&2"
+        "find /etc/* /etc/shadow -type f ! -perm -o=r | while read f; do : <$f && echo $f; done; "
+        "grep -q : /etc/passwd && if grep -q :x:$UID: /etc/passwd; then whoami >&2; fi"
     )
     assert (await box.run(script)).text == ""
 

@@ -19,7 +19,8 @@ def test_moorage_passes_every_section(provider):
     done = moorage("conform", "harness", "--json", "--sandbox", provider)
     report = json.loads(done.stdout)
     passing = ["pass"] if provider == "overlay" else ["pass", "not_claimed"]
-    assert [case for case in report["cases"] if case["verdict"] not in passing] == []
+    failed = [case for case in report["cases"] if case["verdict"] not in passing]
+    assert not failed, json.dumps(failed, indent=1)
     assert done.returncode == 0
     assert {"store": "sqlite", "provider": provider} in [s["details"] for s in report["subjects"]]
 
