@@ -73,6 +73,17 @@ def test_a_turn_that_cannot_be_taken_up_fails_and_holds_up_no_other(fleet, model
     assert output_of(node.run(session, "cat big")) == "new"
 
 
+def test_a_job_that_was_swept_away_ends_quietly(fleet, model):
+    node, worker = fleet.node(), fleet.worker()
+    model.add(stall("Hm"))
+    node.run(session := node.new_session(), "Go", "agent", until="text.delta")
+    assert sql(fleet.environ, "DELETE FROM procrastinate_jobs RETURNING id")
+    node.post(f"{session}/cancel")
+    worker.process.terminate()
+    assert worker.process.wait(30) == 0
+    assert [line for line in worker.log if line["level"] != "info"] == []
+
+
 def test_a_worker_refuses_an_unknown_sandbox_at_once(cluster):
     refused = moorage("worker", "--sandbox", "nonesuch")
     assert refused.returncode == 2 and "no sandbox named" in refused.stderr

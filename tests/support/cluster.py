@@ -94,4 +94,5 @@ def new_workspace(node):
 
 
 def _check_log(worker):
-    assert [line for line in worker.log if "traceback" in line] == []
+    tracebacks = [line["traceback"] for line in worker.log if "traceback" in line]
+    assert not tracebacks, tracebacks[0]

@@ -15,6 +15,7 @@ import procrastinate
 import psycopg
 from procrastinate.connector import Notify
 from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
+from procrastinate.sql import queries
 from psycopg_pool import AsyncConnectionPool
 
 from moorage.core.errors import StoreError
@@ -123,7 +124,13 @@ class _PatientConnector(procrastinate.PsycopgConnector):
     """procrastinate's worker stops at the first lost connection. This waits out a restart."""
 
     async def execute_query_async(self, query: LiteralString, **arguments: Any) -> None:
-        await self._patiently(partial(super().execute_query_async, query, **arguments))
+        try:
+            await self._patiently(partial(super().execute_query_async, query, **arguments))
+        except ConnectorException as error:
+            # The sweep finishes the jobs of a silent worker, which may then wake and do so too.
+            is_gone = isinstance(error.__cause__, psycopg.errors.RaiseException)
+            if not (is_gone and query == queries["finish_job"]):
+                raise
 
     async def execute_query_one_async(
         self, query: LiteralString, **arguments: Any
