@@ -11,6 +11,8 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.core.errors import SandboxError
+from moorage.sandbox.native import linux
+from moorage.sandbox.native.supervisor.shell import Shell
 from moorage.sandbox.overlay import OverlayProvider
 from tests.support.sandbox import Driver, leftovers, processes_with, until
 
@@ -142,3 +144,15 @@ async def test_a_copy_up_breaks_a_hard_link(box, folder):
     (folder / "a").write_text("old")
     os.link(folder / "a", folder / "b")
     assert (await box.run("echo new > a")).changes == {"a": "modified"}
+
+
+def test_the_script_is_not_written_until_the_kernel_has_laid_out_the_arguments(monkeypatch):
+    start, end, written = 100_000, 100_000 + 40_000, []
+    states = iter([(0, 0), (start, 0), (start, start), (start, end)])
+    status = b"1 (bash) " + b"0 " * 45 + b"%d %d 0 0"
+    monkeypatch.setattr(linux, "read_file", lambda path: status % next(states))
+    monkeypatch.setattr(linux, "write_memory", lambda pid, at, data: written.append(at))
+    shell = Shell.__new__(Shell)
+    shell._pid = 1
+    shell._fill_room(b"true")
+    assert len(written) == 1 and start < written[0] < end

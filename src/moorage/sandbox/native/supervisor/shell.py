@@ -20,7 +20,7 @@ _PRELUDE = (
     b"exec 3<&-; %s unset BASH_ENV OLDPWD; export OLDPWD; SECONDS=0; "
     b"BASH_EXECUTION_STRING=%s; : bash"
 )
-_END_OF_ARGUMENTS = 46  # In /proc/PID/stat, counting from the field after the name.
+_ARGUMENTS = slice(45, 47)  # Their start and end in /proc/PID/stat, counting from after the name.
 
 
 class Shell:
@@ -70,11 +70,12 @@ class Shell:
             os.close(fd)
 
     def _fill_room(self, script: bytes) -> None:
-        # The arguments have no address until the kernel has finished loading bash.
+        # While the kernel loads bash, the arguments end at 0, and then for a moment at their start.
         for _ in range(1000):
             try:
                 fields = linux.read_file(b"/proc/%d/stat" % self._pid).rpartition(b")")[2].split()
-                if end := int(fields[_END_OF_ARGUMENTS]):
+                start, end = map(int, fields[_ARGUMENTS])
+                if end - start > len(_ROOM):
                     room = end - len(_NAME + b"\0") - len(_ROOM + b"\0")
                     linux.write_memory(self._pid, room, script.ljust(len(_ROOM), b"\0"))
                     return
