@@ -82,12 +82,12 @@ def test_the_harness_suite_passes_and_names_postgres(cluster):
     assert sql(cluster, "SELECT 1 FROM pg_namespace WHERE nspname LIKE 'moorage%'") == []
 
 
-@pytest.mark.parametrize("command", ["conform harness", "exec true", "serve", "worker"])
+@pytest.mark.parametrize("command", ["conform harness", "exec true", "serve", "worker", "doctor"])
 def test_an_unreachable_database_is_a_failure(cluster, home, folder, command, monkeypatch):
     monkeypatch.chdir(folder)
     url = f"postgresql://me:hunter2@127.0.0.1:{free_ports(1)[0]}/db"
     done = command_line.moorage(*command.split(), environ={"MOORAGE_STORE": url})
-    assert done.returncode in (1, 125) and "Could not reach Postgres" in done.stderr
+    assert done.returncode in (1, 125) and "Could not reach Postgres" in done.stderr + done.stdout
     assert "hunter2" not in done.stderr and not list(home.rglob("*.db"))
 
 

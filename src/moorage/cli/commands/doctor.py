@@ -1,10 +1,12 @@
 """`doctor`."""
 
+import asyncio
 import os
 import sys
 
 import click
 
+from moorage.app.cluster import configured, joined
 from moorage.app.home import find_home
 from moorage.app.settings import load_settings
 from moorage.cli.options import Options, shared_options
@@ -22,7 +24,8 @@ from moorage.sandbox.trials import Examination, examine
 async def doctor_command(options: Options) -> int:
     """Try each sandbox's walls on files and sockets of Moorage's own, and say how to mend a gap.
 
-    Exits 0 if the sandbox that commands would run in keeps all that it promises.
+    Exits 0 if the sandbox that commands would run in keeps all that it promises, and a cluster's
+    database and bucket, if one is set, answer.
     """
     home = find_home()
     named = options.sandbox or load_settings(home, os.environ).sandbox
@@ -33,15 +36,29 @@ async def doctor_command(options: Options) -> int:
     except OSError as error:
         raise StoreError(f"Could not try: {error}.", "Check MOORAGE_HOME and TMPDIR.") from error
     usable = [each for each in found if not each.problem and named in (None, each.name)]
+    problem = await _cluster_problem()
     if options.as_json:
-        print_json({"chosen": usable[0].name if usable else None, "sandboxes": found})
+        chosen = usable[0].name if usable else None
+        print_json({"chosen": chosen, "sandboxes": found, "cluster_problem": problem})
     else:
         terminal = Terminal(sys.stdout)
         for examination in found:
             _show(terminal, examination)
         outcome = f"run in the {usable[0].name} sandbox" if usable else "will be refused"
         terminal.line(f"Commands {outcome}.", bold=True)
-    return Status.DONE if usable and usable[0].works else Status.FAILED
+        if problem:
+            terminal.line(f"✗ {problem}", fg="red")
+    return Status.DONE if usable and usable[0].works and not problem else Status.FAILED
+
+
+async def _cluster_problem() -> str | None:
+    try:
+        async with joined(configured()) as cluster:
+            if cluster:
+                await asyncio.to_thread(cluster.check)
+    except StoreError as error:
+        return str(error)
+    return None
 
 
 def _show(terminal: Terminal, examination: Examination) -> None:
