@@ -60,7 +60,8 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=2)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A background job starts with the first off.
+        signal.signal(number, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             run(stack, options.folder.resolve(), options.nodes, options.workers)
