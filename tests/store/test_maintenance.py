@@ -120,6 +120,19 @@ def test_a_moved_folder_is_attached_again_and_the_commands_work_on_it(used, tmp_
     assert sorted(os.listdir(tmp_path / "fork")) == ["big", "small"]
 
 
+async def test_a_workspace_left_open_through_a_reattach_changes_neither_folder(folder, tmp_path):
+    async with moorage.open(folder) as workspace:
+        session = await workspace.new_session()
+        await session.bash("echo 1 >a")
+        moved = folder.rename(tmp_path / "moved")
+        folder.mkdir()
+        assert run_moorage("reattach", workspace.id, "-C", moved).returncode == 0
+        assert run_moorage("exec", "true", "-C", folder).returncode == 0
+        with pytest.raises(StateError, match="Open it again"):
+            await session.bash("echo 2 >b")
+    assert (os.listdir(folder), os.listdir(moved)) == ([], ["a"])
+
+
 async def test_undo_does_not_delete_the_last_copy_of_what_gc_dropped(folder, tmp_path):
     async with moorage.open(folder) as workspace:
         await (await workspace.new_session()).bash("echo work >made")

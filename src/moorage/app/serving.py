@@ -62,6 +62,7 @@ async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[En
         pool = WorkspacePool(assembly.catalog, assembly.workspace)
         stack.push_async_callback(pool.close)
         workspace = await _first_workspace(assembly, pool, options)
+        stack.enter_context(pool.keeping(workspace.id))
         token = api_token(assembly.cabinet, os.environ)
         registry = await stack.enter_async_context(open_registry(assembly.home, cluster))
         mode, state = assembly.settings.mode, ripdock_folder(assembly.home)

@@ -78,6 +78,10 @@ class Engine:
         """If so, starting a turn only stores its first events, and `takeover` does the rest."""
         return self.shared is not None and self.shared.role != "alone"
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._tasks or self.transactions.jobs.are_busy)
+
     def refresh_rules(self) -> None:
         """Take in what other machines have saved or dropped."""
         if self.shared:

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from moorage.core.catalog import Arrival, Catalog, WorkspaceInfo
@@ -14,19 +16,24 @@ from moorage.runtime.provenance import is_imported
 from moorage.runtime.workspace import Workspace
 
 _RESUME_WITHIN = 24 * 3600  # Nobody expects an older turn to start changing files again.
+_KEPT_OPEN = 32  # Each costs descriptors, and many systems allow a process only 1,024.
 
 _log = logging.getLogger(__name__)
 
 
 class WorkspacePool:
-    """`assemble` takes over the store, even if it fails."""
+    """`assemble` takes over the store, even if it fails.
+
+    An idle workspace may be closed to make room, so use one only within `keeping`.
+    """
 
     def __init__(
         self, catalog: Catalog, assemble: Callable[[WorkspaceStore], Awaitable[Workspace]]
     ) -> None:
         self._catalog = catalog
         self._assemble = assemble
-        self._open: dict[str, Workspace] = {}
+        self._open: OrderedDict[str, Workspace] = OrderedDict()
+        self._users: Counter[str] = Counter()
         self._settled: dict[str, WorkspaceInfo] = {}
         self._opening = asyncio.Lock()
         self._is_closed = False
@@ -44,7 +51,21 @@ class WorkspacePool:
         raise NotFoundError("There is no such workspace.")
 
     async def get(self, id: str) -> Workspace:
-        return self._open.get(id) or await self.adopt(lambda: self._catalog.open(id))
+        workspace = self._open.get(id)
+        if workspace is None or workspace.is_detached:
+            return await self.adopt(lambda: self._catalog.open(id))
+        self._open.move_to_end(id)
+        return workspace
+
+    @contextmanager
+    def keeping(self, id: str) -> Iterator[None]:
+        self._users[id] += 1
+        try:
+            yield
+        finally:
+            self._users[id] -= 1
+            if not self._users[id]:
+                del self._users[id]
 
     async def attach(self, folder: Path) -> Workspace:
         return await self.adopt(lambda: self._catalog.attach(folder))
@@ -60,7 +81,8 @@ class WorkspacePool:
         for info in await self.infos():
             try:
                 for session in () if info.detached else await self._interrupted_in(info.id):
-                    await self._resume(await self.get(info.id), session)
+                    with self.keeping(info.id):
+                        await self._resume(await self.get(info.id), session)
             except MoorageError as error:
                 _log.warning("Could not look for interrupted turns in %r: %s", info.name, error)
 
@@ -73,12 +95,21 @@ class WorkspacePool:
         async with self._opening:
             if self._is_closed:
                 raise StateError("The server is shutting down.")
+            await self._make_room()
             store = await opener()
-            if store.id in self._open:
-                await store.close()
-                return self._open[store.id]
+            if known := self._open.get(store.id):
+                if known.folder == Path(store.roots[0].place):
+                    await store.close()
+                    return known
+                await self._open.pop(store.id).close()  # It has been given another folder.
             self._open[store.id] = workspace = await self._assemble(store)
             return workspace
+
+    async def _make_room(self) -> None:
+        """Those that have gone unused for longest are closed first."""
+        for id, workspace in list(self._open.items()):
+            if len(self._open) >= _KEPT_OPEN and id not in self._users and workspace.is_idle:
+                await self._open.pop(id).close()
 
     async def _interrupted_in(self, id: str) -> list[str]:
         store, oldest = await self._catalog.open(id), timestamp(_RESUME_WITHIN)

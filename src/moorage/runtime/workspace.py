@@ -67,6 +67,17 @@ class Workspace:
         return Path(self._store.roots[0].place)
 
     @property
+    def is_detached(self) -> bool:
+        """Whether the folder has moved or gone since this was opened."""
+        shared = self._engine.shared
+        return not ((shared and shared.holds_files) or self.folder.is_dir())
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether closing it now would stop no turn or job of this process."""
+        return self._engine.is_idle
+
+    @property
     def default_mode(self) -> Mode:
         """That of a new session."""
         return self._mode or self._engine.parts.settings.mode

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import cached_property
 
 import msgspec
@@ -62,19 +63,20 @@ class Api:
         self._closing.set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        try:
-            response = await self._respond(request)
-        except (Problem, MoorageError) as error:
-            response = response_for(error)
-        except ClientDisconnect:
-            return
-        except Exception:
-            _log.exception("A request failed")
-            response = response_for(Problem(500, "internal", "Moorage failed; its log says why."))
-        for name, value in _HEADERS.items():
-            response.headers.setdefault(name, value)
-        await response(scope, receive, send)
+        with ExitStack() as until_sent:
+            try:
+                response = await self._respond(Request(scope, receive), until_sent)
+            except (Problem, MoorageError) as error:
+                response = response_for(error)
+            except ClientDisconnect:
+                return
+            except Exception:
+                _log.exception("A request failed")
+                failure = Problem(500, "internal", "Moorage failed; its log says why.")
+                response = response_for(failure)
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            await response(scope, receive, send)
 
     async def get_api_document(self, call: Call) -> Response:
         """This document."""
@@ -84,7 +86,7 @@ class Api:
     def _document(self) -> bytes:
         return msgspec.json.encode(document(self.operations))
 
-    async def _respond(self, request: Request) -> Response:
+    async def _respond(self, request: Request, until_sent: ExitStack) -> Response:
         self.gate.check_site(request)
         grant = await self.gate.caller(request)
         noted = request.scope.get(NOTED, {})
@@ -95,6 +97,8 @@ class Api:
                 if request.method == operation.method:
                     request.scope["path_params"] = match.groupdict()
                     noted |= {"method": operation.method, "route": operation.path}
+                    if workspace := request.path_params.get("workspace"):
+                        until_sent.enter_context(self._pool.keeping(workspace))
                     call = Call(request, self._pool, self._closing, self.gate, grant)
                     return await operation.respond(call)
                 methods.append(operation.method)

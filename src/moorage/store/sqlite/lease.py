@@ -2,16 +2,18 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from moorage.core.errors import LeaseError
+from moorage.core.errors import LeaseError, StateError
 from moorage.store.sqlite.database import Connection, transaction
 
 
 class Lease:
     def __init__(self, directory: Path, connection: Connection) -> None:
         self._connection = connection
-        self._lock = os.open(directory / "lease.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        self._path = directory / "lease.lock"
+        self._lock = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         self._epoch: int | None = None
         self._is_held = False
         self.was_taken_between = True
@@ -24,6 +26,7 @@ class Lease:
         except BlockingIOError:
             return False
         try:
+            self._check_in_place()
             with transaction(self._connection, synced=False):
                 raising = "UPDATE lease SET epoch = epoch + 1 RETURNING epoch"
                 [(epoch,)] = self._connection.execute(raising).fetchall()
@@ -49,3 +52,13 @@ class Lease:
 
     def close(self) -> None:
         os.close(self._lock)
+
+    def _check_in_place(self) -> None:
+        """`reattach` and `import` move a workspace's directory, and another may take its place."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(self._path), os.fstat(self._lock)):
+                return
+        raise StateError(
+            "This workspace has been moved or removed since it was opened.",
+            "Open it again, or restart the server.",
+        )
