@@ -155,7 +155,7 @@ def gateway(data):
         door.programs["echo"] = echo
         with patch("os.urandom", bytes):
             async with door.admitting(Caller("s", "auto"), 1):
-                await asyncio.create_task(door._serve(talking(request)))
+                await asyncio.create_task(door._serve(talking(request), is_full=False))
 
     opened = []
     try:
