@@ -147,6 +147,8 @@ def main() -> None:
             check_page(user)
             for arguments in SUITES:
                 user.run("moorage", *arguments.split())
+            absent = "conform nnrp client -- /no/such/program"
+            user.run("moorage", *absent.split(), status=2, says="Cannot start")
             check_extras(user)
             version = user.run("python", "--version").strip()
             print(f"✓ {version}: {megabytes} MB, checked in {time.monotonic() - began:.0f} s")

@@ -61,14 +61,16 @@ class Examination:
         allowed = self.subject.suite.concurrency
         jobs = min(self._selection.jobs or allowed, allowed)
         for is_alone, batch in itertools.groupby(self.cases, lambda case: case.alone):
-            queue = iter(list(batch))
+            queue, refusal = iter(list(batch)), None
             try:
                 async with asyncio.TaskGroup() as workers:
                     for _ in range(1 if is_alone else jobs):
                         workers.create_task(work(queue))
             except* UsageError as group:
-                error = group.exceptions[0]
-                raise UsageError(self._secrets.without_values(str(error))) from None
+                # Raised here, it would be wrapped in a group again before Python 3.11.4.
+                refusal = group.exceptions[0]
+            if refusal:
+                raise UsageError(self._secrets.without_values(str(refusal)))
         return [results[case.id] for case in self.cases]
 
     async def judge(self, case: Case[Any]) -> CaseResult:
