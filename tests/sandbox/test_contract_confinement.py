@@ -87,7 +87,7 @@ async def test_no_privilege(box):
 
 async def test_the_hosts_servers_are_out_of_reach_and_loopback_works(box, folder):
     with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(socket.AF_UNIX) as local:
-        directory = os.open(folder, os.O_PATH)
+        directory = os.open(folder, os.O_RDONLY)
         local.bind(f"/proc/self/fd/{directory}/socket")
         os.close(directory)
         local.listen()

@@ -66,6 +66,13 @@ async def test_a_landlock_that_is_too_old_is_refused(folder, scratch):
         await Driver(MirrorProvider(landlock=2), folder, scratch).run("true")
 
 
+async def test_a_warden_that_crashes_is_quoted(box, monkeypatch):
+    crash = [sys.executable, "-c", "raise LookupError('no such flag')"]
+    monkeypatch.setattr("moorage.sandbox.mirror.warden.command_line", lambda *_: crash)
+    with pytest.raises(SandboxError, match=r"unexpectedly \(LookupError: no such flag\)"):
+        await box.run("true")
+
+
 async def test_commands_die_with_their_owner(folder, scratch):
     owner = OWNER.replace("overlay", "mirror").replace("Overlay", "Mirror")
     nap = f"600.{os.getpid()}"

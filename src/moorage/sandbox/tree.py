@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Self
 
+from moorage.core.open_flags import O_PATH
+
 Opener = Callable[[int, bytes, int], int]
 """Opens a name in a directory, with the given flags, when its mode forbids us to."""
 
@@ -21,7 +23,7 @@ class Cursor:
         try:
             self.fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except PermissionError:
-            parent = os.open(os.path.dirname(path), os.O_PATH)
+            parent = os.open(os.path.dirname(path), O_PATH)
             try:
                 self.fd = opener(parent, os.fsencode(os.path.basename(path)), _DIRECTORY)
             finally:
@@ -50,7 +52,7 @@ class Cursor:
             try:
                 return os.lstat(name, dir_fd=self.fd)
             except PermissionError:
-                fd = self._opener(self.fd, name, os.O_PATH | os.O_NOFOLLOW)
+                fd = self._opener(self.fd, name, O_PATH | os.O_NOFOLLOW)
         except FileNotFoundError:
             return None
         try:
@@ -62,7 +64,7 @@ class Cursor:
         try:
             return os.readlink(name, dir_fd=self.fd)
         except PermissionError:
-            fd = self._opener(self.fd, name, os.O_PATH | os.O_NOFOLLOW)
+            fd = self._opener(self.fd, name, O_PATH | os.O_NOFOLLOW)
         try:
             return os.readlink(b"", dir_fd=fd)
         finally:

@@ -10,9 +10,10 @@ from typing import Protocol, Self
 
 from moorage.core.blobs import digest_of
 from moorage.core.effects import Entry, EntryType
+from moorage.core.open_flags import O_PATH
 from moorage.store.blobs import digest_of_file
 
-_DIRECTORY_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_DIRECTORY_FLAGS = O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _OPEN_DIRECTORIES = 64
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 ENTRY_TYPES: dict[int, EntryType] = {

@@ -8,6 +8,7 @@ import stat
 import time
 
 from moorage.core.effects import Root
+from moorage.core.open_flags import O_PATH
 from moorage.sandbox.scratch import Claim
 
 Signature = tuple[int, ...]
@@ -76,7 +77,7 @@ def open_own(directory: int, name: bytes, flags: int) -> int:
     """Open what a command has locked us out of. It has ended, so nothing here is changing."""
     os.chmod(directory, stat.S_IMODE(os.fstat(directory).st_mode) | 0o700)
     mode = os.lstat(name, dir_fd=directory).st_mode
-    if not flags & getattr(os, "O_PATH", 0) and not stat.S_ISLNK(mode):
+    if not flags & O_PATH and not stat.S_ISLNK(mode):
         os.chmod(
             name, stat.S_IMODE(mode) | (0o700 if stat.S_ISDIR(mode) else 0o400), dir_fd=directory
         )

@@ -33,7 +33,7 @@ class Warden:
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 pass_fds=outputs,
                 cwd="/",
                 env=bare_environment(),
@@ -58,13 +58,16 @@ class Warden:
         self._process.wait()
 
     async def finish(self, on_output: OutputSink) -> Ending:
-        assert self._process.stdout is not None
+        assert self._process.stdout is not None and self._process.stderr is not None
         with self._process, OutputPipes(self._pipes, on_output, lambda: self.tell(STOP)):
             try:
                 await readable(self._process.stdout.fileno())
                 said = self._process.stdout.read()
             finally:
                 self.stop()
+            # A process that outlives a killed warden could hold the pipe open.
+            os.set_blocking(self._process.stderr.fileno(), False)
+            complaints = (self._process.stderr.read() or b"").decode(errors="replace").splitlines()
         match marshal.loads(said) if said else None:
             case (str(status), int(code), str(excess), list(strays)):
                 return status, code, excess, strays
@@ -72,4 +75,5 @@ class Warden:
                 is_seccomp = cause.startswith("seccomp") or number == errno.EBUSY
                 remedy = _SECCOMP if is_seccomp else _LANDLOCK
                 raise SandboxError(f"The sandbox failed: {inert_line(cause)}.", remedy)
-        raise SandboxError("The sandbox ended unexpectedly.", "Nothing was changed.")
+        last_words = f" ({inert_line(complaints[-1])})" if complaints else ""
+        raise SandboxError(f"The sandbox ended unexpectedly{last_words}.", "Nothing was changed.")

@@ -7,6 +7,7 @@ from .numbers import MACHINE as MACHINE
 from .numbers import NUMBER as NUMBER
 
 AT_FDCWD = -100
+O_PATH = 0o10000000  # A Python that was built against old headers lacks it in `os`.
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 # Both mount(2) and mount_setattr(2) give these flags these values.

@@ -66,7 +66,7 @@ def freeze(path: bytes) -> None:
 
 def narrow(folder: bytes, paths: list[bytes]) -> None:
     """Leave nothing in the folder but these paths, none of which is inside another."""
-    kept = {path: os.open(path, os.O_PATH) for path in paths if os.path.exists(path)}
+    kept = {path: os.open(path, linux.O_PATH) for path in paths if os.path.exists(path)}
     linux.mount(b"tmpfs", folder, _SAFE, b"mode=755")
     for path, fd in kept.items():
         os.makedirs(os.path.dirname(path), exist_ok=True)

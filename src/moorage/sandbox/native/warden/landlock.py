@@ -53,7 +53,7 @@ def _allow_all_but(rules: int, path: bytes, secrets: list[bytes]) -> None:
 
 def _allow(rules: int, path: bytes, rights: int) -> None:
     try:
-        fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        fd = os.open(path, linux.O_PATH | os.O_NOFOLLOW)
     except OSError:
         return
     try:

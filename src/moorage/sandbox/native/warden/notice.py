@@ -56,13 +56,13 @@ class Notice:
         process = b"/proc/%d/" % self.pid
         start = process + (b"cwd" if directory == linux.AT_FDCWD else b"fd/%d" % directory)
         if path is None:
-            return os.open(start, os.O_PATH)
+            return os.open(start, linux.O_PATH)
         if not path:
             raise OSError(errno.ENOENT, "")
         for alias, meaning in ((b"/proc/self/", process), (b"/dev/fd/", process + b"fd/")):
             if path.startswith(alias):
                 path = meaning + path.removeprefix(alias)
-        return os.open(os.path.join(start, path), os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+        return os.open(os.path.join(start, path), linux.O_PATH | (0 if follow else os.O_NOFOLLOW))
 
     def _confirm_caller(self) -> None:
         """Raise if it has died, since its process id may now be that of one of the host's."""
