@@ -3,6 +3,7 @@ import resource
 
 import pytest
 
+from moorage.sandbox.native import linux
 from tests.support.command_line import moorage as run_moorage
 from tests.support.server import Server
 
@@ -18,7 +19,8 @@ def new_workspace(server, **body):
 
 
 def test_more_workspaces_than_descriptors_and_none_closed_while_in_use(server):
-    resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (256, 256))
+    limits = linux.pack((8, 256), (8, 256))  # Not every Python has `resource.prlimit`.
+    linux.call("prlimit64", server.process.pid, resource.RLIMIT_NOFILE, limits, None)
     idle, watched, working = (server.new_session(new_workspace(server)) for _ in range(3))
     server.run(idle, "export KEPT=yes")
     stream = server.follow(watched)
