@@ -8,6 +8,7 @@ import pytest
 
 import moorage
 from tests.support.sandbox import processes_with, until, write
+from tests.support.trees import stored_size
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
@@ -123,6 +124,5 @@ async def test_history_grows_with_the_edits_alone(repository, session, home):
     before = {path: path.stat().st_ctime_ns for path in (repository / ".git").rglob("*")}
     for number in range(50):
         assert (await session.bash(f"echo {number} > README")).outcome == "applied"
-    stored = [path for path in home.rglob("*") if "scratch" not in path.parts and path.is_file()]
-    assert sum(path.stat().st_size for path in stored) < 10_000_000
+    assert 0 < stored_size(home) < 10_000_000
     assert before == {path: path.stat().st_ctime_ns for path in (repository / ".git").rglob("*")}

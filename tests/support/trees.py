@@ -47,6 +47,15 @@ def snapshot(folder):
     return found
 
 
+def stored_size(home):
+    """The bytes that workspaces keep. Scratch is left out: a live sandbox clears it at any time."""
+    size = 0
+    for directory, folders, files in os.walk(home):
+        folders[:] = [name for name in folders if name != "scratch"]
+        size += sum(os.path.getsize(os.path.join(directory, name)) for name in files)
+    return size
+
+
 def git(folder, *arguments):
     """Run git on the host, as the user would."""
     command = ["git", "-C", folder, *arguments]
