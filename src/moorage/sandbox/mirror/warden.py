@@ -9,7 +9,7 @@ import subprocess
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import OutputSink
 from moorage.core.text import inert_line
-from moorage.sandbox.launching import bare_environment, command_line
+from moorage.sandbox.launching import bare_environment, command_line, unexpected_end
 from moorage.sandbox.native.lifetime import Ending
 from moorage.sandbox.native.warden.orders import STOP, Orders
 from moorage.sandbox.output import OutputPipes
@@ -67,7 +67,7 @@ class Warden:
                 self.stop()
             # A process that outlives a killed warden could hold the pipe open.
             os.set_blocking(self._process.stderr.fileno(), False)
-            complaints = (self._process.stderr.read() or b"").decode(errors="replace").splitlines()
+            complaints = self._process.stderr.read() or b""
         match marshal.loads(said) if said else None:
             case (str(status), int(code), str(excess), list(strays)):
                 return status, code, excess, strays
@@ -75,5 +75,4 @@ class Warden:
                 is_seccomp = cause.startswith("seccomp") or number == errno.EBUSY
                 remedy = _SECCOMP if is_seccomp else _LANDLOCK
                 raise SandboxError(f"The sandbox failed: {inert_line(cause)}.", remedy)
-        last_words = f" ({inert_line(complaints[-1])})" if complaints else ""
-        raise SandboxError(f"The sandbox ended unexpectedly{last_words}.", "Nothing was changed.")
+        raise SandboxError(unexpected_end(complaints), "Nothing was changed.")

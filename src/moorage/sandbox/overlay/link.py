@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from moorage.core.errors import SandboxError
-from moorage.sandbox.launching import bare_environment, command_line
+from moorage.sandbox.launching import bare_environment, command_line, unexpected_end
 from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.overlay.remedies import refusal
 from moorage.sandbox.pacing import readable
@@ -97,7 +97,7 @@ class Link:
         except EOFError:
             self.stop()
             raise SandboxError(
-                f"The sandbox ended unexpectedly{self._last_words()}.",
+                unexpected_end(self._complaints()),
                 "Nothing was changed. A new one is made for the next command.",
             ) from None
         if message[0] == wire.FAILED:
@@ -105,9 +105,8 @@ class Link:
             raise refusal(*message[1:])
         return message[1:], fds
 
-    def _last_words(self) -> str:
+    def _complaints(self) -> bytes:
         try:
-            lines = self._lifeline.recv(65536, socket.MSG_DONTWAIT).splitlines()
+            return self._lifeline.recv(65536, socket.MSG_DONTWAIT)
         except OSError:
-            lines = []
-        return f" ({lines[-1].decode(errors='replace')})" if lines else ""
+            return b""
