@@ -2,7 +2,9 @@
 
 import copy
 import json
+import os
 import random
+import signal
 import subprocess
 from pathlib import Path
 
@@ -44,6 +46,19 @@ def theirs(monkeypatch):
 def root(theirs, upstream, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return develop_checkout(upstream, tmp_path / "checkout")
+
+
+def unstalled(command, tries=5):
+    """Their runner now and then waits for ever on their own driver's `server.multi-listener`."""
+    for _ in range(tries):
+        with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+            try:
+                said = process.communicate(timeout=15)[0]
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+            else:
+                return process.returncode, json.loads(said)
+    pytest.fail(f"The makers' runner stalled {tries} times in a row.")
 
 
 def places(value):
@@ -188,7 +203,7 @@ def test_their_reference_target_under_our_runner(theirs, upstream, tmp_path):
 
 
 @pytest.mark.parametrize("role", ["client", "server"])
-def test_their_one_role_drivers_fail_alike(theirs, upstream, tmp_path, monkeypatch, role):
+def test_their_one_role_drivers_fail_alike(upstream, tmp_path, monkeypatch, role):
     monkeypatch.chdir(tmp_path)
     target = makers_program("nnrp-wire-reference-target")
     subprocess.run([target, *flags(manifest="target.json", profile="host-route-only")], check=True)
@@ -199,8 +214,10 @@ def test_their_one_role_drivers_fail_alike(theirs, upstream, tmp_path, monkeypat
     save(Path("plan.json"), plan | {"scenarios": [s for s in plan["scenarios"] if s["id"] != RACY]})
     driver = makers_program(f"nnrp-wire-host-route-{role}-only-reference-target")
     given = {"plan": "plan.json", "target": "target.json", "host_route_target": driver}
-    mine, its = nnrp("wire-run", **given, output="mine"), theirs("wire-run", **given, output="its")
-    assert (mine.exit_code, json.loads(mine.stdout)) == (its.returncode, json.loads(its.stdout))
+    mine = nnrp("wire-run", **given, output="mine")
+    runner = makers_program("nnrp-conformance-runner")
+    its = unstalled([runner, "wire-run", *flags(**given, output="its")])
+    assert (mine.exit_code, json.loads(mine.stdout)) == its
     assert mine.exit_code == 1
     outcomes = [
         [(r["outcome"], r["terminal"], r["evidence_paths"]) for r in load(n)["results"]]
