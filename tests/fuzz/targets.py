@@ -241,7 +241,7 @@ def prose(data):
         placed = list(document.Document.scan(text, scanner).blocks())
         for start, block in placed:
             assert text.startswith(block.source, start)
-            for at, source_at, length in block.runs:
+            for at, source_at, length in block.editable_runs():
                 run = block.source[source_at : source_at + length]
                 assert run == block.prose[at : at + length] and not {"\r", "\n"} & set(run)
         for _, block in chance.sample(placed, min(len(placed), 3)):

@@ -23,7 +23,7 @@ _LONGEST_BLOCK = 4000
 
 
 class Run(NamedTuple):
-    """A stretch of prose that is the source itself, and may be edited. It has no line ending."""
+    """A stretch of prose that is the source itself. It has no line ending."""
 
     prose_start: int
     source_start: int
@@ -37,6 +37,21 @@ class Block(Struct, frozen=True, cache_hash=True):
     prose: str
     runs: tuple[Run, ...]
     is_fragment: bool = False  # A heading, list item or cell, which need not be a sentence.
+
+    def editable_runs(self) -> Iterator[Run]:
+        """Left until there is a correction: it would be half the cost of scanning a document."""
+        gaps = [match.span() for match in _VERBATIM.finditer(self.prose)]
+        gap_starts, gap_ends = [gap[0] for gap in gaps], [gap[1] for gap in gaps]
+        for start, source_start, length in self.runs:
+            end, shift = start + length, source_start - start
+            for gap_start, gap_end in gaps[
+                bisect_right(gap_ends, start) : bisect_left(gap_starts, end)
+            ]:
+                if gap_start > start:
+                    yield Run(start, start + shift, gap_start - start)
+                start = gap_end
+            if start < end:
+                yield Run(start, start + shift, end - start)
 
 
 class Placed(NamedTuple):
@@ -104,7 +119,7 @@ class Projector:
         if not runs or not _LETTER.search(prose):
             return None
         source = self._text[origin : pieces[-1].end]
-        return Block(source, prose, tuple(_without_verbatim(runs, prose)), is_fragment)
+        return Block(source, prose, tuple(runs), is_fragment)
 
     def _cut(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
         """Cut after sentences chosen by their content, so that an edit moves no other cut."""
@@ -132,18 +147,3 @@ class Projector:
                 part.append(piece)
         if part:
             yield part
-
-
-def _without_verbatim(runs: list[Run], prose: str) -> Iterator[Run]:
-    gaps = [match.span() for match in _VERBATIM.finditer(prose)]
-    gap_starts, gap_ends = [gap[0] for gap in gaps], [gap[1] for gap in gaps]
-    for start, source_start, length in runs:
-        end, shift = start + length, source_start - start
-        for gap_start, gap_end in gaps[
-            bisect_right(gap_ends, start) : bisect_left(gap_starts, end)
-        ]:
-            if gap_start > start:
-                yield Run(start, start + shift, gap_start - start)
-            start = gap_end
-        if start < end:
-            yield Run(start, start + shift, end - start)

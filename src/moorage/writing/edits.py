@@ -60,11 +60,12 @@ def _shape(source: str, scanner: Scanner) -> object:
 
 
 def _candidates(block: Block, difference: Replacement, scanner: Scanner) -> Iterator[Replacement]:
+    runs = list(block.editable_runs())
     for each in _equivalents(block.prose, difference):
         touched = block.prose[each.start : each.end] + each.text
         if _NEVER_EDITED.search(touched) or not scanner.MARKUP.isdisjoint(touched):
             continue
-        for prose_start, source_start, length in block.runs:
+        for prose_start, source_start, length in runs:
             if prose_start <= each.start and each.end <= prose_start + length:
                 shift = source_start - prose_start
                 yield Replacement(each.start + shift, each.end + shift, each.text)
