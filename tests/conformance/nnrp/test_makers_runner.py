@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,13 @@ def theirs(monkeypatch):
 def root(theirs, upstream, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return develop_checkout(upstream, tmp_path / "checkout")
+
+
+@pytest.fixture
+def short_path():
+    """Their target puts a socket beside its manifest, and pytest's folders are too long for one."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 def unstalled(command, tries=5):
@@ -186,14 +194,14 @@ def test_wire_plans_and_results(agree, root):
         agree("validate-wire-results", path, plan=plan, results=results)
 
 
-def test_their_reference_target_under_our_runner(theirs, upstream, tmp_path):
-    given = {"root": upstream / "nnrp", "artifacts": tmp_path, "exclude": f"*/{RACY}"}
+def test_their_reference_target_under_our_runner(theirs, upstream, short_path):
+    given = {"root": upstream / "nnrp", "artifacts": short_path, "exclude": f"*/{RACY}"}
     driver, target = (makers_program(f"nnrp-wire-{n}reference-target") for n in ("host-route-", ""))
     report = json.loads(
         succeeds("wire-check", "--json", "--", target, **given, host_route_target=driver)
     )
     assert (report["counts"]["pass"], report["counts"]["not_claimed"]) == (19, 1)
-    home = tmp_path / "wire/native"
+    home = short_path / "wire/native"
     assert (
         theirs(
             "validate-wire-results", plan=home / "plan.json", results=home / "results.json"
