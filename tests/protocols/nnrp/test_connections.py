@@ -82,7 +82,7 @@ async def test_an_unread_stream_is_held_while_others_go_on(scheme):
 
 
 async def test_a_server_that_ignores_backpressure_is_no_longer_read(monkeypatch):
-    monkeypatch.setattr("moorage.protocols.nnrp.client.link._UNREAD_LIMIT_BYTES", 2**21)
+    monkeypatch.setattr("moorage.protocols.nnrp.client.exchange._UNREAD_LIMIT_BYTES", 2**21)
     monkeypatch.setattr(ServerMachine, "may_stream", lambda *_: True)
     sent = 0
 

@@ -195,9 +195,10 @@ class BaseSession:
         self._notices.append(packet)
         self._has_notices.set()
 
-    def _end(self, error: NnrpError | None = None) -> None:
+    def _end(self, error: NnrpError | None = None) -> NnrpError:
         self._error = self._error or error or ConnectionClosedError(f"Session {self.id} is closed.")
         self._has_notices.set()
+        return self._error
 
     def _require_open(self) -> None:
         if self._error:

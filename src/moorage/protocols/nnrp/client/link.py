@@ -1,63 +1,31 @@
 """One client connection: matches what arrives with whoever waits for it."""
 
-import asyncio
-from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from moorage.protocols.nnrp.carriers.base import Carrier
+from moorage.protocols.nnrp.client.exchange import Exchange
 from moorage.protocols.nnrp.client.operation import Operation
 from moorage.protocols.nnrp.client.session import Session
 from moorage.protocols.nnrp.errors import NnrpError, StalledError
 from moorage.protocols.nnrp.limits import Limits
 from moorage.protocols.nnrp.link import Link, now_ms
-from moorage.protocols.nnrp.state import ClientMachine, OperationRecord, events
+from moorage.protocols.nnrp.state import OperationRecord, events
 from moorage.protocols.nnrp.wire import MessageType, Packet, TransportProbe
 
-# More than socket buffers hold, so that a server that obeys backpressure never meets it.
-_UNREAD_LIMIT_BYTES = 32 * 1024 * 1024
 
-
-class ClientLink(Link[ClientMachine]):
+class ClientLink(Exchange):
     def __init__(self, carrier: Carrier, limits: Limits) -> None:
-        super().__init__(carrier, ClientMachine(limits))
+        super().__init__(carrier, limits)
         self.sessions: dict[int, Session] = {}
         self.operations: dict[OperationRecord, Operation] = {}
-        self.unread_bytes = 0
-        self._asked: defaultdict[tuple[MessageType, int], deque[asyncio.Future[events.Answered]]]
-        self._asked = defaultdict(deque)
         self._probe_id = 0
         self._probed_at = 0.0
-
-    def expect(self, kind: MessageType, session_id: int = 0) -> asyncio.Future[events.Answered]:
-        """The answer to the request that has just been queued."""
-        if self.error:
-            raise self.error
-        self._asked[kind, session_id].append(answer := self.loop.create_future())
-        self.flush()
-        return answer
-
-    async def answer(self, kind: MessageType, session_id: int = 0) -> events.Answered:
-        timeout = self.machine.limits.handshake_timeout
-        try:
-            return await asyncio.wait_for(self.expect(kind, session_id), timeout)
-        except TimeoutError:
-            error = StalledError(
-                f"{self.carrier.address} sent no {kind.name} within {timeout:g} s."
-            )
-            self.end(error)
-            raise error from None
 
     def send_probe(self, size: int) -> None:
         self._probe_id += 1
         probe = TransportProbe(self._probe_id, size, now_ms() * 1000)
         self.machine.send(Packet(MessageType.TRANSPORT_PROBE, probe, bytes(size)))
-
-    def count_unread(self, change: int) -> None:
-        self.unread_bytes += change
-        if self.is_reading != (self.unread_bytes < _UNREAD_LIMIT_BYTES):
-            self.is_reading = not self.is_reading
-            self.carrier.set_reading(self.is_reading)
 
     def watch(self, silence: float) -> None:
         limit, now = self.machine.limits.stall_timeout, self.loop.time()
@@ -72,8 +40,7 @@ class ClientLink(Link[ClientMachine]):
             self.expect(MessageType.TRANSPORT_PROBE_ACK).cancel()
 
     def ended(self, error: NnrpError) -> None:
-        for answers in self._asked.values():
-            _fail(answers, error)
+        self.fail_answers(error)
         for operation in self.operations.values():
             operation._settle(error)
         for session in self.sessions.values():
@@ -89,7 +56,7 @@ class ClientLink(Link[ClientMachine]):
             elif kind is MessageType.SESSION_OPEN_ACK and event.session:
                 self.machine.close_session(event.session, 0)  # Its caller has gone.
         if kind is MessageType.SESSION_OPEN_ACK and event.session:
-            self.sessions[event.session.id] = Session(self, event.session)
+            self.sessions[event.session.id] = Session(self, event.session, self.operations)
 
     def _on_noticed(self, event: events.Noticed) -> None:
         if session := self.sessions.get(event.session.id):
@@ -97,9 +64,7 @@ class ClientLink(Link[ClientMachine]):
 
     def _on_session_ended(self, event: events.SessionEnded) -> None:
         session = self.sessions.pop(event.session.id)
-        session._end()
-        for key in [key for key in self._asked if key[1] == session.id]:
-            _fail(self._asked.pop(key), session._error)
+        self.fail_answers(session._end(), session.id)
         self.wake()
 
     def _on_updated(self, event: events.Updated) -> None:
@@ -118,9 +83,3 @@ class ClientLink(Link[ClientMachine]):
         events.Updated: _on_updated,
         events.Ended: _on_ended,
     }
-
-
-def _fail(answers: deque[asyncio.Future[events.Answered]], error: NnrpError | None) -> None:
-    while error and answers:
-        if not (answer := answers.popleft()).done():
-            answer.set_exception(error)

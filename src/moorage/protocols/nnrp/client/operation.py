@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import deque
-from typing import TYPE_CHECKING, Self
+from collections.abc import Mapping
+from typing import Self
 
+from moorage.protocols.nnrp.client.exchange import Exchange
 from moorage.protocols.nnrp.errors import DroppedError, NnrpError, RefusedError
 from moorage.protocols.nnrp.payload import Payload
 from moorage.protocols.nnrp.state import OperationRecord
@@ -18,9 +20,6 @@ from moorage.protocols.nnrp.wire import (
     ResultPush,
     TraceContext,
 )
-
-if TYPE_CHECKING:
-    from moorage.protocols.nnrp.client.link import ClientLink
 
 _HOLD_ABOVE_BYTES = 1024 * 1024
 _PACKET_OVERHEAD_BYTES = 256
@@ -39,8 +38,13 @@ class Operation:
     _is_held = False
     _wants_updates = True
 
-    def __init__(self, link: "ClientLink", record: OperationRecord) -> None:
-        self._link, self._record = link, record
+    def __init__(
+        self,
+        link: Exchange,
+        record: OperationRecord,
+        in_flight: Mapping[OperationRecord, "Operation"],
+    ) -> None:
+        self._link, self._record, self._in_flight = link, record, in_flight
         self._unread: deque[Packet] = deque()
         self._waiters: list[asyncio.Future[None]] = []
 
@@ -101,8 +105,8 @@ class Operation:
     def cancel_all(self, scope: CancelScope) -> None:
         """Cancel it along with its descendants, its group or its whole session."""
         for record in list(self._record.session.by_id.values()):
-            if self._record.covers(record, scope) and record in self._link.operations:
-                self._link.operations[record].cancel()
+            if self._record.covers(record, scope) and record in self._in_flight:
+                self._in_flight[record].cancel()
 
     def abort(self) -> None:
         if self._is_live:
@@ -127,7 +131,7 @@ class Operation:
 
     @property
     def _is_live(self) -> bool:
-        return self._record in self._link.operations
+        return self._record in self._in_flight
 
     def _add(self, packet: Packet) -> None:
         if self._wants_updates:

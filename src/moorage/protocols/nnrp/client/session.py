@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from moorage.core.errors import UsageError
+from moorage.protocols.nnrp.client.exchange import Exchange
 from moorage.protocols.nnrp.client.operation import Operation
 from moorage.protocols.nnrp.errors import (
     ConnectionClosedError,
@@ -13,7 +14,13 @@ from moorage.protocols.nnrp.errors import (
 )
 from moorage.protocols.nnrp.link import BaseSession, now_ms
 from moorage.protocols.nnrp.payload import Payload, as_payload
-from moorage.protocols.nnrp.state import CacheKey, SessionRecord, decode_tokens, encode_tokens
+from moorage.protocols.nnrp.state import (
+    CacheKey,
+    OperationRecord,
+    SessionRecord,
+    decode_tokens,
+    encode_tokens,
+)
 from moorage.protocols.nnrp.state.client import Ticket
 from moorage.protocols.nnrp.wire import (
     CacheAck,
@@ -28,14 +35,14 @@ from moorage.protocols.nnrp.wire import (
 )
 from moorage.protocols.nnrp.wire.layout import Bytes
 
-if TYPE_CHECKING:
-    from moorage.protocols.nnrp.client.link import ClientLink
-
 
 class Session(BaseSession):
-    def __init__(self, link: "ClientLink", record: SessionRecord) -> None:
+    def __init__(
+        self, link: Exchange, record: SessionRecord, in_flight: dict[OperationRecord, Operation]
+    ) -> None:
         super().__init__(link, record)
         self._link = link
+        self._in_flight = in_flight  # Of all the connection's sessions.
 
     async def __aenter__(self) -> Self:
         return self
@@ -72,11 +79,11 @@ class Session(BaseSession):
         if parent:
             submitted.ancestors = parent._record.ancestors | {parent.id}
         submitted.group = group
-        if link.operations:
+        if self._in_flight:
             link.flush_soon()
         else:
             link.flush()
-        link.operations[submitted] = operation = Operation(link, submitted)
+        self._in_flight[submitted] = operation = Operation(link, submitted, self._in_flight)
         if deadline_ms:
             operation._timer = link.loop.call_later(
                 (deadline_ms - now_ms()) / 1000, operation._time_out

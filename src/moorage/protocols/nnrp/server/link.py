@@ -124,9 +124,8 @@ class ServerLink(Link[ServerMachine]):
 
     def _on_submitted(self, event: events.Submitted) -> None:
         record = event.operation
-        request = Request(
-            self, self._sessions[record.session], record, Payload.of_packet(event.packet)
-        )
+        payload = Payload.of_packet(event.packet)
+        request = Request(self, self._sessions[record.session], record, payload, self.conclude)
         self._requests[record] = request
         if record.due_ms:
             self._set_timer(request)

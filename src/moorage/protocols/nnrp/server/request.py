@@ -3,12 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from moorage.protocols.nnrp.errors import DroppedError, NnrpError, RefusedError
-from moorage.protocols.nnrp.link import BaseSession, now_ms
+from moorage.protocols.nnrp.link import BaseSession, Link, now_ms
 from moorage.protocols.nnrp.payload import Payload, as_payload
-from moorage.protocols.nnrp.state import OperationRecord, lifecycle
+from moorage.protocols.nnrp.state import OperationRecord, ServerMachine, lifecycle
 from moorage.protocols.nnrp.wire import (
     Budget,
     DropReason,
@@ -20,9 +19,6 @@ from moorage.protocols.nnrp.wire import (
 )
 from moorage.protocols.nnrp.wire.control import UNKNOWN_PERCENT
 from moorage.protocols.nnrp.wire.layout import Bytes
-
-if TYPE_CHECKING:
-    from moorage.protocols.nnrp.server.link import ServerLink
 
 Handler = Callable[["Request"], Awaitable[Payload | Bytes]]
 """Returns the result. It may raise `DroppedError` or `RefusedError` to say why there is none."""
@@ -47,10 +43,15 @@ class Request:
     _timer: asyncio.TimerHandle | None = None
 
     def __init__(
-        self, link: "ServerLink", session: ServerSession, record: OperationRecord, payload: Payload
+        self,
+        link: Link[ServerMachine],
+        session: ServerSession,
+        record: OperationRecord,
+        payload: Payload,
+        on_done: Callable[["Request"], None],
     ) -> None:
         self.session, self.payload = session, payload
-        self._link, self._record = link, record
+        self._link, self._record, self._on_done = link, record, on_done
 
     @property
     def id(self) -> int:
@@ -126,7 +127,7 @@ class Request:
         except Exception as error:
             self._give_up(error)
         finally:
-            link.conclude(self)
+            self._on_done(self)
 
     def _give_up(self, error: Exception) -> None:
         machine, record = self._link.machine, self._record
