@@ -162,6 +162,45 @@ def test_history_allows_only_an_open_retirement(root):
     assert "The version is gone" in next(losses_since(folder, "HEAD"))
 
 
+def verify_since_head(root):
+    arguments = ["conform", "verify", "--root", str(root), "--since", "HEAD"]
+    result = CliRunner().invoke(main, arguments)
+    return result.exit_code, result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "change"),
+    [
+        ("spec.md", SPEC.replace("MUST be refused", "MUST NOT be refused"), "changed"),
+        ("spec.md", SPEC + "\n", "changed"),
+        ("more.md", "- **T-4** A whisper MUST be soft.\n", "added"),
+        ("vectors/events.json", vectors(GOOD | {"value": {"type": "said"}}, BAD), "changed"),
+        ("spec.md", None, "removed"),
+        ("contract.json", {"name": "toy", "version": "1", "informative": ["*"]}, "changed"),
+    ],
+)
+def test_a_released_version_keeps_its_normative_files_even_if_resealed(root, name, content, change):
+    commit(root.parents[2])
+    if content is None:
+        (root / name).unlink()
+    else:
+        write(root, name, content)
+    seal(root)
+    status, output = verify_since_head(root)
+    assert status == 1
+    assert f"The normative file {name} was {change}" in output
+
+
+def test_a_released_version_may_change_its_readme_and_gain_a_successor(root):
+    commit(root.parents[2])
+    write(root, "README.md", "Other words.")
+    seal(root)
+    successor = shutil.copytree(root, root.with_name("2"), ignore=lambda *_: ["manifest.json"])
+    write(successor, "contract.json", {"name": "toy", "version": "2"})
+    seal(successor)
+    assert verify_since_head(root.parent)[0] == 0
+
+
 def test_pull_keeps_the_pinned_commit_and_mends_its_copy(tmp_path, home, monkeypatch):
     source = tmp_path / "source"
     write(source, "spec", "pinned")

@@ -13,12 +13,13 @@ import yaml
 
 from moorage.cli.commands.conform.suites import SUITES, facts_of
 from moorage.conformance.packages.checks import verify
-from moorage.conformance.packages.history import losses_since
+from moorage.conformance.packages.history import changes_since, losses_since
 from moorage.conformance.packages.locate import contract_roots, contracts_folder
 from tests.support.command_line import moorage
 
 CHECKOUT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((CHECKOUT / "actions/conform/action.yml").read_text())
+RELEASES = ["2d83ffd"]
 
 
 @pytest.mark.parametrize("root", contract_roots(), ids=lambda root: "/".join(root.parts[-2:]))
@@ -34,6 +35,13 @@ def test_no_contract_has_lost_what_a_commit_sealed():
     if not commits:
         pytest.skip("No commit here has sealed a contract")
     assert [loss for each in commits for loss in losses_since(contracts_folder(), each)] == []
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_no_released_contract_has_changed(release):
+    if subprocess.run(["git", "cat-file", "-e", release], cwd=CHECKOUT).returncode:
+        pytest.skip("This checkout lacks the history")
+    assert list(changes_since(contracts_folder(), release)) == []
 
 
 @pytest.mark.slow

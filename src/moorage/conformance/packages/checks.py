@@ -2,16 +2,23 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from moorage.conformance.engine.cases import Suite
-from moorage.conformance.files import read_json, read_text
+from moorage.conformance.files import read_json
 from moorage.conformance.packages import prose
-from moorage.conformance.packages.layout import CONTRACT, MANIFEST, Contract, Digests, Manifest
+from moorage.conformance.packages.layout import (
+    CONTRACT,
+    MANIFEST,
+    Contract,
+    Digests,
+    Manifest,
+    read_documents,
+    read_specs,
+)
 from moorage.conformance.packages.sealing import seal_problems
 from moorage.core.errors import UsageError
 
@@ -64,12 +71,7 @@ def _check_content(root: Path, manifest: Manifest, facts: Facts, result: Verific
     from moorage.conformance.packages.fixtures import Schemas, event_problems, fixture_problems
 
     contract = read_json(root / CONTRACT, Contract)
-    documents = {p.relative_to(root).as_posix(): read_text(p) for p in sorted(root.rglob("*.md"))}
-    specs = {
-        name: text
-        for name, text in documents.items()
-        if not any(fnmatchcase(name, pattern) for pattern in contract.informative)
-    }
+    documents, specs = read_documents(root), read_specs(root)
     schemas = Schemas(root)
     result.check("schemas", schemas.problems)
     result.check("fixtures", fixture_problems(root, schemas))

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-from moorage.conformance.files import read_json
+from moorage.conformance.files import read_json, read_text
 from moorage.core.errors import UsageError
 
 CONTRACT = "contract.json"
@@ -22,6 +23,10 @@ class Contract(Struct, frozen=True, forbid_unknown_fields=True):
     informative: tuple[str, ...] = ("README.md",)  # Patterns for the files that bind nobody.
     terms: dict[str, tuple[str, ...]] = {}  # Each defined term, and the words not to use for it.
     event_schema: str = ""  # The schema whose valid fixtures must show every event `type`.
+
+    def is_normative(self, name: str) -> bool:
+        """The registry is left out because it may grow."""
+        return name != REGISTRY and not any(fnmatchcase(name, each) for each in self.informative)
 
 
 class Capability(Struct, frozen=True, forbid_unknown_fields=True):
@@ -89,6 +94,18 @@ def _walk(folder: Path, prefix: str) -> Iterator[str]:
             yield name
         else:
             raise UsageError(f"{name} is a link or a special file.", "A package holds only files.")
+
+
+def read_documents(root: Path) -> dict[str, str]:
+    paths = sorted(root.rglob("*.md"))
+    return {path.relative_to(root).as_posix(): read_text(path) for path in paths}
+
+
+def read_specs(root: Path) -> dict[str, str]:
+    contract = read_json(root / CONTRACT, Contract)
+    return {
+        name: text for name, text in read_documents(root).items() if contract.is_normative(name)
+    }
 
 
 def read_registry(root: Path) -> tuple[Capability, ...]:

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
@@ -12,7 +11,6 @@ from moorage.conformance.files import json_bytes, read_json, write_file
 from moorage.conformance.packages.layout import (
     CONTRACT,
     MANIFEST,
-    REGISTRY,
     Contract,
     Digests,
     Manifest,
@@ -42,11 +40,7 @@ def describe(root: Path, retired: tuple[str, ...] = ()) -> Manifest:
     """The manifest that the files call for."""
     contract = read_json(root / CONTRACT, Contract)
     files = file_digests(root)
-    normative = {
-        name: digest
-        for name, digest in files.items()
-        if name != REGISTRY and not any(fnmatchcase(name, each) for each in contract.informative)
-    }
+    normative = {name: digest for name, digest in files.items() if contract.is_normative(name)}
     registry = read_registry(root)
     capabilities = {entry.id: _sha256(msgspec.json.encode(entry)) for entry in registry}
     vectors = {name: tuple(v.id for v in file.vectors) for name, file in read_vectors(root).items()}

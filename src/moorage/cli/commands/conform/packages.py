@@ -10,7 +10,7 @@ from moorage.cli.commands.conform.output import STYLES, json_option, status_of
 from moorage.cli.commands.conform.suites import facts_of
 from moorage.cli.terminal import Terminal, print_json
 from moorage.conformance.packages.checks import Verification, verify
-from moorage.conformance.packages.history import losses_since
+from moorage.conformance.packages.history import changes_since, losses_since
 from moorage.conformance.packages.layout import CONTRACT, MANIFEST, Digests
 from moorage.conformance.packages.locate import contract_roots, contracts_folder
 from moorage.conformance.packages.sealing import seal
@@ -28,13 +28,17 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
     metavar="DIR",
     help="A package, or a folder of NAME/VERSION packages (default: those of this kit).",
 )
-@click.option("--since", metavar="REV", help="Also fail on what has been lost since this commit.")
+@click.option(
+    "--since",
+    metavar="REV",
+    help="Also fail on what has been lost, and on normative files changed, since this commit.",
+)
 @json_option
 def verify_command(root: Path | None, since: str | None, as_json: bool) -> None:
     """Check contract packages against their manifests, their schemas and the code, offline."""
     folder = root or contracts_folder()
     results = [verify(each, facts_of) for each in _packages(folder)]
-    losses = list(losses_since(folder, since)) if since else []
+    losses = [*losses_since(folder, since), *changes_since(folder, since)] if since else []
     passed = not losses and all(result.passed for result in results)
     if as_json:
         print_json({"passed": passed, "packages": results, "problems": losses})
