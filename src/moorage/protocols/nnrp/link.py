@@ -14,7 +14,7 @@ from moorage.protocols.nnrp.errors import (
     StalledError,
 )
 from moorage.protocols.nnrp.state import Cache, ObjectTable, SessionRecord, Window
-from moorage.protocols.nnrp.state.machine import Machine
+from moorage.protocols.nnrp.state.machine import Machine, operation_of
 from moorage.protocols.nnrp.wire import MessageType, Packet, SessionPatchAck, TraceContext
 
 M = TypeVar("M", bound=Machine)
@@ -170,8 +170,14 @@ class BaseSession:
     async def send(
         self, kind: MessageType, meta: object = None, body: bytes = b"", *, frame_id: int = 0
     ) -> None:
-        """Send any control, object or cache packet. It is checked first."""
+        """Send any control, object or cache packet. It is checked first.
+
+        If `meta` names an operation, `frame_id` defaults to that operation's frame.
+        """
         self._require_open()
+        if not frame_id and (operation_id := operation_of(meta)):
+            live = self._record.by_id.get(operation_id)
+            frame_id = live.frame_id if live else self._record.used_ids.get(operation_id, 0)
         packet = Packet(kind, meta, body, self.id, frame_id)
         Packet.decode(packet.encode())
         self._base_link.machine.send(packet)

@@ -97,6 +97,11 @@ class Admission:
         parked = self._parked.get(asked.requested_session_id)
         if parked is None or not hmac.compare_digest(token, parked[0].resume_token):
             raise RefusedError(ErrorCode.RESUME_REJECTED, "That session cannot be resumed.")
+        terms = parked[0].terms
+        agreed = (terms.accepted_profile_id, terms.schema_id, terms.schema_version)
+        if (asked.profile_id, asked.schema_id, asked.schema_version) != agreed:
+            cause = "That session has another profile or schema."
+            raise RefusedError(ErrorCode.RESUME_REJECTED, cause)
         return self._parked.pop(asked.requested_session_id)[0]
 
     def _new_id(self, wanted: int) -> int:

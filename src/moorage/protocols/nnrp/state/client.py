@@ -18,7 +18,7 @@ from moorage.protocols.nnrp.state.machine import (
     Rule,
     SessionRule,
 )
-from moorage.protocols.nnrp.state.negotiation import HELLO, check_answer
+from moorage.protocols.nnrp.state.negotiation import HELLO, check_answer, check_extensions
 from moorage.protocols.nnrp.wire import (
     CloseStatus,
     ControlRequest,
@@ -177,6 +177,7 @@ class ClientMachine(Machine):
         if self.is_greeted or not self._has_said_hello:
             raise ProtocolError("SERVER_HELLO_ACK answers nothing.")
         check_answer(HELLO, packet.meta)
+        check_extensions(packet.body)
         self.is_greeted, self.terms = True, packet.meta
         self.peer_packet_bytes = self.terms.max_body_bytes or self.peer_packet_bytes
         self.events.append(events.Answered(packet))

@@ -9,6 +9,7 @@ from moorage.protocols.nnrp.wire import (
     Budget,
     CancelScope,
     DropReason,
+    MessageType,
     OperationState,
     Packet,
     SessionOpenAck,
@@ -18,6 +19,7 @@ from moorage.protocols.nnrp.wire import (
 
 ACCEPTED, RUNNING, PARTIAL, WAITING_TOOL, SUPERSEDED, CANCELLED, FAILED, COMPLETED = OperationState
 
+_REMEMBERED_IDS = 4096
 _UNFINISHED = frozenset({SUPERSEDED, CANCELLED, FAILED})
 TRANSITIONS = {
     ACCEPTED: _UNFINISHED | {RUNNING},
@@ -101,13 +103,20 @@ class SessionRecord:
         self.by_frame: dict[int, OperationRecord] = {}
         self.last_frame_id = 0
         self.last_operation_id = 0
-        self.used_ids: dict[int, None] = {}
+        self.used_ids: dict[int, int] = {}
+        """The frame of each recent operation, whether or not it has ended."""
+        self._forgotten_frame_id = 0
         self.reservations: list[Packet] = []
 
     def add(self, operation_id: int, frame_id: int) -> OperationRecord:
         operation = OperationRecord(self, operation_id, frame_id)
         self.by_id[operation_id] = self.by_frame[frame_id] = operation
         self.last_operation_id, self.last_frame_id = operation_id, frame_id
+        self.used_ids[operation_id] = frame_id
+        if len(self.used_ids) > 2 * _REMEMBERED_IDS:
+            pairs = list(self.used_ids.items())
+            self._forgotten_frame_id = pairs[_REMEMBERED_IDS - 1][1]
+            self.used_ids = dict(pairs[_REMEMBERED_IDS:])
         return operation
 
     def remove(self, operation: OperationRecord) -> None:
@@ -117,11 +126,21 @@ class SessionRecord:
         """The operation that `packet` is about, or `None` if the two crossed on the wire."""
         frame_id = packet.frame_id
         found = self.by_id.get(operation_id) if operation_id else self.by_frame.get(frame_id)
-        if found is None:
-            if frame_id > self.last_frame_id:
-                raise ProtocolError(f"{packet.type.name} names frame {frame_id}, never submitted.")
-        elif frame_id and frame_id != found.frame_id:
-            raise ProtocolError(
-                f"{packet.type.name} pairs operation {found.id} with a wrong frame."
-            )
-        return found
+        if found is not None and found.frame_id == frame_id:
+            return found
+        if found is None and self._has_ended(operation_id, frame_id):
+            return None
+        if not (operation_id or frame_id) and packet.type >= MessageType.CANCEL:
+            return None  # It is about the whole session.
+        named = f"operation {operation_id} on " if operation_id else ""
+        raise ProtocolError(
+            f"{packet.type.name} names {named}frame {frame_id}, which was never submitted."
+        )
+
+    def _has_ended(self, operation_id: int, frame_id: int) -> bool:
+        if frame_id in self.by_frame:
+            return False
+        if operation_id in self.used_ids:
+            return self.used_ids[operation_id] == frame_id
+        is_too_old_to_tell = 0 < frame_id <= self._forgotten_frame_id
+        return is_too_old_to_tell or (not operation_id and frame_id in self.used_ids.values())

@@ -66,6 +66,11 @@ def diagnostic(body: Bytes) -> str:
     return inert_line(str(body[:_DIAGNOSTIC_BYTES], "utf-8", "replace"))
 
 
+def operation_of(meta: object) -> int:
+    """The operation that a control packet is about, or 0."""
+    return getattr(meta, "operation_id", 0) or getattr(meta, "old_operation_id", 0)
+
+
 class Machine:
     """Give it packets with `receive`; then empty `events` and `outgoing`.
 
@@ -193,6 +198,7 @@ class Machine:
             operation.trace = packet.meta
 
     def _on_object(self, session: SessionRecord, packet: Packet, now_ms: int) -> None:
+        self._only_notice(session, packet, now_ms)
         try:
             session.objects.apply(packet)
         except RefusedError as error:
@@ -226,6 +232,8 @@ class Machine:
 
     def _only_notice(self, session: SessionRecord, packet: Packet, now_ms: int) -> None:
         """Advice, which is for the application to take or leave."""
+        if operation_id := operation_of(packet.meta):
+            session.find(packet, operation_id)  # Raises if the pair of ids is wrong.
 
     def _ignore(self, packet: Packet, now_ms: int) -> None:
         """Advice with no session to take it."""

@@ -1,11 +1,14 @@
 """What a client offers, and how much of it a server accepts."""
 
+import struct
+
 from msgspec.structs import replace
 
-from moorage.protocols.nnrp.errors import ProtocolError
+from moorage.protocols.nnrp.errors import MalformedError, ProtocolError
 from moorage.protocols.nnrp.limits import Limits
 from moorage.protocols.nnrp.wire import (
     ClientHello,
+    ErrorCode,
     PatchField,
     PatchRejection,
     PatchStatus,
@@ -13,6 +16,7 @@ from moorage.protocols.nnrp.wire import (
     SessionPatch,
     SessionPatchAck,
 )
+from moorage.protocols.nnrp.wire.layout import Bytes
 
 HELLO = ClientHello(
     supported_profile_bitmap=0b11,  # A profile's bit is its id less one.
@@ -47,6 +51,8 @@ _SETTINGS = {
         "effective_compression_bitmap",
     ),
 }
+_EXTENSION = struct.Struct("<HHI")  # Type, flags and length.
+_CRITICAL = 0x0001
 _RAW_ONLY = PatchField.PREFERRED_CODEC | PatchField.PREFERRED_COMPRESSION
 
 
@@ -75,6 +81,22 @@ def check_answer(hello: ClientHello, answer: ServerHelloAck) -> None:
     for accepted, offered in _BITMAPS.items():
         if getattr(answer, accepted) & ~getattr(hello, offered):
             raise ProtocolError(f"The server's {accepted} has more than was offered.")
+
+
+def check_extensions(block: Bytes) -> None:
+    """Moorage knows no handshake extension, so it passes over all but the critical ones."""
+    start = 0
+    while start < len(block):
+        if len(block) - start < _EXTENSION.size:
+            raise MalformedError("An extension's header is cut short.")
+        kind, flags, length = _EXTENSION.unpack_from(block, start)
+        start += _EXTENSION.size + length + -length % 8
+        if start > len(block):
+            raise MalformedError("An extension, or its padding, is cut short.")
+        if flags & _CRITICAL:
+            error = ProtocolError(f"The critical extension {kind:#06x} is not supported.")
+            error.wire_code = ErrorCode.UNSUPPORTED_CAPABILITY
+            raise error
 
 
 def answer_patch(settings: SessionPatchAck, patch: SessionPatch) -> SessionPatchAck:

@@ -1,7 +1,6 @@
 """The server's side of one connection, with no I/O and no clock."""
 
 from collections.abc import Mapping
-from itertools import islice
 from typing import ClassVar
 
 from msgspec.structs import astuple, replace
@@ -19,7 +18,7 @@ from moorage.protocols.nnrp.state.machine import (
     Rule,
     SessionRule,
 )
-from moorage.protocols.nnrp.state.negotiation import answer_hello, answer_patch
+from moorage.protocols.nnrp.state.negotiation import answer_hello, answer_patch, check_extensions
 from moorage.protocols.nnrp.wire import (
     Budget,
     CloseStatus,
@@ -40,7 +39,6 @@ from moorage.protocols.nnrp.wire import (
 )
 from moorage.protocols.nnrp.wire.layout import Bytes
 
-_REMEMBERED_IDS = 4096
 _RESERVATIONS = 64
 _PARTIAL_RESULT, _RESULT_PUSH = MessageType.PARTIAL_RESULT, MessageType.RESULT_PUSH
 
@@ -155,6 +153,7 @@ class ServerMachine(Machine):
     def _on_hello(self, packet: Packet, now_ms: int) -> None:
         if self.is_greeted:
             raise ProtocolError("CLIENT_HELLO came twice.")
+        check_extensions(packet.body[packet.meta.auth_bytes :])
         answer = answer_hello(packet.meta, self.limits)
         self.is_greeted, self._profile_bitmap = True, answer.accepted_profile_bitmap
         self.send(Packet(MessageType.SERVER_HELLO_ACK, answer))
@@ -217,9 +216,6 @@ class ServerMachine(Machine):
             raise ProtocolError(f"Frame {packet.frame_id} does not follow {session.last_frame_id}.")
         if operation_id in used or operation_id in session.by_id:
             raise ProtocolError(f"Operation {operation_id} was submitted before.")
-        used[operation_id] = None
-        if len(used) > 2 * _REMEMBERED_IDS:
-            session.used_ids = dict.fromkeys(islice(used, _REMEMBERED_IDS, None))
         operation = session.add(operation_id, packet.frame_id)
         operation.body_bytes = len(packet.body)
         has_room = self._admission.take(operation)
@@ -236,8 +232,7 @@ class ServerMachine(Machine):
         session = operation.session
         reserved, session.reservations = session.reservations, []
         for packet in reserved:
-            if packet.frame_id >= operation.frame_id:
-                self._on_scheduling(session, packet, now_ms)
+            self._on_scheduling(session, packet, now_ms)
 
     def _on_scheduling(self, session: SessionRecord, packet: Packet, now_ms: int) -> None:
         meta = packet.meta
@@ -260,7 +255,7 @@ class ServerMachine(Machine):
     def _on_cancel(self, session: SessionRecord, packet: Packet, now_ms: int) -> None:
         """A cancelled operation may wind down first. An aborted one ends at once."""
         operation_id = packet.meta.operation_id if packet.meta else 0
-        is_whole_session = packet.meta is not None and not operation_id
+        is_whole_session = packet.meta is not None and not (operation_id or packet.frame_id)
         named = session.by_id.values() if is_whole_session else [session.find(packet, operation_id)]
         for operation in list(filter(None, named)):
             if packet.type is MessageType.ABORT:

@@ -20,12 +20,16 @@ from moorage.protocols.nnrp.wire.layout import (
     BodyBytes,
     Layout,
     OneOf,
+    Registered,
     ThenReserved,
     layout,
 )
 
 UNKNOWN_PERCENT = 0xFFFF
-_ROLES = (*Role, *range(0x80, 0x100))  # The upper half is for private use.
+RoleCode = Annotated[U8, Registered(len(Role), open_from=0x80)]
+_ReasonCode = Annotated[U16, Registered(9)]
+_DropCode = Annotated[U16, Registered(10)]
+_StageCode = Annotated[U16, Registered(12, open_from=0x100)]
 
 
 @layout(32)
@@ -34,8 +38,8 @@ class ControlRequest(Layout, frozen=True):
 
     operation_id: U64 = 0
     control_sequence: U64 = 0
-    reason_code: U16 = 0
-    source_role: Annotated[U8, OneOf(_ROLES)] = 0
+    reason_code: _ReasonCode = 0
+    source_role: RoleCode = 0
     flags: Annotated[U8, Bits(0x03)] = 0
     diagnostic_bytes: Annotated[BodyBytes, ThenReserved(8)] = 0
 
@@ -57,7 +61,7 @@ class Supersede(Layout, frozen=True):
     old_operation_id: U64 = 0
     new_operation_id: U64 = 0
     control_sequence: U64 = 0
-    drop_reason_code: U16 = 0
+    drop_reason_code: _DropCode = 0
     flags: Annotated[U16, Bits(0x01)] = 0
     diagnostic_bytes: BodyBytes = 0
 
@@ -78,7 +82,7 @@ class Budget(Layout, frozen=True):
 class Progress(Layout, frozen=True):
     operation_id: U64 = 0
     progress_sequence: U64 = 0
-    stage_code: U16 = 0
+    stage_code: _StageCode = 0
     percent_x100: U16 = 0
     object_id: U64 = 0
     body_bytes: BodyBytes = 0
@@ -112,7 +116,7 @@ class Pressure(Layout, frozen=True):
     scope_id: U64 = 0
     credit_window: U64 = 0
     pressure_level: Annotated[U16, OneOf(PressureLevel)] = 0
-    pressure_reason: U16 = 0
+    pressure_reason: Annotated[U16, Registered(9)] = 0
     retry_after_ms: U32 = 0
     flags: Annotated[U32, Bits(0x03), ThenReserved(4)] = 0
 
@@ -121,7 +125,7 @@ class Pressure(Layout, frozen=True):
 class FlowUpdate(Layout, frozen=True):
     scope_kind: Annotated[U8, OneOf(FlowScope)] = 0
     update_reason: Annotated[U8, OneOf(FlowReason)] = 0
-    backpressure_level: Annotated[U8, OneOf(PressureLevel), ThenReserved(1)] = 0
+    backpressure_level: Annotated[U8, OneOf(range(3)), ThenReserved(1)] = 0
     connection_credit: U16 = 0
     session_credit: U16 = 0
     operation_credit: Annotated[U16, ThenReserved(2)] = 0
@@ -156,7 +160,7 @@ class Capability(Layout, frozen=True):
 
     profile_id: U16 = 0
     capability_count: U16 = 0
-    cost_model_id: U16 = 0
+    cost_model_id: Annotated[U16, Registered(7)] = 0
     preference_rank: U16 = 0
     limit_bytes: U64 = 0
     limit_units: U64 = 0
@@ -170,8 +174,8 @@ class RouteHint(Layout, frozen=True):
 
     operation_id: U64 = 0
     route_id: U32 = 0
-    executor_class: U16 = 0
-    affinity_class: U16 = 0
+    executor_class: Annotated[U16, Registered(9)] = 0
+    affinity_class: Annotated[U16, Registered(7)] = 0
     deadline_unix_ms: U64 = 0
     body_bytes: BodyBytes = 0
     flags: Annotated[U32, Bits(0x03)] = 0
@@ -182,7 +186,7 @@ class TraceContext(Layout, frozen=True):
     trace_id: U64 = 0
     span_id: U64 = 0
     parent_span_id: U64 = 0
-    stage_code: U16 = 0
+    stage_code: _StageCode = 0
     flags: Annotated[U16, Bits(0x03)] = 0
     body_bytes: BodyBytes = 0
 
@@ -196,8 +200,8 @@ class ResultDropReason(Layout, frozen=True):
 
     operation_id: U64 = 0
     result_sequence: U64 = 0
-    drop_reason_code: U16 = 0
-    source_role: Annotated[U8, OneOf(_ROLES)] = 0
+    drop_reason_code: _DropCode = 0
+    source_role: RoleCode = 0
     flags: Annotated[U8, Bits(0x03)] = 0
     diagnostic_bytes: Annotated[BodyBytes, ThenReserved(8)] = 0
 
@@ -209,8 +213,8 @@ class ResultDropReason(Layout, frozen=True):
 class RecoverableError(Layout, frozen=True):
     error_code: U32 = 0
     error_scope: Annotated[U32, OneOf(ErrorScope)] = 0
-    recovery_action: U16 = 0
-    source_role: Annotated[U8, OneOf(_ROLES)] = 0
+    recovery_action: _ReasonCode = 0
+    source_role: RoleCode = 0
     flags: Annotated[U8, Bits(0x03)] = 0
     retry_after_ms: U32 = 0
     related_session_id: U32 = 0
@@ -225,7 +229,7 @@ class RetryAfter(Layout, frozen=True):
     control_sequence: U64 = 0
     retry_after_ms: U32 = 0
     jitter_ms: U32 = 0
-    reason_code: U16 = 0
-    source_role: Annotated[U8, OneOf(_ROLES)] = 0
+    reason_code: _ReasonCode = 0
+    source_role: RoleCode = 0
     flags: Annotated[U8, Bits(0x03)] = 0
     diagnostic_bytes: BodyBytes = 0

@@ -1,7 +1,7 @@
 """Fixed layouts, declared once as annotated fields. Packing and checking follow from those."""
 
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Annotated, ClassVar, Self, TypeVar, get_args
 
 from msgspec import Struct
@@ -20,6 +20,16 @@ class Bits(Struct, frozen=True):
 
 class OneOf(Struct, frozen=True):
     values: Iterable[int]
+
+
+class Registered(Struct, frozen=True):
+    """A code from a registry: one below `count`, or one from the open range that ends the field."""
+
+    count: int
+    open_from: int = 0x8000
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int) and not self.count <= value < self.open_from
 
 
 class ThenReserved(Struct, frozen=True):
@@ -60,7 +70,7 @@ class Layout(Struct, frozen=True, gc=False):
     # The whole structure read as one integer has none of these bits, so one test covers every
     # reserved byte and every unknown flag.
     _forbidden: ClassVar[int]
-    _choices: ClassVar[tuple[tuple[int, frozenset[int]], ...]]
+    _choices: ClassVar[tuple[tuple[int, Container[int]], ...]]
 
     def encode(self) -> bytes:
         try:
@@ -99,12 +109,17 @@ def layout(size: int) -> Callable[[L], L]:
 
     def compile_fields(cls: L) -> L:
         fields: list[Field] = []
+        choices: list[tuple[int, Container[int]]] = []
         form, allowed = "<", 0
         for name, annotation in cls.__annotations__.items():
             _, code, *marks = get_args(annotation)
             mask = next((int(mark.mask) for mark in marks if isinstance(mark, Bits)), None)
             choice = next((mark for mark in marks if isinstance(mark, OneOf)), None)
             values = None if choice is None else frozenset(map(int, choice.values))
+            if registry := next((mark for mark in marks if isinstance(mark, Registered)), None):
+                values = frozenset(range(registry.count))
+            if values:
+                choices.append((len(fields), registry or values))
             offset, width = struct.calcsize(form), struct.calcsize(f"<{code}")
             counts_body = CountsBody in marks
             fields.append(Field(name, offset, width, code.islower(), mask, values, counts_body))
@@ -115,7 +130,7 @@ def layout(size: int) -> Callable[[L], L]:
         cls.size, cls.fields, cls._format = size, tuple(fields), struct.Struct(form)
         cls.body_fields = tuple(field.name for field in fields if field.counts_body)
         cls._forbidden = (256**size - 1) & ~allowed
-        cls._choices = tuple((i, field.values) for i, field in enumerate(fields) if field.values)
+        cls._choices = tuple(choices)
         return cls
 
     return compile_fields

@@ -7,8 +7,8 @@ from moorage.protocols.nnrp.wire.codes import (
     CacheStatus,
     InvalidateScope,
     MissReason,
-    Role,
 )
+from moorage.protocols.nnrp.wire.control import RoleCode
 from moorage.protocols.nnrp.wire.layout import (
     U8,
     U16,
@@ -18,6 +18,7 @@ from moorage.protocols.nnrp.wire.layout import (
     BodyBytes,
     Layout,
     OneOf,
+    Registered,
     ThenReserved,
     layout,
 )
@@ -26,14 +27,14 @@ from moorage.protocols.nnrp.wire.layout import (
 @layout(48)
 class ObjectDescriptor(Layout, frozen=True):
     object_id: U64 = 0
-    object_kind: Annotated[U16, OneOf(range(13))] = 0
-    producer_role: Annotated[U8, OneOf(Role)] = 0
-    consumer_role: Annotated[U8, OneOf(Role)] = 0
+    object_kind: Annotated[U16, Registered(13)] = 0
+    producer_role: RoleCode = 0
+    consumer_role: RoleCode = 0
     session_id: U32 = 0
     byte_size: U64 = 0
     compute_cost_units: U32 = 0
-    memory_location_hint: Annotated[U16, OneOf(range(7))] = 0
-    ownership_hint: Annotated[U16, OneOf(range(7))] = 0
+    memory_location_hint: Annotated[U16, Registered(7)] = 0
+    ownership_hint: Annotated[U16, Registered(7)] = 0
     lifetime_hint_ms: U32 = 0
     metadata_bytes: Annotated[BodyBytes, ThenReserved(8)] = 0
 
@@ -53,8 +54,8 @@ class ObjectReference(Layout, frozen=True):
 class ObjectRelease(Layout, frozen=True):
     object_id: U64 = 0
     operation_id: U64 = 0
-    release_reason: Annotated[U16, OneOf(range(8))] = 0
-    source_role: Annotated[U8, OneOf(Role)] = 0
+    release_reason: Annotated[U16, Registered(8)] = 0
+    source_role: RoleCode = 0
     flags: Annotated[U8, Bits(0x03)] = 0
     diagnostic_bytes: Annotated[BodyBytes, ThenReserved(8)] = 0
 
@@ -108,6 +109,8 @@ class CacheInvalidate(Layout, frozen=True):
     def check(self) -> None:
         identity = (self.cache_namespace, self.cache_key_hi, self.cache_key_lo)
         self._require(not any(identity[self.invalidate_scope :]), "says more than its scope uses")
+        if self.invalidate_scope == InvalidateScope.OBJECT_KIND:
+            self._require(self.cache_key_hi < 2**32, "has a kind of more than 32 bits")
 
 
 @layout(56)
@@ -116,7 +119,7 @@ class CacheReference(Layout, frozen=True):
 
     cache_namespace: U32 = 0
     profile_id: U16 = 0
-    reuse_scope: Annotated[U16, OneOf(range(6))] = 0
+    reuse_scope: Annotated[U16, Registered(6)] = 0
     cache_key_hi: U64 = 0
     cache_key_lo: U64 = 0
     lease_id: U64 = 0
@@ -130,7 +133,7 @@ class CacheReference(Layout, frozen=True):
 class CacheMiss(Layout, frozen=True):
     cache_namespace: U32 = 0
     profile_id: U16 = 0
-    miss_reason: Annotated[U16, OneOf(MissReason)] = 0
+    miss_reason: Annotated[U16, Registered(len(MissReason))] = 0
     cache_key_hi: U64 = 0
     cache_key_lo: U64 = 0
     diagnostic_bytes: Annotated[BodyBytes, ThenReserved(4)] = 0

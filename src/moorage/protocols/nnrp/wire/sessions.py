@@ -85,7 +85,7 @@ class ServerHelloAck(Layout, frozen=True):
     token_ttl_ms: U32 = 0
     retry_after_ms: U32 = 0
     control_extension_bytes: BodyBytes = 0
-    server_flags: Annotated[U32, Bits(0x01)] = 0
+    server_flags: Annotated[U32, Bits(0x07)] = 0
 
 
 @layout(48)
