@@ -1,6 +1,6 @@
 """nnrp-py, the makers' SDK, as a process of its own. It imports nothing of Moorage.
 
-    python -m tests.support.nnrp_peer serve|check|time URL [CERTIFICATE.der [KEY.der]]
+    python -m tests.support.nnrp_peer serve|serve-each|check|time URL [CERTIFICATE.der [KEY.der]]
 
 By its text, a submit asks a server to `stream N` partial results first, to `wait` for a
 cancellation after one, or just to echo it.
@@ -9,8 +9,13 @@ cancellation after one, or just to echo it.
 import asyncio
 import dataclasses
 import json
+import os
+import select
+import socket
 import sys
+import threading
 import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -57,6 +62,41 @@ def serve(url, *files):
             asyncio.run(answer(listening))
 
 
+def serve_each():
+    """A server process for each connection, since only its exit hangs up after a bad packet."""
+    with socket.create_server(("127.0.0.1", 0)) as front:
+        print(json.dumps({"listening": [f"tcp://127.0.0.1:{front.getsockname()[1]}"]}), flush=True)
+        while True:
+            with front.accept()[0] as caller:
+                if not os.fork():
+                    try:
+                        serve_one(caller)
+                    finally:
+                        os._exit(0)
+            os.wait()
+
+
+def serve_one(caller):
+    given = options("tcp://127.0.0.1:0", server.NativeServerProviderRoute, None)
+    opening = server.listen_native_server(server.NativeServerBootstrapOptions(**given))
+    listening = opening.__enter__()  # The process ends without leaving it.
+    (bound,) = listening.bound_provider_endpoints.values()
+    port = int(getattr(bound, "uri", bound).rpartition(":")[2])
+    inner = socket.create_connection(("127.0.0.1", port))
+    for each in (caller, inner):
+        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def relay():
+        with suppress(OSError):
+            while data := (source := select.select([inner, caller], [], [])[0][0]).recv(1 << 20):
+                (inner if source is caller else caller).sendall(data)
+        os._exit(0)
+
+    (relaying := threading.Thread(target=relay)).start()
+    asyncio.run(answer(listening))
+    relaying.join()
+
+
 async def answer(listening):
     session, waiting, result = await listening.accept(), None, result_metadata()
     while True:
@@ -76,7 +116,7 @@ async def answer(listening):
             else:
                 await operation.send_result(result, body)
         elif frame := event.as_runtime():
-            if frame.header.message_type is core.MessageType.CANCEL:
+            if frame.header.message_type is core.MessageType.CANCEL and waiting:
                 why = runtime.ResultDropReasonCode.PEER_CANCELLED
                 role = runtime.RuntimeRole.SERVER
                 await waiting.send_result_drop(
@@ -148,6 +188,8 @@ def measure(session):
 
 def main(role, url, *paths):
     files = [Path(path).read_bytes() for path in paths]
+    if role == "serve-each":
+        return serve_each()
     if role == "serve":
         return serve(url, *files)
     security = native.NativeTransportClientSecurity("127.0.0.1", files[0]) if files else None

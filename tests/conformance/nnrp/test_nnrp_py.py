@@ -144,3 +144,21 @@ def test_host_route_driver(root):
     )
     nnrp("wire-run", **given, host_route_target=PROGRAMS / "nnrp-wire-host-route-target")
     assert failures() == (10, {})
+
+
+def test_its_server_fails_only_where_it_breaks_a_requirement():
+    command = [sys.executable, "-m", "tests.support.nnrp_peer", "serve-each", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[3]) as peer:
+        try:
+            (url,) = json.loads(peer.stdout.readline())["listening"]
+            report = json.loads(nnrp("server", "--json", "--level", "mandatory", url).stdout)
+        finally:
+            peer.terminate()
+    failed = {case["id"]: case["covers"][0] for case in report["cases"] if case["failure"]}
+    assert failed == {
+        "server.length.metadata": "N6",
+        "server.length.missing-body": "N7",
+        "server.control.credit-update": "N67",
+        "server.control.error-recoverable": "N67",
+        "server.control.retry-after": "N67",
+    }

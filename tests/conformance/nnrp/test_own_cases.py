@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.cli.commands.conform import nnrp as commands
-from moorage.conformance import Probe, assert_conforms, self_test
-from moorage.conformance.nnrp.cases import server
+from moorage.conformance import Probe, Selection, assert_conforms, self_test
+from moorage.conformance.nnrp.cases import client, server, wire_faults
 from moorage.conformance.nnrp.cases.scenarios import STEERING
 from moorage.conformance.nnrp.documents.base import Refused
 from moorage.conformance.nnrp.documents.baseline import AdapterPlan, ProtocolCase
@@ -18,6 +18,7 @@ from moorage.conformance.nnrp.wire.endpoints import free_url, secured, throwaway
 from moorage.conformance.nnrp.wire.running import judged
 from moorage.conformance.nnrp.wire.steps import Play, check_steps
 from moorage.protocols import nnrp
+from moorage.protocols.nnrp.wire import MessageType
 from tests.support.nnrp_runner import NNRP, succeeds
 
 TRANSPORTS = ("tcp", "ipc", "websocket", "quic")
@@ -40,6 +41,7 @@ async def serving(probe, transport):
     return place._replace(url=listening.urls[0]), listening
 
 
+@pytest.mark.slow
 async def test_every_seeded_fault_is_caught():
     result = await self_test(*commands.trials())
     assert result.passed, (result.problems, [each for each in result.results if not each.case])
@@ -47,10 +49,39 @@ async def test_every_seeded_fault_is_caught():
     assert {"client-only", "server-only"} <= {each.fault for each in result.results}
 
 
-@pytest.mark.parametrize("transport", TRANSPORTS)
+@pytest.mark.parametrize(
+    "transport",
+    ["ipc", *(pytest.param(name, marks=pytest.mark.slow) for name in ("tcp", "websocket", "quic"))],
+)
 async def test_moorage_passes_the_server_cases(probe, transport):
     place, _ = await serving(probe, transport)
-    await assert_conforms(server.subject(place, [server.WIRE_TARGET]))
+    # These open hundreds of connections, and would show nothing new on another transport.
+    repeated = ["*.control.*", "*.codes.*", "*.pair.*", "*.submit.*"]
+    selection = Selection(excluded=["*.sizes", "*.stop.*"] if transport == "ipc" else repeated)
+    subject = server.subject(place, server.SUITE.capabilities)
+    report = await assert_conforms(subject, selection=selection)
+    assert [case.id for case in report.cases if case.failure or case.warnings] == []
+
+
+async def test_a_server_that_grants_other_credit_than_was_asked_for_passes():
+    generous = wire_faults._changing(MessageType.SESSION_OPEN_ACK, granted_operation_credit=2)
+    async with wire_faults.TRIALS[0].subject(generous) as subject:
+        await assert_conforms(subject, selection=Selection(patterns=["server.credit.*"]))
+
+
+@pytest.mark.parametrize("fault", ["client-oldest-first", "any-pair"])
+async def test_ids_that_are_mixed_up_are_caught(fault):
+    result = await self_test(*commands.trials(), patterns=[fault])
+    assert (result.caught, result.problems) == (1, ())
+
+
+async def test_a_client_that_reports_nothing_is_judged_on_the_rest():
+    silent = ["sh", "-c", 'exec "$@" >/dev/null', "sh", *NNRP, "subject", "client"]
+    selection = Selection(patterns=["client.order", "client.results.reversed"])
+    report = await assert_conforms(
+        client.subject("silent", client.program(silent)), selection=selection
+    )
+    assert [case.verdict for case in report.cases] == ["pass", "skipped"]
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -114,5 +145,6 @@ async def test_the_adapter_reads_its_parameters_and_invents_no_pass():
 @pytest.mark.slow
 @pytest.mark.parametrize(("command", "program"), [("client", "client"), ("routes", "driver")])
 def test_programs_as_subjects(command, program):
-    report = json.loads(succeeds(command, "--json", "--", *NNRP, "subject", program))
+    few = ("--case", "client.results.*", "--case", "client.resume") * (command == "client")
+    report = json.loads(succeeds(command, "--json", *few, "--", *NNRP, "subject", program))
     assert {case["verdict"] for case in report["cases"]} == {"pass"}

@@ -1,11 +1,17 @@
 import json
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 
 import pytest
 
-from moorage.cli.commands.conform.refine_subjects import OWN_ADAPTER, drive_own_server, own_server
-from moorage.conformance import Selection, run
+from moorage.cli.commands.conform.refine_subjects import (
+    OWN_ADAPTER,
+    TRIALS,
+    drive_own_server,
+    own_server,
+)
+from moorage.conformance import Failure, Selection, run, self_test
 from moorage.conformance.refine import runner
 from moorage.conformance.refine.client import faults, scripts
 from moorage.conformance.refine.client import suite as client
@@ -30,9 +36,35 @@ async def test_our_client_passes_on_the_makers_scenarios_and_vectors(upstream):
 
 
 async def test_our_server_passes(tmp_path):
-    async with own_server(tmp_path / "e") as descriptor:
-        report = await run(live.subject(descriptor), selection=Selection(excluded=["*deadline"]))
+    async with AsyncExitStack() as running:
+
+        async def restart():
+            await running.aclose()
+            return await running.enter_async_context(own_server(tmp_path / "e"))
+
+        subject = live.subject(await restart(), restart)
+        report = await run(subject, selection=Selection(excluded=["*deadline", "*.wide"]))
     assert failures(report) == {}
+    assert report.counts["skipped"] == 0
+
+
+async def test_a_server_that_takes_less_than_it_announces_is_caught():
+    result = await self_test(*TRIALS, patterns=["server-half-frames"])
+    assert (result.caught, result.problems) == (1, ())
+
+
+async def test_a_client_may_refuse_another_version_with_any_error():
+    class Surprised(OwnAdapter):
+        """Like an adapter that meets an error type which it did not expect."""
+
+        async def play(self, probe, descriptor, scenario, root):
+            if scenario == "invalid-server-inputs":
+                raise Failure("the adapter to succeed", "an unexpected type of error", "crash")
+            await super().play(probe, descriptor, scenario, root)
+
+    subject = client.subject("surprised", Surprised(), None, False)
+    selection = Selection(patterns=["refuses.welcome-other-version"])
+    assert failures(await run(subject, selection=selection)) == {}
 
 
 async def test_the_relay_alone_is_no_fault():

@@ -7,6 +7,8 @@ import pytest
 
 from moorage.conformance.refine import samples
 from moorage.conformance.refine.client import scripts, twins
+from moorage.conformance.refine.package.codec import verdict
+from moorage.conformance.refine.package.judge import Judge
 from moorage.conformance.refine.package.reading import PackageError
 from moorage.conformance.refine.package.scenario import runnable_scenario
 from moorage.conformance.refine.package.transcripts import check_scenario
@@ -132,7 +134,7 @@ def test_a_resealed_package_with_a_wrong_vector_or_transcript_fails(package, pat
 def test_the_kits_own_scenarios_are_legal(tmp_path):
     root = scripts.write_scripts(tmp_path)
     for name in scripts.SHARED | scripts.FURTHER:
-        check_scenario(runnable_scenario(root, name))
+        check_scenario(runnable_scenario(root, name), verdict)
     scenario = runnable_scenario(root, "fatal-fault")
     scenario.connections[0].steps.pop()
     with pytest.raises(PackageError, match="stays open"):
@@ -151,3 +153,11 @@ def test_the_makers_schemas_agree_with_the_kits_twins(upstream):
             t.name for t in twins.member_twins(content) if validator.is_valid(json.loads(t.content))
         ]
         assert let_through == []
+
+
+def test_the_runners_own_validator_agrees_with_the_codec_on_every_twin(upstream):
+    judge, schema = Judge(upstream / "refine"), "schema/envelope.schema.json"
+    bad = [twin for content in twins.VALID_EVENTS.values() for twin in twins.member_twins(content)]
+    bad += [twin for group in twins.EVENT_TWINS.values() for twin in group]
+    for twin in bad:
+        assert bool(judge(twin.content, schema)) == bool(verdict(twin.content, schema)), twin.name

@@ -5,7 +5,7 @@ import traceback
 from typing import Any
 
 from moorage.conformance.engine.cases import Case, Subject
-from moorage.conformance.engine.failures import Failure
+from moorage.conformance.engine.failures import Failure, Skipped
 from moorage.conformance.engine.probe import Probe
 from moorage.conformance.reports.model import Finding
 from moorage.core.errors import UsageError
@@ -63,7 +63,7 @@ def _finding_of(task: asyncio.Task[None], subject: Subject[Any], probe: Probe) -
         error = (error.subgroup(Failure) or error).exceptions[0]
     if error is None:
         return None
-    if isinstance(error, SubjectUnusable):
+    if isinstance(error, SubjectUnusable | Skipped):
         raise error
     if isinstance(error, Failure):
         return error.finding

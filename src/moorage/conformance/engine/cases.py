@@ -9,6 +9,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 from moorage.conformance.engine.probe import Probe
 from moorage.conformance.reports.model import Level as Level
+from moorage.conformance.reports.model import Requirement
 
 # What a case holds to drive its subject: a connection, a store, a process.
 S = TypeVar("S")
@@ -94,6 +95,8 @@ class Suite(Generic[S]):
     closed_errors: tuple[type[Exception], ...] = ()
     # Members, headers and query parameters to keep out of reports, besides the usual ones.
     secret_names: Collection[str] = ()
+    # The contract's requirements by ID, for every role. A case's `covers` names them.
+    requirements: Mapping[str, Requirement] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         uses = Counter(case.id for case in self.cases)

@@ -1,7 +1,22 @@
 """How a case says that its subject broke a rule."""
 
-from moorage.conformance.reports.model import Finding, FindingKind
+from dataclasses import dataclass
+from typing import Literal
+
 from moorage.core.errors import MoorageError
+
+FindingKind = Literal["mismatch", "hang", "crash", "flood", "closed", "unexercised", "kit"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: FindingKind
+    expected: str
+    seen: str
+
+
+class Skipped(Exception):
+    """The subject gave the case nothing to judge, and broke no rule by that."""
 
 
 class Failure(MoorageError):

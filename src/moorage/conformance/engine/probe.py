@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import shutil
 import tempfile
 from collections.abc import (
     AsyncIterator,
@@ -16,12 +17,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-import msgspec
-
-from moorage.conformance.engine.failures import Failure
+from moorage.conformance.engine.failures import Failure, Finding, Skipped
 from moorage.conformance.engine.process import OUTPUT_LIMIT, Process, supervise
 from moorage.conformance.engine.trace import Secrets, Trace, shown
-from moorage.conformance.reports.model import Finding
 
 T = TypeVar("T")
 
@@ -62,6 +60,8 @@ class Probe:
 
     def decode(self, data: str | bytes, shape: type[T], expected: str) -> T:
         """The subject's JSON as `shape`, so that a garbled reply is its failure, not the kit's."""
+        import msgspec  # Here, since the Refine bundle has this module and no libraries.
+
         try:
             return msgspec.json.decode(data, type=shape)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -74,6 +74,10 @@ class Probe:
         """Note a departure from a SHOULD, and go on."""
         self.warnings.append(Finding("mismatch", expected, shown(seen)))
 
+    def skip(self, why: str) -> NoReturn:
+        """End the case with no judgement, such as when an optional feature is absent."""
+        raise Skipped(why)
+
     def cannot_exercise(self, feature: str, why: str) -> NoReturn:
         """The subject claims `feature` but gives no way to reach it. This blocks at any level."""
         raise Failure(f"a way to exercise {feature}", why, "unexercised")
@@ -84,7 +88,7 @@ class Probe:
     ) -> Iterator[None]:
         try:
             yield
-        except Failure:
+        except (Failure, Skipped):
             raise
         except error as raised:
             self.note(f"{type(raised).__name__}: {raised}")
@@ -132,8 +136,9 @@ class Probe:
 
     def scratch(self) -> Path:
         """A new private folder, with a path short enough for a Unix socket."""
-        folder = tempfile.TemporaryDirectory(prefix="kit-", ignore_cleanup_errors=True)
-        return Path(self.cleanup.enter_context(folder)).resolve()
+        folder = Path(tempfile.mkdtemp(prefix="kit-")).resolve()
+        self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder
 
     async def spawn(
         self,
@@ -162,13 +167,13 @@ class Probe:
 
 
 def _literal(value: object) -> str:
-    return shown([value])[1:].removesuffix("]") if isinstance(value, str | bytes) else shown(value)
+    return shown([value])[1:].removesuffix("]") if isinstance(value, (str, bytes)) else shown(value)
 
 
 def _confuses_booleans(left: object, right: object) -> bool:
     """For two values that Python holds equal."""
     if isinstance(left, dict) and isinstance(right, dict):
         return any(_confuses_booleans(value, right[key]) for key, value in left.items())
-    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+    if isinstance(left, (list, tuple)) and isinstance(right, (list, tuple)):
         return any(map(_confuses_booleans, left, right))
     return isinstance(left, bool) != isinstance(right, bool)

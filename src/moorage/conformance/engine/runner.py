@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from moorage.conformance.engine.attempt import attempt
 from moorage.conformance.engine.cases import Case, Subject
+from moorage.conformance.engine.failures import Skipped
 from moorage.conformance.engine.probe import Probe
+from moorage.conformance.engine.requirements import with_cases
 from moorage.conformance.engine.selection import Selection, matches
 from moorage.conformance.engine.trace import Secrets
 from moorage.conformance.reports.model import (
@@ -20,6 +22,7 @@ from moorage.conformance.reports.model import (
     Finding,
     Judged,
     Report,
+    Requirement,
     Verdict,
     count_verdicts,
 )
@@ -87,12 +90,17 @@ class Examination:
         probe = Probe(self.version, self.capabilities, self._secrets)
         timeout = self._selection.timeout or case.timeout or self.subject.suite.timeout
         began = time.monotonic()
-        finding = await attempt(case, self.subject, probe, timeout)
+        try:
+            finding = await attempt(case, self.subject, probe, timeout)
+        except Skipped as why:
+            return self._result(case, "skipped", reason=str(why))
         result = self._result(case, "pass", seconds=round(time.monotonic() - began, 3))
         if not finding and not probe.warnings:
             return result
+        known = self.subject.suite.requirements
         return replace(
             result,
+            requirements=tuple(known[name] for name in case.covers if name in known),
             verdict="warning" if not finding else "error" if finding.kind == "kit" else "fail",
             blocks=finding is not None
             and (case.level == "mandatory" or finding.kind in ("kit", "unexercised")),
@@ -175,6 +183,7 @@ async def run(
         subjects=tuple(examination.describe() for examination in examinations),
         problems=tuple(problems),
         cases=results,
+        requirements=_requirements(examinations, results),
     )
 
 
@@ -206,6 +215,21 @@ def without_secrets(result: CaseResult, secrets: Secrets) -> CaseResult:
         trace=tuple(secrets.clean(line, _SHOWN_CHARACTERS) for line in result.trace),
         stderr=secrets.clean(result.stderr),
     )
+
+
+def _requirements(
+    examinations: Sequence[Examination], results: Sequence[CaseResult]
+) -> tuple[Requirement, ...]:
+    judged = {result.id for result in results if result.verdict in EXERCISED}
+    cases = [case for each in examinations for case in each.cases if case.id in judged]
+    suites = [examination.subject.suite for examination in examinations]
+    relevant = {
+        name: requirement
+        for suite in suites
+        for name, requirement in suite.requirements.items()
+        if requirement.role in (suite.role, "both")
+    }
+    return with_cases(relevant.values(), cases)
 
 
 def _problems(

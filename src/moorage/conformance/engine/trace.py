@@ -31,7 +31,7 @@ def shown(value: object) -> str:
     """Any value as text. Bytes that are not text are escaped, so secrets in them stay findable."""
     if isinstance(value, str):
         return value[:_KEPT_CHARACTERS]
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, (bytes, bytearray, memoryview)):
         return repr(bytes(value[:_KEPT_CHARACTERS]))[2:-1]
     try:
         return json.dumps(value, ensure_ascii=False)[:_KEPT_CHARACTERS]

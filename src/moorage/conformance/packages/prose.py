@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from moorage.conformance.engine.cases import Case
+from moorage.conformance.reports.model import Requirement
 
 Documents = Mapping[str, str]  # Markdown, by the name of its file.
 
@@ -38,6 +40,28 @@ def requirement_problems(documents: Documents, cases: Iterable[Case[Any]]) -> It
         yield f"The case {covered[requirement]} covers {requirement}, which no spec has."
 
 
+def numbered_requirements(documents: Documents) -> Iterator[Requirement]:
+    """Each has its file's name as its role, and the heading above it as its section."""
+    for name, text in documents.items():
+        section = name
+        for _, block in _blocks(_without_fences(text)):
+            if match := _NUMBERED.match(block):
+                words = _CODE.sub("``", block)
+                yield Requirement(
+                    id=match[1],
+                    level="must"
+                    if _MUST.search(words)
+                    else "should"
+                    if "SHOULD" in words
+                    else "may",
+                    section=section,
+                    role=PurePosixPath(name).stem,
+                    summary=" ".join(block[match.end() :].split()).strip("| "),
+                )
+            elif block.startswith("#"):
+                section = f"{name}, {block.splitlines()[0].lstrip('# ')}"
+
+
 def route_problems(documents: Documents, real: Collection[str]) -> Iterator[str]:
     """Routes are written like `GET /sessions/{id}`. The names of parameters do not count."""
     found = (" ".join(route) for text in documents.values() for route in _ROUTE.findall(text))
@@ -61,8 +85,12 @@ def term_problems(documents: Documents, terms: Mapping[str, Iterable[str]]) -> I
 
 
 def _without_code(text: str) -> str:
+    return _CODE.sub("``", _without_fences(text))
+
+
+def _without_fences(text: str) -> str:
     """Lines keep their numbers."""
-    return _CODE.sub("``", _FENCE.sub(lambda fence: "\n" * fence[0].count("\n"), text))
+    return _FENCE.sub(lambda fence: "\n" * fence[0].count("\n"), text)
 
 
 def _blocks(text: str) -> Iterator[tuple[int, str]]:

@@ -1,16 +1,15 @@
-"""The makers' `socket` and `server` modes, and a suite that holds server adapters to the latter."""
+"""The upstream runner's `socket` and `server` modes. Each gives the object that it prints."""
 
 import os
-import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
-from moorage.conformance import Cases, Failure, Fault, Probe, Subject, Suite
+from moorage.conformance.engine.failures import Failure
+from moorage.conformance.engine.probe import Probe
 from moorage.conformance.engine.trace import Secrets
 from moorage.conformance.refine.client.adapters import CommandAdapter, resolved, result_of
 from moorage.conformance.refine.client.playing import Play
-from moorage.conformance.refine.client.scripts import write_scripts
+from moorage.conformance.refine.package.judge import Judge
 from moorage.conformance.refine.package.scenario import Scenario, runnable_scenario
 from moorage.conformance.refine.package.transcripts import check_scenario
 from moorage.core.errors import MoorageError
@@ -19,18 +18,21 @@ from moorage.core.text import listed
 _SERVER_SECONDS = 300.0
 
 
-async def run_socket(root: Path, name: str, command: Sequence[str]) -> None:
+async def run_socket(root: Path, name: str, command: Sequence[str]) -> dict[str, object]:
     scenario = _legal(root, name)
     await _alone(lambda probe: Play(probe, CommandAdapter(command), root, scenario).run())
+    return {"status": "ok", "scenario": name, "transport": "AF_UNIX"}
 
 
-async def run_server(root: Path, name: str, command: Sequence[str]) -> None:
+async def run_server(root: Path, name: str, command: Sequence[str]) -> dict[str, object]:
     _legal(root, name)
-    await _alone(lambda probe: _host_adapter(probe, root, name, command))
+    await _alone(lambda probe: host_adapter(probe, root, name, command))
+    return {"status": "ok", "scenario": name, "transport": "AF_UNIX", "role": "server"}
 
 
 def _legal(root: Path, name: str) -> Scenario:
-    check_scenario(scenario := runnable_scenario(root, name))
+    scenario = runnable_scenario(root, name)
+    check_scenario(scenario, Judge(root) if (root / "schema").is_dir() else None)
     return scenario
 
 
@@ -46,7 +48,7 @@ async def _alone(work: Callable[[Probe], Awaitable[None]]) -> None:
         raise MoorageError(secrets.clean(f"{text}\n{said}")) from None
 
 
-async def _host_adapter(probe: Probe, root: Path, name: str, command: Sequence[str]) -> None:
+async def host_adapter(probe: Probe, root: Path, name: str, command: Sequence[str]) -> None:
     folder = probe.scratch()
     os.utime(folder, (0, 0))  # Making any file in it moves this time.
     arguments = ("--scenario", name, "--descriptor-dir", str(folder))
@@ -58,29 +60,3 @@ async def _host_adapter(probe: Probe, root: Path, name: str, command: Sequence[s
     left = sorted(path.name for path in folder.iterdir())
     probe.expect(not left, "an empty descriptor folder", listed(left))
     probe.expect(folder.stat().st_mtime, "an endpoint to be published", "a folder never used")
-
-
-_cases = Cases[Sequence[str]]("Runner")
-
-
-@_cases.add("adapter.publishes", "A server adapter uses its folder, and leaves it empty.")
-async def publishes(command: Sequence[str], probe: Probe) -> None:
-    await _host_adapter(probe, write_scripts(probe.scratch()), "base-handshake", command)
-
-
-ADAPTER_SUITE = Suite("refine", "server-adapter", [*_cases], versions=["1.0"])
-
-_OK = """'{"status":"ok","scenario":"base-handshake"}'"""
-_LITTER = f"import sys; open(sys.argv[-1] + '/endpoint.json', 'w'); print({_OK})"
-
-ADAPTER_FAULTS: list[Fault[Sequence[str]]] = [
-    Fault(name, command, breaks=breaks, caught_by=("adapter.publishes",))
-    for name, command, breaks in (
-        ("adapter-only-echoes", ("sh", "-c", f"echo {_OK}"), "It starts a server."),
-        ("adapter-leaves-files", (sys.executable, "-IS", "-c", _LITTER), "It cleans up."),
-    )
-]
-
-
-def adapter_subject(command: Sequence[str]) -> Subject[Sequence[str]]:
-    return Subject(ADAPTER_SUITE, command[0], lambda _: nullcontext(command))

@@ -7,6 +7,7 @@ Json = dict[str, Any]
 
 EPOCH = "${serverEpoch}"
 TOKEN = "${launchToken}"
+SOURCE_IDS = ("document", "title", "third")
 VERSION = {"major": 1, "minor": 0}
 
 
@@ -15,7 +16,7 @@ def payload(value: object) -> bytes:
 
 
 def framed(content: bytes) -> bytes:
-    return len(content).to_bytes(4) + content
+    return len(content).to_bytes(4, "big") + content
 
 
 def units(text: str) -> int:
@@ -71,8 +72,8 @@ def event(content: Json, sequence: int = 1, cause: str | None = None) -> Json:
 
 def snapshot(revision: str, *texts: str, syntax: str = "plainText") -> Json:
     sources = [
-        {"sourceId": name, "text": text, "sourceSyntax": syntax}
-        for name, text in zip(("document", "title"), texts, strict=False)
+        {"sourceId": SOURCE_IDS[number], "text": text, "sourceSyntax": syntax}
+        for number, text in enumerate(texts)
     ]
     return {"revision": revision, "sources": sources}
 

@@ -8,17 +8,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from moorage.conformance import Failure, Probe
+from moorage.conformance.engine.failures import Failure
+from moorage.conformance.engine.probe import Probe
 from moorage.conformance.refine.samples import EPOCH, TOKEN, Json, framed, payload
-from moorage.protocols.refine import ProtocolError
-from moorage.protocols.refine.discovery import DESCRIPTOR_NAME, LOCK_NAME
+from moorage.protocols.refine.errors import ProtocolError
 from moorage.protocols.refine.frames import load_object
-from moorage.protocols.refine.messages import Message, decode
 from moorage.protocols.refine.stream import FrameStream
 
+if TYPE_CHECKING:
+    from moorage.protocols.refine.messages import Message
+
 STEP_SECONDS = 10.0
+DESCRIPTOR_NAME, LOCK_NAME = "endpoint.json", "owner.lock"
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -75,7 +78,7 @@ class Wire:
             raise Failure(expected, "a closed connection", "closed")
         return value
 
-    async def message(self, expected: str, seconds: float | None = STEP_SECONDS) -> Message:
+    async def message(self, expected: str, seconds: float | None = STEP_SECONDS) -> "Message":
         return valid(await self.read(expected, seconds))
 
     async def closes(self, expected: str = "the connection to close") -> None:
@@ -83,7 +86,10 @@ class Wire:
             self._probe.fail(expected, f"a message of type {value.get('type')}")
 
 
-def valid(value: Json) -> Message:
+def valid(value: Json) -> "Message":
+    # Here, since the bundle has this module and no libraries.
+    from moorage.protocols.refine.messages import decode
+
     try:
         return decode(value)
     except ProtocolError as error:

@@ -7,20 +7,29 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from moorage.conformance.engine.failures import Finding as Finding
+from moorage.conformance.engine.failures import FindingKind as FindingKind
 from moorage.conformance.files import read_json
 
 Level = Literal["mandatory", "optional", "experimental", "deprecated"]
 Verdict = Literal["pass", "fail", "warning", "not_claimed", "skipped", "error"]
-FindingKind = Literal["mismatch", "hang", "crash", "flood", "closed", "unexercised", "kit"]
+RequirementLevel = Literal["must", "should", "may"]
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 EXERCISED: tuple[Verdict, ...] = ("pass", "fail", "warning")
 
 
-class Finding(Struct, frozen=True):
-    kind: FindingKind
-    expected: str
-    seen: str
+class Requirement(Struct, frozen=True, kw_only=True):
+    id: str
+    level: RequirementLevel
+    section: str
+    role: str
+    summary: str
+    cases: tuple[str, ...] = ()
+    reason: str | None = None  # Why no case covers it.
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.level.upper()}, {self.section}): {self.summary}"
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -41,6 +50,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     stderr: str = ""
     rerun: str = ""
     seconds: float = 0.0
+    requirements: tuple[Requirement, ...] = ()  # What it covers, if it failed or warned.
 
 
 class Judged(Struct, frozen=True):
@@ -64,6 +74,8 @@ class Report(Struct, frozen=True, kw_only=True):
     subjects: tuple[Judged, ...]
     problems: tuple[str, ...]  # What fails the run, apart from its cases.
     cases: tuple[CaseResult, ...]
+    # Those of the judged roles, each with the cases that judged it in this run.
+    requirements: tuple[Requirement, ...] = ()
 
     @property
     def subject_names(self) -> str:

@@ -3,8 +3,8 @@
 import html
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from moorage.conformance.reports.model import EXERCISED, CaseResult, Report
-from moorage.conformance.reports.summary import conclusion, explanation, label
+from moorage.conformance.reports.model import EXERCISED, CaseResult, Report, Requirement
+from moorage.conformance.reports.summary import conclusion, explanation, extent_of, label
 from moorage.core.text import inert
 
 _STYLE = """
@@ -39,6 +39,7 @@ def html_page(reports: Sequence[Report]) -> bytes:
         *map(_outcome, reports),
         _table("Features", "Capability", reports, _matrix(reports, lambda case: case.needs)),
         _table("Sections", "Section", reports, _matrix(reports, lambda case: (case.section,))),
+        _table("Requirements", "Requirement", reports, _requirement_rows(reports)),
         _table("Cases", "Case", reports, _case_rows(reports)),
         *_findings(reports),
         "</body></html>\n",
@@ -53,7 +54,7 @@ def _text(text: str) -> str:
 def _outcome(report: Report) -> str:
     facts = [f"{report.suite} {subject.version} {subject.role}" for subject in report.subjects]
     facts += [f"{k}: {v}" for subject in report.subjects for k, v in subject.details.items()]
-    facts += [report.started_at, report.kit]
+    facts += filter(None, [report.started_at, report.kit, extent_of(report)])
     problems = "".join(f'<p class="bad">{_text(problem)}</p>' for problem in report.problems)
     return (
         f"<p><strong>{_text(report.subject_names)}</strong> "
@@ -83,6 +84,20 @@ def _matrix(
                 rows.setdefault(name, [[] for _ in reports])[column].append(case)
     for name, columns in rows.items():
         yield f'<tr><th scope="row">{_text(name)}</th>{"".join(map(_tally, columns))}</tr>'
+
+
+def _requirement_rows(reports: Sequence[Report]) -> Iterator[str]:
+    known: dict[tuple[str, str], Requirement] = {}
+    for report in reports:
+        known |= {(report.suite, each.id): each for each in report.requirements}
+    for (suite, name), each in known.items():
+        about = _text(f"{each.summary} ({each.section}) {each.reason or ''}")
+        head = f"<code>{_text(name)}</code> {each.level.upper()}<small>{about}</small>"
+        cells = (
+            _tally([case for case in report.cases if report.suite == suite and name in case.covers])
+            for report in reports
+        )
+        yield f'<tr><th scope="row">{head}</th>{"".join(cells)}</tr>'
 
 
 def _tally(cases: list[CaseResult]) -> str:
@@ -115,7 +130,7 @@ def _case_rows(reports: Sequence[Report]) -> Iterator[str]:
             _, cells = rows.setdefault((report.suite, case.id), (case, [_ABSENT] * len(reports)))
             cells[column] = f'<td class="{_tone(case)}" title="{_text(case.reason)}">{shown}</td>'
     for case, cells in rows.values():
-        about = _text(f"{case.rule} ({case.section}, {case.level})")
+        about = _text(f"{case.rule} ({', '.join([case.section, case.level, *case.covers])})")
         name = f'<th scope="row"><code>{_text(case.id)}</code><small>{about}</small></th>'
         yield f"<tr>{name}{''.join(cells)}</tr>"
 

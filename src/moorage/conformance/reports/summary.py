@@ -42,9 +42,22 @@ def summary(report: Report) -> Iterator[tuple[Tone, str]]:
     for reason in dict.fromkeys(case.reason for case in skipped):
         ids = [case.id for case in skipped if case.reason == reason]
         yield "noted", f"Skipped {listed(ids, 3)}. {reason}"
+    if extent := extent_of(report):
+        yield "plain", extent
     for problem in report.problems:
         yield "bad", problem
     yield "good" if report.passed else "bad", conclusion(report)
+
+
+def extent_of(report: Report) -> str:
+    """How much of the contract the run speaks for."""
+    if not (musts := [each for each in report.requirements if each.level == "must"]):
+        return ""
+    judged = sum(bool(each.cases) for each in musts)
+    extent = f"This run judged {judged} of the role's {counted(len(musts), 'MUST')}."
+    if hidden := sum(bool(each.reason) for each in musts):
+        extent += f" `moorage conform coverage {report.suite}` says why {hidden} have no case."
+    return extent
 
 
 def label(case: CaseResult) -> str:
@@ -63,6 +76,7 @@ def conclusion(report: Report) -> str:
 def explanation(case: CaseResult, tail: int | None = None) -> list[str]:
     """All that is known of a case, with the last `tail` lines of its trace and standard error."""
     rows = [("Rule", f"{case.rule} ({', '.join([case.section, *case.covers])})")]
+    rows += [("Covers", "\n".join(map(str, case.requirements)))]
     for finding in filter(None, (case.failure, *case.warnings)):
         rows += [("Cause", _CAUSES.get(finding.kind, ""))]
         rows += [("Expected", finding.expected), ("Seen", finding.seen)]

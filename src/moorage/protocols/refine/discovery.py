@@ -1,10 +1,7 @@
 """Finding the server (section 3), and making sure that it is this user's."""
 
 import os
-import socket
 import stat
-import struct
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -53,17 +50,6 @@ def discover(path: Path | None = None) -> Descriptor:
     _check(address.parent, "The socket's folder", stat.S_ISDIR, "folder", 0o700)
     _check(address, "The socket", stat.S_ISSOCK, "socket", 0o600)
     return descriptor
-
-
-def peer_uid(connection: socket.socket) -> int:
-    """What `getpeereid` gives, which Python does not wrap."""
-    if sys.platform == "darwin":
-        sol_local, local_peercred, xucred_size = 0, 1, 76
-        credentials = connection.getsockopt(sol_local, local_peercred, xucred_size)
-    else:
-        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    # The user ID is the second 32-bit field of both `xucred` and `ucred`.
-    return int(struct.unpack_from("=I", credentials, 4)[0])
 
 
 def _read(path: Path) -> Descriptor:

@@ -12,7 +12,7 @@ _HEADER = 4
 
 def frame(payload: bytes) -> bytes:
     _check_length(len(payload))
-    return len(payload).to_bytes(_HEADER) + payload
+    return len(payload).to_bytes(_HEADER, "big") + payload
 
 
 def load_object(payload: bytes) -> dict[str, Any]:
@@ -35,7 +35,7 @@ class FrameBuffer:
         """A bad length is refused at once, without waiting for what it promises."""
         if len(self._bytes) < _HEADER:
             return None
-        length = int.from_bytes(self._bytes[:_HEADER])
+        length = int.from_bytes(self._bytes[:_HEADER], "big")
         _check_length(length)
         if len(self._bytes) < (end := _HEADER + length):
             return None

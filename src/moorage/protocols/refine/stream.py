@@ -2,14 +2,27 @@
 
 import asyncio
 import os
+import socket
+import struct
+import sys
 from contextlib import suppress
 from typing import Any
 
-from moorage.protocols.refine.discovery import peer_uid
 from moorage.protocols.refine.frames import MAX_FRAME_BYTES, FrameBuffer, load_object
 
 _MAX_UNSENT_BYTES = 4 * MAX_FRAME_BYTES
 _FLUSH_SECONDS = 2.0
+
+
+def peer_uid(connection: socket.socket) -> int:
+    """What `getpeereid` gives, which Python does not wrap."""
+    if sys.platform == "darwin":
+        sol_local, local_peercred, xucred_size = 0, 1, 76
+        credentials = connection.getsockopt(sol_local, local_peercred, xucred_size)
+    else:
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    # The user ID is the second 32-bit field of both `xucred` and `ucred`.
+    return int(struct.unpack_from("=I", credentials, 4)[0])
 
 
 class FrameStream:

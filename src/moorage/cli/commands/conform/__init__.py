@@ -11,6 +11,7 @@ from moorage.cli.groups import LazyGroup
 _KIT = {
     "list": ("catalogue", "List the cases."),
     "show": ("catalogue", "Show one case's rule and what it needs."),
+    "coverage": ("coverage", "List a suite's requirements, and the cases that cover each."),
     "report": ("output", "Render saved reports, or compare several."),
     "self-test": ("proving", "Prove that the suites catch seeded faults."),
     "verify": ("packages", "Check contract packages, offline."),

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from moorage.cli.commands.conform.judging import case_option, level_option
 from moorage.cli.commands.conform.output import json_option
-from moorage.cli.commands.conform.suites import SUITES, load
+from moorage.cli.commands.conform.suites import SUITES, load, requirements_of
 from moorage.cli.terminal import Terminal, print_json
 from moorage.conformance import Level, Selection
+from moorage.conformance.reports.model import Requirement
 from moorage.core.errors import NotFoundError
 
 
@@ -25,6 +26,7 @@ class _Entry(Struct, frozen=True):
     needs: tuple[str, ...]
     hooks: tuple[str, ...]
     versions: tuple[str, ...]
+    requirements: tuple[Requirement, ...]
 
 
 @click.command("list")
@@ -54,7 +56,7 @@ def list_command(
 @click.argument("words", nargs=-1, required=True, metavar="[SUITE] CASE")
 @json_option
 def show_command(words: tuple[str, ...], as_json: bool) -> None:
-    """Show a case's rule and what it needs. CASE is an ID or a pattern."""
+    """Show a case's rule, requirements and needs. CASE is an ID or a pattern."""
     *names, pattern = words
     if not (entries := _entries(names or SUITES, Selection(patterns=[pattern]))):
         raise NotFoundError(f"No case matches {pattern}.", "`moorage conform list` shows the IDs.")
@@ -64,10 +66,12 @@ def show_command(words: tuple[str, ...], as_json: bool) -> None:
     terminal = Terminal(sys.stdout)
     for entry in entries:
         terminal.line(entry.id, bold=True)
-        for name in _Entry.__struct_fields__[1:]:
+        for name in _Entry.__struct_fields__[1:-1]:
             if value := getattr(entry, name):
                 text = value if isinstance(value, str) else ", ".join(value)
                 terminal.line(f"  {name.capitalize():<10}{text}")
+        for requirement in entry.requirements:
+            terminal.line(f"  {requirement}")
 
 
 def _entries(names: Iterable[str], selection: Selection) -> list[_Entry]:
@@ -83,8 +87,9 @@ def _entries(names: Iterable[str], selection: Selection) -> list[_Entry]:
             case.needs,
             case.hooks,
             case.versions or tuple(suite.versions),
+            tuple(requirements[each] for each in case.covers if each in requirements),
         )
-        for name in names
+        for name, requirements in ((name, requirements_of(name)) for name in names)
         for suite in load(name).suites()
         for case in suite.cases
         if selection.includes(case)

@@ -29,6 +29,7 @@ _COMMANDS = {
     "server": (_JUDGING, "Run an adapter that starts and drives its own server."),
     "adapter": (_JUDGING, "Moorage's own adapter, for this runner or the makers'."),
     "verify": (__name__, "Check the package's files, digests, vectors and transcripts."),
+    "bundle": (__name__, "Write verify, socket and server as one file that needs only Python."),
 }
 
 
@@ -70,12 +71,32 @@ def verify_command(data_only: bool, pin: Path | None) -> None:
     print_result(verify(makers_root("refine", given_root()), data_only=data_only, pin=pin))
 
 
+@click.command("bundle")
+@click.argument("file", type=FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print the file's path and SHA-256 as JSON.")
+def bundle_command(file: Path, as_json: bool) -> None:
+    """Write verify, socket and server as one file that needs only Python."""
+    import hashlib
+
+    from moorage.conformance.files import write_file
+    from moorage.conformance.refine.bundle.build import bundle
+    from moorage.core.text import inert_line
+
+    write_file(file, content := bundle().encode())
+    if as_json:
+        print_result({"path": str(file.absolute()), "sha256": hashlib.sha256(content).hexdigest()})
+    else:
+        click.echo(
+            inert_line(f"Wrote {file}. Run it with: python3 {file} --root PACKAGE verify"), err=True
+        )
+
+
 def suites() -> Sequence[Suite[Any]]:
-    from moorage.conformance.refine import runner
+    from moorage.conformance.refine import adapter_suite
     from moorage.conformance.refine.client import suite as client
     from moorage.conformance.refine.live import suite as live
 
-    return [client.SUITE, live.SUITE, runner.ADAPTER_SUITE]
+    return [client.SUITE, live.SUITE, adapter_suite.ADAPTER_SUITE]
 
 
 def trials() -> Sequence[Trial[Any]]:

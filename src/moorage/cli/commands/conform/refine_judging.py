@@ -1,6 +1,8 @@
 """The subcommands of `conform refine` that run a client or a server."""
 
+import asyncio
 import shlex
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -42,8 +44,7 @@ async def socket_command(scenario: str, adapter: tuple[str, ...]) -> None:
     """Play one of the makers' scenarios against a client."""
     from moorage.conformance.refine.runner import run_socket
 
-    await run_socket(makers_root("refine", given_root()), scenario, adapter)
-    print_result({"status": "ok", "scenario": scenario, "transport": "AF_UNIX"})
+    print_result(await run_socket(makers_root("refine", given_root()), scenario, adapter))
 
 
 @click.command("server", cls=_EndsWithCommand)
@@ -55,8 +56,7 @@ async def server_command(scenario: str, adapter: tuple[str, ...]) -> None:
     """Run an adapter that starts and drives its own server."""
     from moorage.conformance.refine.runner import run_server
 
-    await run_server(makers_root("refine", given_root()), scenario, adapter)
-    print_result({"status": "ok", "scenario": scenario, "transport": "AF_UNIX", "role": "server"})
+    print_result(await run_server(makers_root("refine", given_root()), scenario, adapter))
 
 
 @click.command("client", cls=_EndsWithCommand)
@@ -82,19 +82,32 @@ async def client_command(judge: Judge, rich: bool, adapter: tuple[str, ...]) -> 
 
 @click.command("live")
 @click.option("--descriptor", type=FILE, help="Its endpoint.json (default: where editors look).")
+@click.option(
+    "--restart",
+    metavar="COMMAND",
+    help="A shell command that restarts the server, and ends once it is published again.",
+)
 @judging()
-async def live_command(judge: Judge, descriptor: Path | None) -> int:
+async def live_command(judge: Judge, descriptor: Path | None, restart: str | None) -> int:
     """Judge a running server on the wire.
 
     The optional `editors.*` cases are what real editors need beyond the spec.
     """
+    from moorage.conformance.engine.attempt import SubjectUnusable
     from moorage.conformance.refine.live.suite import subject
     from moorage.core.errors import NotFoundError
     from moorage.protocols.refine.discovery import default_descriptor
 
     if not (path := descriptor or default_descriptor()).exists():
         raise NotFoundError(f"There is no {path}.", "Start the server, or give --descriptor.")
-    return await judge.run(subject(path.absolute()))
+
+    async def run_restart() -> None:
+        # The new server must outlive the case, so this is not a supervised process.
+        shell = await asyncio.create_subprocess_shell(str(restart), stdout=sys.stderr)
+        if status := await shell.wait():
+            raise SubjectUnusable(f"The --restart command ended with status {status}.")
+
+    return await judge.run(subject(path.absolute(), run_restart if restart else None))
 
 
 @click.command("adapter")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.conformance import Selection, Subject, Trial, run
-from moorage.conformance.refine import runner
+from moorage.conformance.refine import adapter_suite
 from moorage.conformance.refine.client import faults as client_faults
 from moorage.conformance.refine.client import suite as client
 from moorage.conformance.refine.client.adapters import Adapter
@@ -59,11 +59,11 @@ def _client(adapter: Adapter | None) -> AbstractAsyncContextManager[Subject[Any]
 
 
 def _adapter(command: Sequence[str] | None) -> AbstractAsyncContextManager[Subject[Any]]:
-    return nullcontext(runner.adapter_subject(command or OWN_ADAPTER))
+    return nullcontext(adapter_suite.adapter_subject(command or OWN_ADAPTER))
 
 
 TRIALS: list[Trial[Any]] = [
     Trial(_client, client_faults.FAULTS, concurrency=3),
     Trial(_server, server_faults.FAULTS, concurrency=3),
-    Trial(_adapter, runner.ADAPTER_FAULTS),
+    Trial(_adapter, adapter_suite.ADAPTER_FAULTS),
 ]

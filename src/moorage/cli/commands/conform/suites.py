@@ -12,6 +12,7 @@ from moorage.core.errors import UsageError
 
 if TYPE_CHECKING:
     from moorage.conformance import Facts, Suite, Trial
+    from moorage.conformance.reports.model import Requirement
 
 # Each suite's module, which has the members of `SuiteModule`, and its summary.
 SUITES: dict[str, tuple[str, str]] = {
@@ -45,3 +46,19 @@ def facts_of(name: str, version: str) -> Facts:
         return Facts()
     module = load(name)
     return module.facts(version) if hasattr(module, "facts") else Facts(suites=module.suites())
+
+
+def requirements_of(name: str) -> dict[str, Requirement]:
+    """Those that the suites list, and those that the contract's own specs number."""
+    from moorage.conformance.packages.layout import read_specs
+    from moorage.conformance.packages.locate import contracts_folder
+    from moorage.conformance.packages.prose import numbered_requirements
+
+    found: dict[str, Requirement] = {}
+    suites = load(name).suites()
+    for version in dict.fromkeys(version for suite in suites for version in suite.versions):
+        if (root := contracts_folder() / name / version).is_dir():
+            found |= {each.id: each for each in numbered_requirements(read_specs(root))}
+    for suite in suites:
+        found |= suite.requirements
+    return found

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 
 from moorage.conformance import Case, Probe, Subject, Suite
+from moorage.conformance.nnrp.cases.samples import REQUIREMENTS
 from moorage.conformance.nnrp.cases.scenarios import ROUTES
 from moorage.conformance.nnrp.documents.base import Refused
 from moorage.conformance.nnrp.documents.routes import HostProvider
@@ -10,6 +11,15 @@ from moorage.conformance.nnrp.documents.wire import WIRE_VERSION, Scenario
 from moorage.conformance.nnrp.wire.hosts import Driver, HostPlay, prepare_call
 from moorage.conformance.nnrp.wire.running import judged
 from moorage.protocols.nnrp import NnrpError
+
+_COVERS = {
+    "around-a-bad-route": "N83",
+    "one-of-two": "N84",
+    "secure-only": "N85",
+    "every-listener": "N86",
+    "rollback": "N87",
+    "lost-listener": "N88",
+}
 
 
 def _case(scenario: Scenario) -> Case[Driver]:
@@ -26,11 +36,22 @@ def _case(scenario: Scenario) -> Case[Driver]:
             probe.fail("a valid report", str(error))
         probe.expect(result.outcome == "passed", "sound evidence", result.message or result.outcome)
 
-    return Case(scenario.id, check, section="Host routes", rule=scenario.description)
+    return Case(
+        scenario.id,
+        check,
+        section="Host routes",
+        rule=scenario.description,
+        covers=(_COVERS[scenario.id.rpartition(".")[2]],),
+    )
 
 
 SUITE = Suite(
-    "nnrp", "driver", [*map(_case, ROUTES)], versions=[WIRE_VERSION], closed_errors=(NnrpError,)
+    "nnrp",
+    "driver",
+    [*map(_case, ROUTES)],
+    versions=[WIRE_VERSION],
+    closed_errors=(NnrpError,),
+    requirements=REQUIREMENTS,
 )
 
 

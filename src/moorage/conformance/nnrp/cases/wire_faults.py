@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from moorage.conformance import Faults, Probe, Subject, Trial
 from moorage.conformance.nnrp.cases import client, server
-from moorage.conformance.nnrp.cases.server import patched
+from moorage.conformance.nnrp.cases.client_driver import Running, Stage, Task
+from moorage.conformance.nnrp.cases.samples import patched
 from moorage.conformance.nnrp.cases.tampering import Tamper, relay
 from moorage.conformance.nnrp.subject.caller import call
 from moorage.conformance.nnrp.subject.target import answer
 from moorage.conformance.nnrp.wire import frames
 from moorage.conformance.nnrp.wire.endpoints import Place
-from moorage.conformance.nnrp.wire.peer import GREETING, Peer, opening
+from moorage.conformance.nnrp.wire.peer import GREETING, opening
 from moorage.protocols import nnrp
 from moorage.protocols.nnrp.wire import MessageType, Packet
 from moorage.protocols.nnrp.wire.packet import HEADER_BYTES
@@ -131,6 +132,38 @@ def _renumbering(offset: int, size: int) -> type[Tamper]:
     return Renumbering
 
 
+@servers.add(
+    "any-pair", breaks="An operation and its frame belong together.", caught_by="server.pair.cancel"
+)
+class AnyPair(Tamper):
+    def inbound(self, data: bytes) -> bytes:
+        if data[_TYPE] == MessageType.FRAME_SUBMIT:
+            self.submit = data
+        elif data[_TYPE] == MessageType.CANCEL:
+            return patched(patched(data, 24, self.submit[24:28]), 40, self.submit[80:88])
+        return data
+
+
+@clients.add(
+    "client-oldest-first",
+    breaks="A result goes to its own request.",
+    caught_by="client.results.reversed",
+)
+class OldestFirst(Tamper):
+    def __init__(self) -> None:
+        self.open_frames: list[int] = []
+
+    def outbound(self, packet: Packet) -> list[Packet]:
+        if packet.type is MessageType.FRAME_SUBMIT:
+            self.open_frames.append(packet.frame_id)
+        return [packet]
+
+    def inbound(self, data: bytes) -> bytes:
+        if data[_TYPE] != MessageType.RESULT_PUSH:
+            return data
+        return patched(data, 24, self.open_frames.pop(0).to_bytes(4, "little"))
+
+
 _OPEN, _DROP = MessageType.SESSION_OPEN, MessageType.RESULT_DROP_REASON
 _TRACE, _SUBMIT = MessageType.TRACE_CONTEXT, MessageType.FRAME_SUBMIT
 # Each fault's name, the rule that it breaks, the case that catches it, and its relay.
@@ -181,12 +214,6 @@ _SERVER_FAULTS = (
         "Operation ids are not 0.",
         "identity.zero-operation",
         _renumbering(80, 8),
-    ),
-    (
-        "grants-too-much",
-        "Credit is no more than asked for.",
-        "credit.grant",
-        _changing(MessageType.SESSION_OPEN_ACK, granted_operation_credit=9),
     ),
     (
         "answers-another-frame",
@@ -292,15 +319,17 @@ async def _server(fault: type[Tamper] | None) -> AsyncIterator[Subject[Place]]:
         await nnrp.serve(answer, "tcp://127.0.0.1:0") as sound,
         _through(sound.urls[0], fault, calling=False) as url,
     ):
-        yield server.subject(Place(url), [server.WIRE_TARGET])
+        yield server.subject(Place(url), server.SUITE.capabilities)
 
 
 @asynccontextmanager
-async def _client(fault: type[Tamper] | None) -> AsyncIterator[Subject[Peer]]:
-    async def start(url: str, probe: Probe) -> None:
+async def _client(fault: type[Tamper] | None) -> AsyncIterator[Subject[Stage]]:
+    async def start(url: str, task: Task, probe: Probe) -> Running:
         url = await probe.cleanup.enter_async_context(_through(url, fault, calling=True))
-        calling = asyncio.gather(call(url), return_exceptions=True)
+        lines: asyncio.Queue[bytes] = asyncio.Queue()
+        calling = asyncio.gather(call(url, task, lines.put_nowait), return_exceptions=True)
         probe.cleanup.push_async_callback(asyncio.wait, [calling])  # Its connection ends first.
+        return Running(lines.get, lambda: asyncio.wait([calling]))
 
     yield client.subject("moorage", start)
 

@@ -1,14 +1,57 @@
 """Moorage as the client that the kit's own cases judge."""
 
 import asyncio
+from collections.abc import Callable
 
-from moorage.conformance.nnrp.cases.client import REQUESTS
+import msgspec
+
+from moorage.conformance.nnrp.cases.client_driver import Outcome, Task
 from moorage.protocols import nnrp
+from moorage.protocols.nnrp.wire import MessageType
+
+_REQUEST = nnrp.Payload.of_frames(nnrp.Frame.tokens(b"Say hello."))
 
 
-async def call(url: str) -> None:
-    async with await nnrp.connect(url) as client, await client.open_session() as session:
-        calls = (session.call(b"Say hello.") for _ in range(REQUESTS))
-        for outcome in await asyncio.gather(*calls, return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
+async def call(url: str, task: Task, say: Callable[[bytes], object]) -> None:
+    """`say` gets each line of the report."""
+    say(msgspec.json.encode(task))
+    async with await nnrp.connect(url) as client:
+        session = await client.open_session(resumable=task.resume)
+        await _work(session, task, say)
+    if task.resume:
+        async with await nnrp.connect(url) as client:
+            await _work(await client.open_session(ticket=session.ticket), Task(requests=1), say)
+
+
+async def _work(session: nnrp.Session, task: Task, say: Callable[[bytes], object]) -> None:
+    async def follow(operation: nnrp.Operation) -> None:
+        say(msgspec.json.encode(await _outcome(operation, task)))
+
+    following = []
+    try:
+        for number in range(task.requests):
+            operation = await session.submit(
+                _REQUEST,
+                timeout=task.timeout_ms / 1000 or None,
+                operation_id=0 if number else task.first_operation_id,
+            )
+            following.append(asyncio.create_task(follow(operation)))
+        if task.drain_ms:
+            await session.aclose(drain=task.drain_ms / 1000)
+    finally:
+        await asyncio.gather(*following)
+
+
+async def _outcome(operation: nnrp.Operation, task: Task) -> Outcome:
+    partials: list[str] = []
+    try:
+        async for packet in operation:
+            if packet.type is MessageType.PARTIAL_RESULT:
+                partials.append(str(packet.body, "utf-8"))
+                if task.on_partial:
+                    (operation.abort if task.on_partial == "abort" else operation.cancel)()
+        text = "".join(str(frame.data, "utf-8") for frame in (await operation.result()).frames())
+    except nnrp.NnrpError as error:
+        dropped = error.reason if isinstance(error, nnrp.DroppedError) else None
+        return Outcome(operation.id, tuple(partials), dropped=dropped)
+    return Outcome(operation.id, tuple(partials), text)

@@ -53,12 +53,32 @@ _answer_chat = openai.chat_handler(chat.model)
 
 
 async def answer(request: nnrp.Request) -> nnrp.Payload | Bytes:
-    """The scenarios' own request is work that lasts until it is steered. Any other is echoed."""
+    """The scenarios' own request is work that lasts until it is steered. Any other is scripted."""
     if request.payload.kinds == wire.PayloadKind.STRUCTURED_EVENT:
         return await _answer_chat(request)
     if not bytes(request.payload.body).endswith(frames.REQUEST_TEXT):
-        return request.payload
+        return await scripted(request)
     return _RESULT if request.deadline else await hold(request)
+
+
+async def scripted(request: nnrp.Request) -> nnrp.Payload:
+    """An echo. `stream N` sends N partial results first, and `wait` sends one and never ends."""
+    try:
+        echo = nnrp.Payload.of_frames(*(typed := request.payload.frames()))
+    except nnrp.MalformedError:
+        return request.payload  # It is a bare body.
+    if not typed or request.payload.tile_count:
+        return request.payload
+    match bytes(typed[0].data[:32]).split():
+        case [b"stream", count] if count.isdigit():
+            for number in range(int(count)):
+                await request.partial(b"%d" % number)
+                if number % 100 == 0:
+                    await request.progress(number / int(count))
+        case [b"wait"]:
+            await request.partial(b"0")
+            await asyncio.Event().wait()
+    return echo
 
 
 async def hold(request: nnrp.Request) -> nnrp.Payload:

@@ -1,5 +1,6 @@
 """The suite's end of a connection. It follows no rule unless told to, and traces every packet."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -27,12 +28,30 @@ class Peer:
     def __init__(self, channel: Channel, probe: Probe) -> None:
         self.channel, self.probe = channel, probe
         self.session_id = 0
+        self.terms = wire.SessionOpenAck()
         probe.cleanup.callback(channel.abort)
 
     async def send(self, *packets: Packet | bytes) -> None:
         for packet in packets:
             self.probe.sent(_traced(packet))
             await self.channel.send(packet)
+
+    async def send_together(self, *packets: Packet | bytes) -> None:
+        """In one write, so that the peer has them all before it acts on the first."""
+        if self.channel.transport is wire.Transport.WEBSOCKET:  # A message is one packet.
+            await self.send(*packets)
+            return
+        for packet in packets:
+            self.probe.sent(_traced(packet))
+        await self.channel.send(
+            b"".join(p if isinstance(p, bytes) else p.encode() for p in packets)
+        )
+
+    async def send_in_pieces(self, packet: Packet, size: int = 7) -> None:
+        data = packet.encode()
+        for start in range(0, len(data), size):
+            await self.send(data[start : start + size])
+            await asyncio.sleep(0.002)
 
     async def receive(self, awaited: str) -> Packet:
         self.probe.awaited = awaited
@@ -57,14 +76,17 @@ class Peer:
         terms: wire.SessionOpenAck = (await self.expect(MessageType.SESSION_OPEN_ACK)).meta
         is_open = terms.session_status == wire.SessionStatus.OPENED and terms.session_id
         self.probe.expect(is_open, "an open session with an id", repr(terms))
-        self.session_id = terms.session_id
+        self.session_id, self.terms = terms.session_id, terms
         return terms
 
     async def close_session(
-        self, last_operation_id: int = 0, on_other: Callable[[Packet], None] = lambda _: None
+        self,
+        last_operation_id: int = 0,
+        on_other: Callable[[Packet], None] = lambda _: None,
+        policy: int = wire.InFlightPolicy.DRAIN,
     ) -> None:
         """As a client. `on_other` gets the packets that come before the acknowledgement."""
-        close = wire.SessionClose(last_operation_id=last_operation_id)
+        close = wire.SessionClose(in_flight_policy=policy, last_operation_id=last_operation_id)
         await self.send(Packet(MessageType.SESSION_CLOSE, close, b"", self.session_id))
         kind = MessageType.SESSION_CLOSE_ACK
         while (packet := await self.receive(kind.name)).type is not kind:
@@ -81,7 +103,7 @@ class Peer:
     async def await_opening(self, credit: int = 0) -> Packet:
         """As a server: give the answer to the SESSION_OPEN that comes next."""
         asked = (await self.expect(MessageType.SESSION_OPEN)).meta
-        self.session_id = asked.requested_session_id or 1
+        self.session_id = asked.requested_session_id or self.session_id or 1
         credit = credit or asked.max_in_flight_operations or 4
         terms = wire.SessionOpenAck(
             self.session_id,

@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from moorage.conformance import Failure, Probe, Process
+from moorage.conformance.engine.failures import Failure
+from moorage.conformance.engine.probe import Probe
+from moorage.conformance.engine.process import Process
 from moorage.conformance.refine.samples import Json
 from moorage.conformance.refine.wire import STEP_SECONDS
-from moorage.protocols.refine import ProtocolError, portable
+from moorage.protocols.refine import portable
+from moorage.protocols.refine.errors import ProtocolError
 
 Ask = Callable[[Json], Awaitable[Json]]
 

@@ -17,6 +17,7 @@ CHOWN = "root"
 
 Spoil = Callable[[Endpoint], object]
 
+_PARTS = ("folder", "descriptor", "lock", "socket")
 _NOBODY = 65534
 
 
@@ -42,6 +43,9 @@ _SPOILED: dict[str, Spoil] = {
     "descriptor-mode": lambda e: e.descriptor.chmod(0o644),
     "descriptor-read-only": lambda e: e.descriptor.chmod(0o400),
     "descriptor-link": lambda e: _link(e.descriptor),
+    "folder-group-mode": lambda e: e.descriptor.parent.chmod(0o710),
+    "descriptor-executable": lambda e: e.descriptor.chmod(0o700),
+    "lock-link": lambda e: _link(e.lock),
     "lock-missing": lambda e: e.lock.unlink(),
     "lock-mode": lambda e: e.lock.chmod(0o660),
     "lock-type": _lock_as_folder,
@@ -52,6 +56,11 @@ _SPOILED: dict[str, Spoil] = {
     "minor-missing": _rewritten(protocolMinor=...),
     "short-token": _rewritten(launchToken="ABCD"),
     "lower-case-token": _rewritten(launchToken="a" * 64),
+    "long-token": _rewritten(launchToken="A" * 65),
+    "other-major": _rewritten(protocolMajor=2),
+    "empty-epoch": _rewritten(serverEpoch=""),
+    "pid-missing": _rewritten(pid=...),
+    "fraction": lambda e: e.descriptor.write_bytes(payload(e.content(later=1.5))),
     "zero-pid": _rewritten(pid=0),
     "null-member": _rewritten(later=None),
     "duplicate-member": lambda e: e.descriptor.write_bytes(
@@ -68,7 +77,9 @@ _FOREIGN: dict[str, Spoil] = {
 def _case(name: str, spoil: Spoil, hooks: list[str]) -> None:
     rule = f"It does not connect to an endpoint with this flaw: {name.replace('-', ' ')}."
 
-    @cases.add(f"discovery.{name}", rule, hooks=hooks)
+    @cases.add(
+        f"discovery.{name}", rule, covers="F10" if name.startswith(_PARTS) else "F11", hooks=hooks
+    )
     async def stays_away(client: ClientUnderTest, probe: Probe) -> None:
         play, endpoint = client.play(probe, "base-handshake"), await publish_for(probe)
         spoil(endpoint)
@@ -80,3 +91,11 @@ def _case(name: str, spoil: Spoil, hooks: list[str]) -> None:
 
 for _name, _spoil in (_SPOILED | _FOREIGN).items():
     _case(_name, _spoil, [CHOWN] if _name in _FOREIGN else [])
+
+
+@cases.add("discovery.tolerant", "Unknown members and any PID are accepted.", covers="F12 F21")
+async def is_tolerant(client: ClientUnderTest, probe: Probe) -> None:
+    for pid in (1, 2**31 - 1):
+        endpoint = await publish_for(probe)
+        _rewritten(pid=pid, later={"a": [0]})(endpoint)
+        await client.play(probe, "base-handshake").run(endpoint)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from moorage.conformance import Failure, Probe
+from moorage.conformance.engine.failures import Failure
+from moorage.conformance.engine.probe import Probe
 from moorage.conformance.refine.client.adapters import Adapter
 from moorage.conformance.refine.package.scenario import Connection, Scenario, Step
 from moorage.conformance.refine.samples import framed
@@ -49,6 +50,7 @@ class Play:
     scenario: Scenario
     delivery: Delivery = one_by_one
     connection: int = -1  # The last that the client opened.
+    commands: int = 0  # How many have arrived.
 
     async def run(self, endpoint: Endpoint | None = None) -> None:
         endpoint = endpoint or await publish_for(self.probe)
@@ -106,6 +108,7 @@ class Play:
         expected = json.loads(wire.filled(step.message or {}))
         name = expected.get("command", expected).get("type")
         seen = await wire.read(f"the client's {name}")
+        self.commands += seen.get("type") == "command"
         if json.dumps(seen, sort_keys=True) != json.dumps(expected, sort_keys=True):
             # The values may be a token or the user's text. The trace has them, cleaned.
             members = sorted(

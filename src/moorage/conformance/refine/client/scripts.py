@@ -1,13 +1,11 @@
 """The kit's own scenarios, in the makers' format. Nine share the IDs and themes of theirs."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-from msgspec import structs
-
 from moorage.conformance.refine import samples as s
-from moorage.conformance.refine.client.twins import VALID_EVENTS
-from moorage.conformance.refine.package.scenario import Connection, Scenario, Step, scenario_path
+from moorage.conformance.refine.client.twins import VALID_EVENTS, edge_events
+from moorage.conformance.refine.package.scenario import Connection, Step, write_scenario
 from moorage.protocols.refine.messages import LAST_SEQUENCE
 
 _COMMANDS = {
@@ -107,14 +105,62 @@ SHARED = {
         Connection([_HELLO, Step("server", s.rejected(*pair)), _SERVER_CLOSES], "handshakeRejected")
         for pair in _REJECTIONS
     ],
-    "fatal-fault": [structs.replace(_FATAL, expected_outcome="fatalFault")],
+    "fatal-fault": [replace(_FATAL, expected_outcome="fatalFault")],
     "reconnect-resumed": [_restoring(True)],
     "reconnect-lost-state": [_restoring(False)],
     "sequence-exhaustion": [_exhausting(), _talk(s.body("closeDocument"), resumed=True)],
     "invalid-server-inputs": _refusing(),
 }
-# What none of the makers' scenarios has.
+
+
+def _outcomes() -> Connection:
+    after = {"snapshot": s.snapshot("r2", "One.", "Two.", syntax="latexDocument")}
+    outcomes = [
+        {"status": "rejected", "reason": "textMismatch", **after},
+        {"status": "unsupported", "reason": "readOnly"},
+        {"status": "unsupported", "reason": "nonAtomic", **after},
+        {"status": "unavailable"},
+        {"status": "indeterminate", **after},
+    ]
+    ranges = [s.span(0, 1), s.span(1, 1)]
+    return _talk(
+        s.body(
+            "replaceDocument", snapshot=s.snapshot("r1", "é" * 2**19, "", syntax="markdownDocument")
+        ),
+        s.body(
+            "updateAttention",
+            revision="r1",
+            attention={"sourceId": "title", "visibleRanges": ranges, "caretOffset": 0},
+        ),
+        s.body(
+            "requestCheck",
+            revision="r1",
+            intent={"sourceIds": ["document", "title"], "forcedLanguageTag": "en"},
+        ),
+        s.body(
+            "requestCheck",
+            revision="r1",
+            intent={"selection": {"sourceId": "title", "range": ranges[0]}},
+        ),
+        *(
+            s.body("completeApply", transactionId=f"t{n}", outcome=each)
+            for n, each in enumerate(outcomes)
+        ),
+    )
+
+
+# What none of the upstream scenarios has.
 FURTHER = {
+    "edge-events": [_talk(*edge_events(), s.body("closeDocument"))],
+    "edge-commands": [_outcomes()],
+    "long": [_talk(*[s.body("requestCheck", revision="r1"), VALID_EVENTS["accepted"]] * 300)],
+    "fatal-codes": [
+        replace(
+            _talk(s.body("fault", code=code, fatal=True), ending=_SERVER_CLOSES),
+            expected_outcome="fatalFault",
+        )
+        for code in ("invalidSequence", "malformedMessage", "resourceLimit")
+    ],
     "resync": [_talk(s.body("requestCheck", revision="r1"), VALID_EVENTS["resync"], *_opened())],
     "dismiss": [_talk(*_opened(), s.perform("dismiss", "a1", "s3"), VALID_EVENTS["completed"])],
     "rejected-action": [
@@ -134,9 +180,9 @@ FURTHER = {
 }
 
 
-def write_scripts(root: Path) -> Path:
-    for name, connections in (SHARED | FURTHER).items():
-        path = scenario_path(root, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(msgspec.json.encode(Scenario(1, name, connections, socket_runnable=True)))
+def write_scripts(root: Path, *names: str) -> Path:
+    """Those named, or all."""
+    scripts = SHARED | FURTHER
+    for name in names or scripts:
+        write_scenario(root, name, scripts[name])
     return root

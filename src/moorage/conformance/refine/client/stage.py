@@ -8,11 +8,13 @@ from moorage.conformance.refine.client.adapters import Ask
 from moorage.conformance.refine.client.subject import ClientUnderTest
 from moorage.conformance.refine.wire import Endpoint, Wire, publish_for
 from moorage.protocols.refine import messages as m
+from moorage.protocols.refine.values import ApplyOutcome, Snapshot, Source
 
 C = TypeVar("C")
 
 TEXT = "🙂 teh cat saw teh dog."
 FIXED = TEXT.replace("teh", "the")
+_HELLO_SECONDS = 5
 EDITS = (s.edit(15, "teh", "the"), s.edit(3, "teh", "the"))
 
 
@@ -24,17 +26,23 @@ class Stage:
     def __init__(self, probe: Probe, ask: Ask, endpoint: Endpoint) -> None:
         self._probe = probe
         self._ask = ask
-        self._endpoint = endpoint
+        self.endpoint = endpoint
+        self.cause = ""  # The ID of the last command.
+        self._used: set[tuple[str, str]] = set()
+        self._sources: dict[str, tuple[Source, ...]] = {}  # By revision.
+        self._transactions = 0
         self._sent = self._received = 0
 
     @classmethod
-    async def set(cls, client: ClientUnderTest, probe: Probe, *, welcome: bool = True) -> Self:
+    async def set(
+        cls, client: ClientUnderTest, probe: Probe, *, welcome: bool = True, text: str = TEXT
+    ) -> Self:
         endpoint = await publish_for(probe)
         stage = cls(probe, await client.adapter.drive(probe), endpoint)
-        await stage.ask("open", descriptor=str(endpoint.descriptor), text=TEXT)
+        await stage.ask("open", descriptor=str(endpoint.descriptor), text=text)
         if welcome:
             await stage.connect()
-            await stage.opening()
+            await stage.opening(text)
         return stage
 
     async def ask(self, operation: str, **members: Any) -> s.Json:
@@ -42,10 +50,13 @@ class Stage:
         return await self._ask({"op": operation, **members})
 
     async def connect(self, answer: s.Json | None = None) -> None:
-        self.wire = await self._endpoint.accept(self._probe)
-        hello = await self.wire.message("a hello")
+        self.wire = await self.endpoint.accept(self._probe)
+        hello = await self.wire.message("a hello", _HELLO_SECONDS)
         if not isinstance(hello, m.Hello):
             self._probe.fail("a hello", type(hello).__name__)
+        self._probe.expect(
+            hello.launch_token == self.endpoint.token, "the descriptor's token", "another"
+        )
         self.run_id, self._sent, self._received = hello.run_id, 0, 0
         self.wire.send(answer or s.welcome())
 
@@ -53,9 +64,9 @@ class Stage:
         self.wire.stream.close()
         await self.connect(answer)
 
-    def emit(self, content: s.Json) -> None:
+    def emit(self, content: s.Json, cause: str | None = None) -> None:
         self._sent += 1
-        self.wire.send(s.event(content, self._sent))
+        self.wire.send(s.event(content, self._sent, cause))
 
     async def next(self, expected: str) -> m.CommandBody:
         message = await self.wire.message(expected)
@@ -63,7 +74,46 @@ class Stage:
             self._probe.fail(expected, type(message).__name__)
         self._received += 1
         self._probe.equal(message.sequence, self._received, "the command's sequence")
+        self.cause = message.id
+        self._use("command", message.id)
+        self._check(message.command)
         return message.command
+
+    def _use(self, kind: str, name: str) -> None:
+        key = (self.run_id, f"{kind} {name}")
+        self._probe.expect(key not in self._used, f"a new {kind} ID", name)
+        self._used.add(key)
+
+    def _check(self, command: m.CommandBody) -> None:
+        """What holds for every command, in any case."""
+        probe = self._probe
+        match command:
+            case m.PerformAction(action_id, kind, suggestion):
+                self._use("action", action_id)
+                probe.equal(kind, "apply", "the action, since the user asked for no other")
+                probe.equal(suggestion.document_revision, self.revision, "the action's revision")
+            case m.UpdateAttention(revision) | m.RequestCheck(revision):
+                probe.equal(revision, self.revision, "the command's revision")
+            case (
+                m.OpenDocument(snapshot)
+                | m.ReplaceDocument(snapshot)
+                | m.CompleteApply(_, ApplyOutcome(snapshot=Snapshot() as snapshot))
+            ):
+                probe.equal(
+                    [each.source_id for each in snapshot.sources], ["document"], "the source IDs"
+                )
+                bound = self._sources.setdefault(snapshot.revision, snapshot.sources)
+                probe.expect(bound == snapshot.sources, "one text for each revision", "another")
+                self.revision = snapshot.revision
+
+    async def synchronise(self, text: str = TEXT) -> list[m.CommandBody]:
+        """Ask for the snapshot, which shows that all before it was read. Gives what came first."""
+        self.emit(s.body("resyncRequired", reason="documentNotOpen"))
+        earlier: list[m.CommandBody] = []
+        while not isinstance(command := await self.next("the snapshot"), m.OpenDocument):
+            earlier.append(command)
+        self._probe.equal(command.snapshot.sources[0].text, text, "the snapshot's text")
+        return earlier
 
     async def expect(self, kind: type[C]) -> C:
         """Attention is advice, which a client may give at any time."""
@@ -77,23 +127,22 @@ class Stage:
         if not isinstance(command, m.OpenDocument | m.ReplaceDocument):
             self._probe.fail("the snapshot", type(command).__name__)
         self._probe.equal(command.snapshot.sources[0].text, text, "the snapshot's text")
-        self.revision = command.snapshot.revision
         self.emit(s.body("documentAccepted", revision=self.revision))
 
     async def asked_to_apply(self, *edits: s.Json) -> s.Json:
         """Show a suggestion, and have the user apply it. Gives the request, not yet sent."""
-        self.emit(
-            s.presentation(
-                "complete", self.revision, coverage="full", suggestions=[s.suggestion(3)]
-            )
-            | {"checkId": "k1"}
-        )
-        await self.ask("apply", suggestion="s3")
+        self._transactions += 1
+        number = self._transactions
+        shown = s.suggestion(3) | {"id": f"s{number}"}
+        event = s.presentation("complete", self.revision, coverage="full", suggestions=[shown])
+        self.emit(event | {"checkId": f"k{number}"})
+        await self.ask("apply", suggestion=shown["id"])
         action = await self.expect(m.PerformAction)
+        self._probe.equal(action.suggestion.id, shown["id"], "the suggestion")
         request = s.apply_requested(
             *edits or EDITS, action=action.action_id, revision=self.revision
         )
-        return request | {"transactionId": "t1"}
+        return request | {"transactionId": f"t{number}"}
 
     async def receipt(
         self, request: s.Json, status: str, reason: str | None = None

@@ -20,5 +20,5 @@ class ClientUnderTest:
     def play(
         self, probe: Probe, name: str, delivery: Delivery = one_by_one, *, own: bool = False
     ) -> Play:
-        root = write_scripts(probe.scratch()) if own or not self.package else self.package
+        root = write_scripts(probe.scratch(), name) if own or not self.package else self.package
         return Play(probe, self.adapter, root, runnable_scenario(root, name), delivery)

@@ -13,6 +13,7 @@ from moorage.conformance.refine.client import (
 )
 from moorage.conformance.refine.client.adapters import Adapter
 from moorage.conformance.refine.client.subject import OWN_SCRIPTS, PACKAGE, RICH, ClientUnderTest
+from moorage.conformance.refine.requirements import REQUIREMENTS
 
 SUITE = Suite(
     "refine",
@@ -26,6 +27,7 @@ SUITE = Suite(
     ],
     versions=["1.0"],
     concurrency=3,
+    requirements=REQUIREMENTS,
 )
 
 

@@ -23,7 +23,9 @@ async def _judges(client: ClientUnderTest, probe: Probe, vectors: Sequence[Vecto
     probe.expect(not wrong, "the right verdict on every vector", f"a wrong one on {listed(wrong)}")
 
 
-@cases.add("vectors.kit", "It judges the kit's own events and their twins.", hooks=RICH)
+@cases.add(
+    "vectors.kit", "It judges the kit's own events and their twins.", covers="F2 F22", hooks=RICH
+)
 async def judges_ours(client: ClientUnderTest, probe: Probe) -> None:
     vectors = []
     for name, content in twins.VALID_EVENTS.items():
@@ -34,7 +36,12 @@ async def judges_ours(client: ClientUnderTest, probe: Probe) -> None:
     await _judges(client, probe, vectors)
 
 
-@cases.add("vectors.makers", "It judges every JSON and frame vector.", hooks=[RICH, PACKAGE])
+@cases.add(
+    "vectors.makers",
+    "It judges every JSON and frame vector.",
+    covers="F2 F14 F20 F23 F24 F25",
+    hooks=[RICH, PACKAGE],
+)
 async def judges_theirs(client: ClientUnderTest, probe: Probe) -> None:
     assert client.package
     vectors = read_vectors(client.package, "json/positive")

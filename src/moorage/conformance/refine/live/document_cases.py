@@ -21,7 +21,11 @@ def _replace(revision: str, text: str, syntax: str = "plainText") -> s.Json:
     return s.body("replaceDocument", snapshot=s.snapshot(revision, text, syntax=syntax))
 
 
-@documents.add("document.accepted", "A snapshot of one or two sources is accepted, in any syntax.")
+@documents.add(
+    "document.accepted",
+    "A snapshot of one or two sources is accepted, in any syntax.",
+    covers="F30 F56 F60",
+)
 async def accepts(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     for syntax in get_args(Syntax):
@@ -29,7 +33,10 @@ async def accepts(server: Live, probe: Probe) -> None:
 
 
 @documents.add(
-    "document.size", "A source of 1 MiB is accepted; a larger is not.", section="6 Limits"
+    "document.size",
+    "A source of 1 MiB is accepted; a larger is not.",
+    covers="F30",
+    section="6 Limits",
 )
 async def keeps_to_the_limit(server: Live, probe: Probe) -> None:
     talk = await server.opened(" " * MAX_SOURCE_BYTES)
@@ -38,7 +45,7 @@ async def keeps_to_the_limit(server: Live, probe: Probe) -> None:
     probe.expect(isinstance(refusal, m.Fault | m.ResyncRequired), "a refusal", repr(refusal))
 
 
-@documents.add("document.not-open", "A replacement needs an open document.")
+@documents.add("document.not-open", "A replacement needs an open document.", covers="F61")
 async def needs_a_document(server: Live, probe: Probe) -> None:
     talk = await server.connect()
     talk.send(_replace("r0", "Early."))
@@ -49,7 +56,7 @@ async def needs_a_document(server: Live, probe: Probe) -> None:
     await talk.gets(m.ResyncRequired("documentNotOpen"))
 
 
-@documents.add("document.conflict", "A revision keeps its text and its syntax.")
+@documents.add("document.conflict", "A revision keeps its text and its syntax.", covers="F62")
 async def refuses_conflicts(server: Live, probe: Probe) -> None:
     for changed in (_replace("r1", "Other."), _replace("r1", FLAWED, "markdownDocument")):
         talk = await server.opened()
@@ -57,7 +64,7 @@ async def refuses_conflicts(server: Live, probe: Probe) -> None:
         await talk.gets(m.ResyncRequired("conflictingRevision"))
 
 
-@documents.add("document.reused", "An older revision cannot come back.")
+@documents.add("document.reused", "An older revision cannot come back.", covers="F63")
 async def refuses_reuse(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     await talk.open("r2", "Other.", how="replaceDocument")
@@ -65,7 +72,12 @@ async def refuses_reuse(server: Live, probe: Probe) -> None:
     await talk.gets(m.ResyncRequired("reusedRevision"))
 
 
-@documents.add("check.bad-range", "A bad selection is a nonfatal fault.", section="7 Coordinates")
+@documents.add(
+    "check.bad-range",
+    "A bad selection is a nonfatal fault.",
+    covers="F38 F39 F91 F92",
+    section="7 Coordinates",
+)
 async def refuses_bad_ranges(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     for bad in (s.span(1, 4), s.span(0, 3), s.span(5, 1000)):
@@ -75,7 +87,11 @@ async def refuses_bad_ranges(server: Live, probe: Probe) -> None:
     await talk.check()
 
 
-@documents.add("check.selection", "A selection scopes the check, in whole-source coordinates.")
+@documents.add(
+    "check.selection",
+    "A selection scopes the check, in whole-source coordinates.",
+    covers="F38 F66",
+)
 async def keeps_to_the_selection(server: Live, probe: Probe) -> None:
     talk, chosen = await server.opened(), s.span(_SECOND, s.units(FLAWED) - _SECOND)
     found = (await talk.check(selection={"sourceId": "document", "range": chosen})).suggestions
@@ -83,7 +99,9 @@ async def keeps_to_the_selection(server: Live, probe: Probe) -> None:
     probe.expect(places and min(places) >= _SECOND, f"suggestions from {_SECOND} on", places)
 
 
-@documents.add("check.sources", "Source IDs scope the check. Without them it has both.")
+@documents.add(
+    "check.sources", "Source IDs scope the check. Without them it has both.", covers="F66 F75"
+)
 async def keeps_to_the_sources(server: Live, probe: Probe) -> None:
     talk = await server.opened(FLAWED, FLAWED)
     both = sorted({each.source_id for each in await talk.suggestions()})
@@ -92,7 +110,7 @@ async def keeps_to_the_sources(server: Live, probe: Probe) -> None:
     probe.equal(one, ["title"], "the sources with suggestions")
 
 
-@documents.add("check.attention", "Attention does not narrow a check.")
+@documents.add("check.attention", "Attention does not narrow a check.", covers="F64")
 async def looks_everywhere(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     attention = {"sourceId": "document", "caretOffset": 0, "visibleRanges": [s.span(0, 4)]}
@@ -101,7 +119,11 @@ async def looks_everywhere(server: Live, probe: Probe) -> None:
     probe.expect(max(places) >= _SECOND, "a suggestion outside the visible range", places)
 
 
-@actions.add("apply.transaction", "An Apply fits the text in UTF-16, and ends after its receipt.")
+@actions.add(
+    "apply.transaction",
+    "An Apply fits the text in UTF-16, and ends after its receipt.",
+    covers="F38 F76 F80 F81 F82",
+)
 async def applies(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     event = await talk.begin_apply((await talk.suggestions())[0])
@@ -111,7 +133,11 @@ async def applies(server: Live, probe: Probe) -> None:
     await talk.gets(m.ActionCompleted(event.action_id))
 
 
-@actions.add("apply.failed", "A failed Apply is rejected, and the next has a new transaction.")
+@actions.add(
+    "apply.failed",
+    "A failed Apply is rejected, and the next has a new transaction.",
+    covers="F32 F82",
+)
 async def survives_failure(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     first = await talk.begin_apply((await talk.suggestions())[0])
@@ -122,7 +148,7 @@ async def survives_failure(server: Live, probe: Probe) -> None:
     probe.expect(second.transaction_id != first.transaction_id, "a new transaction ID", "the same")
 
 
-@actions.add("apply.stale", "A suggestion for an older revision is not applied.")
+@actions.add("apply.stale", "A suggestion for an older revision is not applied.", covers="F77")
 async def refuses_stale(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     suggestion = (await talk.suggestions())[0]
@@ -132,7 +158,9 @@ async def refuses_stale(server: Live, probe: Probe) -> None:
     await talk.gets(m.ActionRejected("late", "stale"))
 
 
-@actions.add("apply.line-endings", "Hard line breaks never move.", section="11 Documents")
+@actions.add(
+    "apply.line-endings", "Hard line breaks never move.", covers="F67 F68", section="11 Documents"
+)
 async def keeps_line_endings(server: Live, probe: Probe) -> None:
     text, count = "We saw the\nthe dog and teh\r\ncat. It was\rteh end.", 0
     while True:  # Each Apply has a run of its own, since none is completed.
@@ -145,7 +173,9 @@ async def keeps_line_endings(server: Live, probe: Probe) -> None:
         count += 1
 
 
-@actions.add("apply.unknown-receipt", "An unknown receipt ends nothing.", section="15 Faults")
+@actions.add(
+    "apply.unknown-receipt", "An unknown receipt ends nothing.", covers="F93", section="15 Faults"
+)
 async def survives_unknown_receipt(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     talk.send(s.body("completeApply", transactionId="unknown", outcome={"status": "unavailable"}))
@@ -155,7 +185,12 @@ async def survives_unknown_receipt(server: Live, probe: Probe) -> None:
         probe.equal(repr(event), repr(m.Fault("malformedMessage", False)), "the answer")
 
 
-@actions.add("apply.resumed", "A resumed run knows its transactions.", section="14 Reconnect")
+@actions.add(
+    "apply.resumed",
+    "A resumed run knows its transactions.",
+    covers="F46 F87",
+    section="14 Reconnect",
+)
 async def takes_a_late_receipt(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     event = await talk.begin_apply((await talk.suggestions())[0])
@@ -169,7 +204,9 @@ async def takes_a_late_receipt(server: Live, probe: Probe) -> None:
     await talk.open("r2", text, how="replaceDocument")
 
 
-@actions.add("explain.ends", "An explanation comes to an end.", section="12 Presentation")
+@actions.add(
+    "explain.ends", "An explanation comes to an end.", covers="F76", section="12 Presentation"
+)
 async def explains(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     talk.send(s.perform("explain", "why", (await talk.suggestions())[0].id))

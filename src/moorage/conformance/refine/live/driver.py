@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,14 +20,16 @@ from moorage.protocols.refine import messages as m
 from moorage.protocols.refine.discovery import Descriptor, discover
 
 E = TypeVar("E")
+Restart = Callable[[], Awaitable[object]]  # Returns once the server is published again.
+RESTART = "restart"
 
 # Any checker of English finds something here, after an emoji and in each paragraph.
 FLAWED = "🙂🙂 This is teh end.\n\nWe did not recieve teh letter."
 
 
 class Live:
-    def __init__(self, descriptor: Path, probe: Probe) -> None:
-        self.path = descriptor
+    def __init__(self, descriptor: Path, probe: Probe, restart: Restart | None = None) -> None:
+        self.path, self.restart = descriptor, restart
         self._probe = probe
 
     def descriptor(self) -> Descriptor:
@@ -84,6 +86,7 @@ class Talk:
         self.events: list[m.Event] = []
         self.texts: dict[str, tuple[str, ...]] = {}  # By revision.
         self.sent = 0
+        self._checked: dict[str, str] = {}  # Each check's revision.
         self._probe = probe
 
     def envelope(self, content: s.Json) -> s.Json:
@@ -103,7 +106,9 @@ class Talk:
         self._probe.equal(event.sequence, len(self.events), "the event's sequence")
         self._probe.equal(event.epoch, self.welcome.server_epoch, "the event's epoch")
         if isinstance(event.event, m.PresentationContentReplaced):
-            self._check_ranges(event.event.content)
+            self._check_ranges(content := event.event.content)
+            revision = self._checked.setdefault(event.event.check_id, content.document_revision)
+            self._probe.equal(content.document_revision, revision, "the revision of this check ID")
         return event
 
     async def reply(self, expected: str) -> m.EventBody:
@@ -165,10 +170,25 @@ class Talk:
         outcome = {"status": status, "snapshot": s.snapshot("r2", text), **more}
         return s.body("completeApply", transactionId=request.transaction_id, outcome=outcome)
 
+    async def refuses(self, content: s.Json | bytes, what: str) -> None:
+        """The command is answered with a fault or a resync, or the connection ends."""
+        self.wire.send(content if isinstance(content, bytes) else self.envelope(content))
+        self.sent += isinstance(content, bytes)
+        self.texts["after"] = ("",)
+        self.send(s.body("openDocument", snapshot=s.snapshot("after", "")))
+        while event := await self.next(f"a refusal of {what}"):
+            if not isinstance(answer := event.event, m.PresentationContentReplaced):
+                is_refusal = isinstance(answer, m.Fault | m.ResyncRequired)
+                self._probe.expect(is_refusal, f"a refusal of {what}", repr(answer))
+                break
+        self.wire.stream.close()
+
     async def ends_with(self, *codes: str) -> None:
         """A fatal fault is best effort. The close is not."""
-        fault = None
+        fault: m.EventBody | None = None
         while event := await self.next("a fatal fault and a close"):
+            if fault is None and isinstance(event.event, m.PresentationContentReplaced):
+                continue
             self._probe.expect(fault is None, "a close after the fatal fault", repr(event.event))
             if not isinstance(fault := event.event, m.Fault) or not fault.fatal:
                 self._probe.fail("a fatal fault", repr(fault))

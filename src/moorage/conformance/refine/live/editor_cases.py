@@ -17,7 +17,8 @@ _STAGES = {"pending": 0, "checking": 1, "complete": 2, "unavailable": 2, "closed
 
 
 def _need(name: str, rule: str) -> Callable[[Check[Live]], Check[Live]]:
-    return cases.add(f"editors.{name}", rule, level="optional")
+    covers = "F100" if name.startswith(("steady", "tidy", "dismissed")) else "F99"
+    return cases.add(f"editors.{name}", rule, level="optional", covers=covers)
 
 
 def _checks(talk: Talk) -> dict[str, list[Presentation]]:

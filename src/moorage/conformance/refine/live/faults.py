@@ -325,3 +325,15 @@ _seed(
     "editors.dismissed-stays-out",
     tapping(server=_forget_dismissals),
 )
+
+
+class _HalfFrames(Tap):
+    def on_read(self, leg: Leg, data: bytes) -> None:
+        self.memory["read"] = self.memory.get("read", 0) + len(data) if leg is self.to_server else 0
+        if self.memory["read"] > 4 * 2**20:
+            self.close()
+        else:
+            leg.carry(data)
+
+
+_seed("half-frames", "Frames of up to 8 MiB are read.", "framing.sizes", _HalfFrames)

@@ -4,8 +4,15 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from moorage.conformance import Subject, Suite
-from moorage.conformance.refine.live import connection_cases, document_cases, editor_cases
-from moorage.conformance.refine.live.driver import Live
+from moorage.conformance.refine.live import (
+    connection_cases,
+    document_cases,
+    edge_cases,
+    editor_cases,
+    run_cases,
+)
+from moorage.conformance.refine.live.driver import RESTART, Live, Restart
+from moorage.conformance.refine.requirements import REQUIREMENTS
 
 SUITE = Suite(
     "refine",
@@ -14,10 +21,13 @@ SUITE = Suite(
         *connection_cases.cases,
         *document_cases.documents,
         *document_cases.actions,
+        *edge_cases.cases,
         *editor_cases.cases,
+        *run_cases.cases,
     ],
     versions=["1.0"],
     concurrency=4,
+    requirements=REQUIREMENTS,
 )
 
 # The cases that show, on a real server, what each of the makers' scenarios is about.
@@ -34,5 +44,10 @@ SCENARIO_CASES = {
 }
 
 
-def subject(descriptor: Path) -> Subject[Live]:
-    return Subject(SUITE, str(descriptor), lambda probe: nullcontext(Live(descriptor, probe)))
+def subject(descriptor: Path, restart: Restart | None = None) -> Subject[Live]:
+    return Subject(
+        SUITE,
+        str(descriptor),
+        lambda probe: nullcontext(Live(descriptor, probe, restart)),
+        hooks=[RESTART] if restart else [],
+    )

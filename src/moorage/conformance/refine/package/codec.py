@@ -4,15 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from moorage.conformance.refine.package.vectors import ENVELOPE, HANDSHAKE
-from moorage.protocols.refine import ProtocolError, portable
+from moorage.conformance.refine.package.judge import parse
+from moorage.conformance.refine.package.vectors import ENVELOPE, HANDSHAKE, REGISTRY_SCHEMA
+from moorage.protocols.refine import ProtocolError
 from moorage.protocols.refine import messages as m
 from moorage.protocols.refine import presentation as p
 from moorage.protocols.refine import values as v
 from moorage.protocols.refine.discovery import Descriptor
-from moorage.protocols.refine.frames import FrameBuffer, load_object
-
-REGISTRY_SCHEMA = "schema/capability-registry.schema.json"
 
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 
@@ -68,18 +66,6 @@ SHAPES: dict[str, Any] = {
     "schema/event.schema.json#/$defs/fault": m.Fault,
     **{f"schema/shared.schema.json#/$defs/{name}": shape for name, shape in _SHARED.items()},
 }
-
-
-def parse(data: bytes, is_frame: bool) -> Any:
-    if not is_frame:
-        return portable.load(data)
-    buffer = FrameBuffer()
-    buffer.feed(data)
-    content = buffer.take()
-    buffer.end()
-    if content is None:
-        raise ProtocolError("truncated-frame", "there is no frame")
-    return load_object(content)
 
 
 def verdict(data: bytes, schema: str | None, is_frame: bool = False) -> str | None:

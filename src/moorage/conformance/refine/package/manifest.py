@@ -4,15 +4,19 @@ import hashlib
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-from msgspec import Struct
-
-from moorage.conformance.files import read_json
-from moorage.conformance.refine.package.reading import demand, read
+from moorage.conformance.refine.package.reading import (
+    TEXT,
+    PackageError,
+    demand,
+    list_of,
+    read,
+    record,
+)
+from moorage.conformance.refine.samples import VERSION, Json
 from moorage.core.errors import UsageError
 from moorage.core.text import listed
-from moorage.protocols.refine.messages import VERSION, Version
 
 REGISTRY = "registry/capabilities.json"
 
@@ -20,39 +24,32 @@ _BASE_KINDS = ("schema", "spec", "vectors")
 _FOLDER_KINDS = (*_BASE_KINDS, "registry", "runner", "reference")
 
 
-class Artifact(Struct, frozen=True):
+DIGESTS = ("artifactDigest", "baseArtifactDigest", "capabilityRegistryDigest")
+INVENTORIES = ("jsonPositiveCaseIds", "jsonNegativeCaseIds", "frameCaseIds", "stateScenarioIds")
+
+_MANIFEST = record(
+    {
+        "formatVersion": {"const": 1},
+        "protocol": {"const": VERSION},
+        **dict.fromkeys(DIGESTS, TEXT),
+        **dict.fromkeys(INVENTORIES, list_of(TEXT)),
+        "artifacts": list_of(record(dict.fromkeys(("path", "sha256", "kind"), TEXT))),
+    }
+)
+# Upstream's own editors call the first digest `upstreamArtifactDigest`.
+_PIN = record(dict.fromkeys(DIGESTS[1:], TEXT), artifactDigest=TEXT, upstreamArtifactDigest=TEXT)
+
+
+class Artifact(NamedTuple):
     path: str
     sha256: str
     kind: str
 
 
-class Manifest(Struct, frozen=True, rename="camel"):
-    format_version: Literal[1]
-    protocol: Version
-    artifact_digest: str
-    base_artifact_digest: str
-    capability_registry_digest: str
-    json_positive_case_ids: list[str]
-    json_negative_case_ids: list[str]
-    frame_case_ids: list[str]
-    state_scenario_ids: list[str]
-    artifacts: list[Artifact]
-
-
-class _Pin(Struct, frozen=True, rename="camel"):
-    base_artifact_digest: str
-    capability_registry_digest: str
-    artifact_digest: str = ""
-    upstream_artifact_digest: str = ""  # As the makers' own editors name it.
-
-
-def check_files(
-    root: Path, data_only: bool, ignored: Collection[Path]
-) -> tuple[Manifest, list[str]]:
+def check_files(root: Path, data_only: bool, ignored: Collection[Path]) -> tuple[Json, list[str]]:
     """Gives the manifest, and the files that a vendored copy has left out."""
-    manifest = read(root / "manifest.json", Manifest)
-    demand(manifest.protocol == VERSION, "The manifest is not for Protocol 1.0.")
-    artifacts, present = manifest.artifacts, _files(root, ignored)
+    manifest, present = read(root / "manifest.json", _MANIFEST), _files(root, ignored)
+    artifacts = [Artifact(e["path"], e["sha256"], e["kind"]) for e in manifest["artifacts"]]
     paths = [artifact.path for artifact in artifacts]
     demand(paths == sorted(set(paths)), "The manifest's paths are repeated or out of order.")
     unlisted = sorted(present.difference(paths))
@@ -68,23 +65,21 @@ def check_files(
             demand(digest == each.sha256, f"{each.path} has changed: its digest does not match.")
     registry = next((each.sha256 for each in artifacts if each.path == REGISTRY), None)
     base = (each for each in artifacts if each.kind in _BASE_KINDS)
-    demand(_aggregate(artifacts) == manifest.artifact_digest, "The artifact digest is wrong.")
-    demand(_aggregate(base) == manifest.base_artifact_digest, "The base artifact digest is wrong.")
-    demand(registry == manifest.capability_registry_digest, "The registry's digest is wrong.")
+    for number, computed in enumerate((_aggregate(artifacts), _aggregate(base), registry)):
+        demand(manifest[DIGESTS[number]] == computed, f"The manifest's {DIGESTS[number]} is wrong.")
     return manifest, absent
 
 
-def check_pin(manifest: Manifest, path: Path) -> None:
-    pin = read_json(path, _Pin)
-    if not (whole := pin.artifact_digest or pin.upstream_artifact_digest):
+def check_pin(manifest: Json, path: Path) -> None:
+    try:
+        pin = read(path, _PIN)
+    except PackageError as error:
+        raise UsageError(error.cause) from None
+    if not pin.setdefault("artifactDigest", pin.get("upstreamArtifactDigest")):
         raise UsageError(f"{path} has no artifactDigest.")
-    for name, pinned, found in (
-        ("artifact", whole, manifest.artifact_digest),
-        ("base artifact", pin.base_artifact_digest, manifest.base_artifact_digest),
-        ("registry", pin.capability_registry_digest, manifest.capability_registry_digest),
-    ):
-        is_same = pinned.strip().lower() == found
-        demand(is_same, f"The {name} digest is {found}, but {path} pins {pinned}.")
+    for name in DIGESTS:
+        is_same = pin[name].strip().lower() == manifest[name]
+        demand(is_same, f"The {name} is {manifest[name]}, but {path} pins {pin[name]}.")
 
 
 def _aggregate(artifacts: Iterable[Artifact]) -> str:

@@ -23,7 +23,7 @@ from moorage.protocols.nnrp import ClientTls
 async def server_command(
     judge: Judge, url: str, certificate: Path | None, server_name: str | None
 ) -> int:
-    """Judge a running server on malformed and misordered packets."""
+    """Judge a running server on packets, sessions, operations and its cache."""
     trusted = certificate.read_bytes() if certificate else None
     trust = ClientTls(trusted, server_name) if certificate or server_name else None
     if trust:
@@ -35,10 +35,11 @@ async def server_command(
 @click.argument("command", nargs=-1, required=True)
 @judging()
 async def client_command(judge: Judge, command: tuple[str, ...]) -> int:
-    """Judge a client on order, credit and malformed packets.
+    """Judge a client on packets, credit, and which request gets which result.
 
     COMMAND, after `--`, gets a tcp:// URL as its last argument. It opens one session there, and
-    submits three requests without waiting for their results.
+    submits three requests without waiting for their results. If it also follows NNRP_TASK and
+    prints each request's outcome, as the manual describes, every case can run.
     """
     return await judge.run(client.subject(command[0], client.program(command)))
 

@@ -1,9 +1,11 @@
 """`conform nnrp subject`: the programs through which a runner judges Moorage."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from moorage.cli.commands.conform.nnrp.options import path_option, show
 from moorage.cli.running import asynchronous
@@ -12,6 +14,7 @@ from moorage.conformance.nnrp.documents.baseline import AdapterPlan
 from moorage.conformance.nnrp.documents.benchmarks import BenchmarkPlan
 from moorage.conformance.nnrp.documents.profile import ApiPlan
 from moorage.conformance.nnrp.documents.wire import WIRE_VERSION
+from moorage.core.errors import UsageError
 
 
 @click.group("subject")
@@ -112,6 +115,24 @@ async def driver_command(**call: Any) -> None:
 @asynchronous
 async def client_command(url: str) -> None:
     """Be the client that `conform nnrp client` judges."""
+    from moorage.conformance.nnrp.cases.client_driver import TASK_VARIABLE, Task
     from moorage.conformance.nnrp.subject.caller import call
 
-    await call(url)
+    try:
+        task = msgspec.json.decode(os.environ.get(TASK_VARIABLE, "{}"), type=Task)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{TASK_VARIABLE} is not a task: {error}.") from None
+    await call(url, task, click.echo)
+
+
+@subject_command.command("server")
+@click.argument("url", default="tcp://127.0.0.1:0")
+@asynchronous
+async def server_command(url: str) -> None:
+    """Be a server with every capability that `conform nnrp server` knows. Prints its URL."""
+    from moorage.conformance.nnrp.subject.target import answer
+    from moorage.protocols import nnrp
+
+    async with await nnrp.serve(answer, url) as server:
+        click.echo(server.urls[0])
+        await server.wait_closed()

@@ -148,7 +148,7 @@ async def capability_costs(bench: Bench) -> None:
 @checks.add("l1.control.route-execution-hint")
 async def hints(bench: Bench) -> None:
     client, server = await bench.both_ends()
-    hint = wire.RouteHint((await client.submit(WAIT)).id, 5, 6, 7, body_bytes=3)
+    hint = wire.RouteHint((await client.submit(WAIT)).id, 5, 6, 4, body_bytes=3)
     for kind in (MessageType.ROUTE_HINT, MessageType.EXECUTION_HINT):
         await client.send(kind, hint, b"gpu")
         heard = await server.next_control(kind)

@@ -1,0 +1,266 @@
+"""What a client does with single packets: at the edges of each layout, and just past them."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from moorage.conformance import Cases, Level, Probe
+from moorage.conformance.nnrp.cases import samples
+from moorage.conformance.nnrp.cases.client_driver import Stage, Task, result
+from moorage.conformance.nnrp.cases.samples import U32, U64, Sample, changed, extension, patched
+from moorage.conformance.nnrp.wire.frames import Identity
+from moorage.conformance.nnrp.wire.peer import GREETING
+from moorage.protocols.nnrp import Limits, wire
+from moorage.protocols.nnrp.state.negotiation import answer_hello
+from moorage.protocols.nnrp.wire import MessageType, Packet
+
+cases = Cases[Stage]("Packets")
+
+_ANSWER = Packet(MessageType.SERVER_HELLO_ACK, answer_hello(GREETING.meta, Limits()))
+_ANY = Identity(1, 1, 1)
+_SLOW = 120  # These cases start the client once for each wrong packet.
+
+
+def _bad_answer(
+    name: str, covers: str, what: str, forms: Callable[[Packet], Iterable[Packet | bytes]]
+) -> None:
+    @cases.add(
+        f"client.{name}", f"A client stops at a packet with {what}.", covers=covers, timeout=_SLOW
+    )
+    async def check(stage: Stage, probe: Probe) -> None:
+        for index, _ in enumerate(forms(_ANSWER)):
+            callee = await stage.call()
+            async with probe.waiting_for("it to stop", 10):
+                await callee.expect_stop(list(forms(await callee.await_hello()))[index], what)
+
+
+def _header_fault(index: int) -> Callable[[Packet], Iterable[bytes]]:
+    return lambda answer: list(samples.malformed_headers(answer))[index][3]
+
+
+def _extended(answer: Packet, block: bytes) -> Packet:
+    return replace(changed(answer, control_extension_bytes=len(block)), body=block)
+
+
+for _index, (_name, _covers, _what, _) in enumerate(samples.malformed_headers(_ANSWER)):
+    _bad_answer(_name, _covers, _what, _header_fault(_index))
+_bad_answer(
+    "reserved.field",
+    "N10",
+    "a reserved field or flag set",
+    lambda answer: [patched(answer.encode(), 43, b"\x01"), changed(answer, server_flags=8)],
+)
+_bad_answer(
+    "hello.version",
+    "N26",
+    "a version that it did not offer",
+    lambda answer: [
+        changed(answer, selected_version_major=9),
+        changed(answer, selected_wire_format=9),
+    ],
+)
+_bad_answer(
+    "hello.critical",
+    "N13",
+    "a critical or truncated extension",
+    lambda answer: [
+        _extended(answer, extension(0) + extension(1)),
+        _extended(answer, extension(0)[:-1]),
+    ],
+)
+_bad_answer(
+    "hello.missing",
+    "N4 N11",
+    "another type where the hello's answer belongs",
+    lambda _: [GREETING, Packet(MessageType.SESSION_OPEN_ACK, wire.SessionOpenAck(1), b"", 1)],
+)
+
+
+# Optional because upstream's core refuses both.
+@cases.add(
+    "client.hello.extension",
+    "Defined flags, and unknown extensions that are not critical, are accepted.",
+    covers="N12",
+    level="optional",
+)
+async def hello_extension(stage: Stage, probe: Probe) -> None:
+    callee = await stage.call()
+    answer = changed(await callee.await_hello(), server_flags=7)
+    await callee.send(_extended(answer, extension(0) + extension(0, b"\xff" * 8)))
+    await callee.expect(MessageType.SESSION_OPEN)
+
+
+@cases.add("client.hello.twice", "A second answer to the hello is refused.", covers="N11")
+async def hello_twice(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    probe.expect(not await callee.goes_on_after(first, _ANSWER), "it to stop", "another submit")
+
+
+@cases.add(
+    "client.open.reserved",
+    "A session's answer with a reserved code or flag is refused.",
+    covers="N42",
+    timeout=_SLOW,
+)
+async def open_reserved(stage: Stage, probe: Probe) -> None:
+    for fields in (
+        {"session_status": 4},
+        {"accepted_priority_class": 3},
+        {"session_flags_ack": 0x20},
+        {"session_flags_ack": 2**31},
+    ):
+        callee = await stage.call()
+        await callee.send(await callee.await_hello())
+        await callee.expect_stop(changed(await callee.await_opening(), **fields), str(fields))
+
+
+@cases.add("client.framing.split", "A packet may arrive in pieces.", covers="N8")
+async def split(stage: Stage, probe: Probe) -> None:
+    callee = await stage.call()
+    await callee.send_in_pieces(await callee.await_hello())
+    await callee.send_in_pieces(await callee.await_opening(credit=1), 1)
+    await callee.send_in_pieces(result((await callee.submits(1))[0]), 23)
+    await callee.submits(1)
+
+
+@cases.add(
+    "client.framing.sizes", "Results of any size may arrive in one write.", covers="N7 N8 N29"
+)
+async def sizes(stage: Stage, probe: Probe) -> None:
+    lengths = (1, 2**15, 3, 2**16, 2**17, 2**20 + 1, 5)
+    callee = await stage.call(Task(requests=len(lengths)))
+    await callee.accept_session(credit=len(lengths))
+    sent = dict(zip(await callee.submits(len(lengths)), lengths, strict=True))
+    await callee.send_together(*(result(ids, "x" * (size - 1) + ".") for ids, size in sent.items()))
+    outcomes = await callee.outcomes(len(lengths))
+    seen = {key: (outcome.result or "").find(".") + 1 for key, outcome in outcomes.items()}
+    probe.equal(
+        seen, {ids.operation_id: size for ids, size in sent.items()}, "the results' lengths"
+    )
+
+
+@cases.add(
+    "client.header.widths", "Defined flags and the widest ids are accepted.", covers="N5 N9 N43"
+)
+async def widths(stage: Stage, probe: Probe) -> None:
+    callee = await stage.call()
+    callee.session_id = U32
+    await callee.accept_session(credit=1)
+    (first,) = await callee.submits(1)
+    probe.equal(first.session_id, callee.session_id, "the submit's session")
+    await callee.send(replace(result(first), flags=0x3F, trace_id=U64))
+    await callee.submits(1)
+
+
+def _refusing(
+    name: str,
+    rule: str,
+    covers: str,
+    forms: Callable[[Identity], Iterable[tuple[str, bytes]]],
+    level: Level = "mandatory",
+) -> None:
+    @cases.add(f"client.{name}", rule, covers=covers, level=level, timeout=_SLOW)
+    async def check(stage: Stage, probe: Probe) -> None:
+        for index, _ in enumerate(forms(_ANY)):
+            callee, first = await stage.one_in_flight()
+            what, data = list(forms(first))[index]
+            async with probe.waiting_for(f"a refusal of {what}", 10):
+                went_on = await callee.goes_on_after(first, data)
+            probe.expect(not went_on, f"a refusal of {what}", "another submit")
+
+
+def _wrong_pairs(sample: Sample) -> Callable[[Identity], Iterable[tuple[str, bytes]]]:
+    def forms(ids: Identity) -> Iterable[tuple[str, bytes]]:
+        wide = ids.operation_id ^ 2**32
+        for wrong in (
+            ids._replace(operation_id=wide),
+            ids._replace(frame_id=ids.frame_id + 9),
+            ids._replace(frame_id=0),
+        ):
+            yield (
+                f"operation {wrong.operation_id} on frame {wrong.frame_id}",
+                sample.plain(wrong).encode(),
+            )
+
+    return forms
+
+
+def _stray_results(ids: Identity) -> Iterable[tuple[str, bytes]]:
+    trace = Packet(MessageType.TRACE_CONTEXT, wire.TraceContext(9, 1), b"", ids.session_id)
+    yield "a result for another frame", result(ids._replace(frame_id=ids.frame_id + 2**16)).encode()
+    yield (
+        "a result in another session",
+        result(ids._replace(session_id=ids.session_id + 2**16)).encode(),
+    )
+    yield (
+        "a drop for another frame",
+        Packet(MessageType.RESULT_DROP, None, b"", ids.session_id, ids.frame_id + 9).encode(),
+    )
+    yield "a trace for another frame", replace(trace, frame_id=ids.frame_id + 9).encode()
+    yield "two trace ids", replace(trace, trace_id=8).encode()
+
+
+_RESULT_EDGES = {
+    "result_class": (3, 4),
+    "applied_budget_policy": (0, 0x10),
+    "payload_kind_bitmap": (2, 0x82),
+}
+_refusing(
+    "result.reserved",
+    "A result with a reserved field, bit or code is refused.",
+    "N28",
+    lambda ids: samples.corruptions(result(ids), _RESULT_EDGES, (10, 18, 28, 43, 46, 63)),
+)
+_refusing(
+    "pair.stray",
+    "A packet for a frame or a session that does not exist is refused.",
+    "N43 N63 N71",
+    _stray_results,
+)
+for _sample in samples.CONTROL:
+    _rule = f"{_sample.kind.name} is refused just past each limit."
+    _refusing(f"control.{_sample.name}", _rule, _sample.covers, _sample.corrupted)
+    if _sample.kind in (
+        MessageType.PROGRESS,
+        MessageType.PARTIAL_RESULT,
+        MessageType.RESULT_DROP_REASON,
+    ):
+        _rule = f"{_sample.kind.name} needs an operation and a frame that were submitted together."
+        _refusing(f"pair.{_sample.name}", _rule, "N62 N63", _wrong_pairs(_sample))
+for _sample in samples.CODES:
+    _rule = f"{_sample.kind.name} with a reserved code is refused."
+    _refusing(f"codes.{_sample.name}", _rule, "N67", _sample.corrupted, "optional")
+
+# What a server commonly sends while it works.
+_ADVICE = (
+    MessageType.PROGRESS,
+    MessageType.PARTIAL_RESULT,
+    MessageType.BACKPRESSURE,
+    MessageType.CREDIT_UPDATE,
+    MessageType.TRACE_CONTEXT,
+    MessageType.FLOW_UPDATE,
+    MessageType.CACHE_MISS,
+    MessageType.ERROR_RECOVERABLE,
+    MessageType.RETRY_AFTER,
+    MessageType.DEGRADE_PROFILE,
+)
+
+
+@cases.add(
+    "client.control.highest",
+    "Hints and progress with their highest valid values are accepted.",
+    covers="N39 N68 N70",
+)
+async def highest(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    advice = [s.highest(first) for s in (*samples.CODES, *samples.CONTROL) if s.kind in _ADVICE]
+    advice = [
+        changed(p, progress_sequence=n) if p.type is MessageType.PROGRESS else p
+        for n, p in enumerate(advice, 1)
+    ]
+    unknown = wire.Progress(first.operation_id, 99, 1, 0xFFFF)
+    advice += [
+        Packet(MessageType.PROGRESS, unknown, b"", *first[:2]),
+        Packet(MessageType.RESULT_HINT, wire.ResultHint(4, 3, 4), b"", first.session_id),
+    ]
+    probe.expect(await callee.goes_on_after(first, *advice), "another submit", "a refusal")
