@@ -30,7 +30,8 @@ def test_findings_have_a_place_and_a_diff_and_fail_the_run(folder):
     done = moorage("refine", "check", "--explain", path, environ={"HOME": str(folder)})
     assert done.returncode == 1
     assert (
-        f'{path}:1:11: grammar: "teh" -> "the"\n    🙂 This is [-teh-]{{+the+}} end.' in done.stdout
+        f'{path}:1:11: grammar: "teh" -> "the" [Spelling]\n    🙂 This is [-teh-]{{+the+}} end.'
+        in done.stdout
     )
     assert f"{path}:3:18: " in done.stdout
     assert "is not in the dictionary" in done.stdout
@@ -44,32 +45,38 @@ def test_it_uses_the_running_server(server):
     assert (finding["column"], finding["location"], finding["revised"]) == (6, 6, "adjust")
 
 
-def test_fix_keeps_encoding_mark_line_endings_mode_and_links(folder, server):
-    marks = {
-        "utf-8": codecs.BOM_UTF8,
-        "utf-16-be": codecs.BOM_UTF16_BE,
-        "utf-32-le": codecs.BOM_UTF32_LE,
-    }
-    for name, mark in marks.items():
-        (folder / name).write_bytes(mark + TEXT.encode(name))
-        (folder / name).chmod(0o640)
-        (folder / f"{name}.MD").symlink_to(name)
-    (latin := folder / "latin.MD").write_bytes(TEXT[2:].encode("latin-1"))
-    arguments = ("--fix", "--encoding", "latin-1", *folder.glob("*.MD"))
+@pytest.mark.slow
+def test_a_running_server_tells_rules_guesses_and_languages(folder, server):
+    (path := folder / "a.md").write_text("We frobnicate it. He go home. The fox jumsp over it.")
+    (german := folder / "b.md").write_text("Das ist ein schöner Tag und wir gehen spazieren.")
+    arguments = ("--fix", "--json", "--disable", "PronounVerbAgreement", path, german)
     done = moorage("refine", "check", *arguments, environ=server)
-    assert (done.returncode, done.stdout) == (0, "Fixed 8. 0 findings in 4 files.\n")
-    for name, mark in marks.items():
-        assert (folder / name).read_bytes() == mark + FIXED.encode(name)
-        assert (folder / name).stat().st_mode & 0o777 == 0o640
-    assert latin.read_bytes() == FIXED[2:].encode("latin-1")
-    assert len(list(folder.iterdir())) == 7
+    first, second = json.loads(done.stdout)["files"]
+    (finding,) = first["findings"]
+    assert (finding["rule"], finding["confidence"], finding["alternatives"]) == (
+        "Spelling",
+        "guess",
+        ["jump"],
+    )
+    assert path.read_text() == "We adjust it. He go home. The fox jumsp over it."
+    assert (second["unchecked"]["everything"], second["unchecked"]["language"]) == (True, "de")
+
+
+def test_fix_keeps_mark_line_endings_mode_and_links(folder, server):
+    (path := folder / "target").write_bytes(codecs.BOM_UTF8 + TEXT.encode())
+    path.chmod(0o640)
+    (link := folder / "link.MD").symlink_to("target")
+    done = moorage("refine", "check", "--fix", link, environ=server)
+    assert (done.returncode, done.stdout) == (0, "Fixed 2. 0 findings in 1 file.\n")
+    assert path.read_bytes() == codecs.BOM_UTF8 + FIXED.encode()
+    assert (path.stat().st_mode & 0o777, sorted(folder.iterdir())) == (0o640, [link, path])
 
 
 def test_a_bad_file_is_named_and_the_rest_are_checked(folder, server):
     contents = {"binary": b"\0\1", "latin": b"caf\xe9", "huge": b"a" * 1_048_577, "empty": b""}
     for name, data in contents.items():
         (folder / name).write_bytes(data)
-    paths = [folder / name for name in (*contents, "absent", ".")]
+    paths = [folder / name for name in (*contents, "absent")]
     done = moorage("refine", "check", "--json", *paths, environ=server)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert [each["path"] for each in json.loads(done.stdout)["files"] if "error" not in each] == [

@@ -37,6 +37,12 @@ MARKDOWN = [
     "\n> ", "\n- ", "\n1. ", "\n# ", "\n```\n", "\n---\n", "\n    ", "\n|a|b|\n|-|-|\n|",
     "[^1]", "\n[dog]: u\n", "[[a]]", "[ ] ", "\n<div>\n", "*the dog*", "[the dog](u)",
 ]  # fmt: skip
+DIALECTS = [
+    *MARKDOWN, "\n\n", "\n\n", "{", "}", "{a}", "'", "\n<Tabs>\n", "\n</Tabs>\n", "<Foo a={", "/>",
+    "<Code>", "</Code>", "\nimport a from 'b'", "\nexport const a = {", "\n!!! note\n", "\n:   ",
+    "\n```{note}\n", "\n:::{code}\n", "\n:::\n", "\n:a: b", "\n$$\n", "\\(", "\\)", "\n% ",
+    "<!--", "-->", "<!-- moorage: off -->",
+]  # fmt: skip
 LATEX = [
     *WORDS[:-1], *WORDS[:-1], "\\emph{teh dog}", "\\cite{teh}", "$teh$", "% teh\n", "\\\\",
     "\\%", "~",
@@ -133,7 +139,8 @@ def test_no_edit_empties_a_line_of_plain_text(text, random):
     ("scanner", "pieces"),
     [
         (markdown, MARKDOWN),
-        (latex, [*LATEX, "{", "}", "$", "\\begin{verbatim}"]),
+        (markdown, DIALECTS),
+        (latex, [*LATEX, "{", "}", "$", "\\begin{code}", "\\end{code}", "\\iffalse", "\\fi"]),
         (plain, MARKDOWN),
     ],
 )
@@ -145,6 +152,9 @@ def test_a_rescan_equals_a_whole_scan(scanner, pieces, data):
     new = old[:at] + data.draw(st.sampled_from(["", *pieces])) + old[at + cut :]
     again = Document.scan(new, scanner, Document.scan(old, scanner))
     assert list(again.blocks()) == list(Document.scan(new, scanner).blocks())
+    assert again.is_off("Spelling", len(new)) == Document.scan(new, scanner).is_off(
+        "Spelling", len(new)
+    )
 
 
 @pytest.mark.parametrize("scanner", [markdown, latex, plain])
@@ -192,8 +202,20 @@ def test_a_verb_that_is_not_closed_takes_the_rest_of_its_line():
         (latex, "".join(f"\\verb{chr(0x20000 + n)}" for n in range(100_000))),
         (markdown, "a `" + " " * 1_000_000 + "b` c"),
         (plain, "a" + "." * 1_000_000),
+        (markdown, "<A b {a} \\( " * 80_000),
+        (markdown, "a\n\n" + "<Tabs>\n  a\n" * 90_000),
+        (plain, "a\n" + "a" * 1_000_000),
     ],
-    ids=["verbatim runs", "open options", "open verbs", "spaces", "stops"],
+    ids=[
+        "verbatim runs",
+        "open options",
+        "open verbs",
+        "spaces",
+        "stops",
+        "open tags",
+        "components",
+        "word",
+    ],
 )
 def test_the_largest_source_of_one_repeated_piece_is_got_through(scanner, text):
     """With quadratic work, each of these would outlast the suite's timeout."""

@@ -43,7 +43,7 @@ def tightened(
     own, given = parse(path, text, Settings)
     if not given:
         return settings, []
-    ignored = [key for key in given if key not in _TIGHTENING]
+    ignored = [key for key in given if key not in (*_TIGHTENING, "writing")]
     ignored += [f"network.{key}" for key in ("allow", "private") if getattr(own.network, key)]
     mode = stricter(own.mode, settings.mode) if "mode" in given else settings.mode
     if "mode" in given and mode != own.mode:

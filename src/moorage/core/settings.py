@@ -72,6 +72,18 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
             parse_pattern(host)
 
 
+class Writing(Struct, frozen=True, forbid_unknown_fields=True):
+    language: str | None = None
+    disable: tuple[str, ...] = ()
+    """Rules that report nothing."""
+    words: tuple[str, ...] = ()
+    """Accepted, as if they were in the dictionary."""
+    dictionary: str | None = None
+    """A path from the folder of the settings file."""
+    exclude: tuple[str, ...] = ()
+    """Files that are not checked, as patterns in the form of `.gitignore`."""
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     mode: Mode = "auto"
     model: str | None = None
@@ -84,3 +96,4 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     protect: tuple[str, ...] = ()
     """Patterns of paths whose every change needs approval, in `auto` too."""
     rules: tuple[Rule, ...] = ()
+    writing: Writing = Writing()

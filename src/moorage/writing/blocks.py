@@ -8,13 +8,21 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from moorage.writing.switches import Switch, switches_in
+
 # Stands in the prose for code, math or anything else that reads as a word but is none.
 OBJECT = "\ufffc"
 
 # Addresses, paths, names from code, tags and templates. Engines see them, but cannot change them.
 _VERBATIM = re.compile(
     r"\]\([^()]{0,500}\)|\{\{.{0,200}?\}\}|\{%.{0,200}?%\}|%%.{0,2000}?%%"
-    r"|(?<!\S)(?=\S*?(?:[/\\_@#=<>{}|^`]|\w[.:]+\w|\w\(\)))\S+|(?<!\S)(?:--?|\.)[A-Za-z]\S*"
+    r"|(?<!\S)(?=\S*?(?:[/\\_@#=<>{}|^`]|\w[.:]+\w|\w\(\)))\S+|(?<!\S)[(\"']?(?:--?|[.$%:~+])[A-Za-z]\S*"
+)
+# A reader sees nothing of the first kind, and a plain space for the second. The joiners are part
+# of the spelling in Persian and other scripts, so they are dropped only after a Latin letter.
+_UNSEEN = re.compile(
+    r"(?P<invisible>[\u00ad\u034f\u200b\u200e\u200f\u2060-\u2064\ufeff]"
+    r"|(?<![^A-Za-z])[\u200c\u200d])|[\u00a0\u2002-\u200a\u202f]"
 )
 _LETTER = re.compile(r"[^\W\d_]")
 _SPACE = re.compile(r"(?<=\S) +(?=\S)")
@@ -64,6 +72,7 @@ class Chunk(NamedTuple):
 
     start: int
     blocks: list[Placed]
+    switches: list[Switch]
 
 
 class _Piece(NamedTuple):
@@ -78,7 +87,8 @@ class Projector:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._chunks = [Chunk(0, [])]
+        self._chunks = [Chunk(0, [], [])]
+        self._switches: list[Switch] = []
         self._pieces: list[_Piece] = []
 
     def prose(self, start: int, end: int, *, is_nested: bool = False) -> None:
@@ -89,6 +99,10 @@ class Projector:
 
     def fixed(self, start: int, end: int, reads_as: str = "", *, is_nested: bool = False) -> None:
         self._pieces.append(_Piece(start, end, reads_as, is_nested))
+
+    def comment(self, start: int, end: int) -> None:
+        """A comment may turn rules off or on. Comments need not be told in order."""
+        self._switches += switches_in(self._text, start, end)
 
     def end_block(self, *, is_fragment: bool = False) -> None:
         pieces, self._pieces = self._pieces, []
@@ -102,15 +116,21 @@ class Projector:
 
     def start_chunk(self, start: int) -> None:
         if start > self._chunks[-1].start:
-            self._chunks.append(Chunk(start, []))
+            self._chunks.append(Chunk(start, [], []))
 
     def finish(self) -> list[Chunk]:
         self.end_block()
+        for switch in sorted(self._switches):
+            after = bisect_right(self._chunks, switch.start, key=lambda chunk: chunk.start)
+            chunk = self._chunks[after - 1]
+            chunk.switches.append(switch.shifted(-chunk.start))
         return self._chunks
 
     def _block(self, pieces: list[_Piece], is_fragment: bool) -> Block | None:
         origin, at, runs, parts = pieces[0].start, 0, list[Run](), list[str]()
-        for start, end, reads_as, _ in pieces:
+        source = self._text[origin : pieces[-1].end]
+        may_hide = "&" in source or not source.isascii()
+        for start, end, reads_as, _ in self._as_seen(pieces) if may_hide else pieces:
             if reads_as is None:
                 runs.append(Run(at, start - origin, end - start))
             parts.append(self._text[start:end] if reads_as is None else reads_as)
@@ -118,8 +138,21 @@ class Projector:
         prose = "".join(parts)
         if not runs or not _LETTER.search(prose):
             return None
-        source = self._text[origin : pieces[-1].end]
         return Block(source, prose, tuple(runs), is_fragment)
+
+    def _as_seen(self, pieces: list[_Piece]) -> Iterator[_Piece]:
+        """Invisible characters must not split a word, and no-break spaces must not join two."""
+        for start, end, reads_as, _ in pieces:
+            if reads_as is not None:
+                yield _Piece(start, end, _UNSEEN.sub(_appearance, reads_as))
+                continue
+            for unseen in _UNSEEN.finditer(self._text, start, end):
+                if unseen.start() > start:
+                    yield _Piece(start, unseen.start(), None)
+                yield _Piece(*unseen.span(), _appearance(unseen))
+                start = unseen.end()
+            if start < end:
+                yield _Piece(start, end, None)
 
     def _cut(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
         """Cut after sentences chosen by their content, so that an edit moves no other cut."""
@@ -147,3 +180,7 @@ class Projector:
                 part.append(piece)
         if part:
             yield part
+
+
+def _appearance(unseen: re.Match[str]) -> str:
+    return "" if unseen["invisible"] else " "

@@ -1,15 +1,18 @@
 """Engines behind a cache of their findings for each block."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from moorage.protocols.refine.values import Syntax
 from moorage.writing.blocks import Block
 from moorage.writing.dictionary import UserDictionary
-from moorage.writing.edits import source_edits
+from moorage.writing.document import Document
+from moorage.writing.edits import differences, replaced, source_edits, source_span
 from moorage.writing.engine import Correction, Engine, Replacement
+from moorage.writing.switches import rule_key
 from moorage.writing.syntax.scanner import Scanner, scanner_for
 
 # Two sources of the largest size, made of short paragraphs, fit several times.
@@ -17,11 +20,14 @@ _CACHED_REVIEWS = 200_000
 
 
 class Finding(Struct, frozen=True):
-    """A correction that can be made. `edits` are in the coordinates of its block's source."""
+    """A correction that can be made. Its places are those of its block's source."""
 
     engine: Engine
     correction: Correction
     edits: tuple[Replacement, ...]
+    start: int
+    end: int
+    alternatives: tuple[str, ...]  # Other texts for the source from `start` to `end`.
 
 
 class Review(Struct, frozen=True):
@@ -46,10 +52,12 @@ class Checker:
         engines: Sequence[Engine],
         dictionary: UserDictionary | None = None,
         scanners: Callable[[Syntax], Scanner] = scanner_for,
+        disabled: Iterable[str] = (),
     ) -> None:
         self.engines = engines
         self.scanner_for = scanners
         self._dictionary = dictionary
+        self._disabled = frozenset(map(rule_key, disabled))
         self._reviews: OrderedDict[Job, Review] = OrderedDict()
 
     def refresh(self) -> None:
@@ -66,12 +74,7 @@ class Checker:
         if (review := self.cached(job)) is not None:
             return review
         corrections = await job.engine.check(job.block, job.language)
-        findings = tuple(
-            Finding(job.engine, correction, tuple(edits))
-            for correction in corrections or ()
-            if (edits := source_edits(job.block, correction.replacement, job.scanner))
-            and not self._drops_a_users_word(job.block, edits)
-        )
+        findings = tuple(filter(None, (self._finding(job, each) for each in corrections or ())))
         self._reviews[job] = review = Review(findings, corrections is not None)
         if len(self._reviews) > _CACHED_REVIEWS:
             self._reviews.popitem(last=False)
@@ -81,9 +84,42 @@ class Checker:
         for engine in self.engines:
             await engine.aclose()
 
-    def _drops_a_users_word(self, block: Block, edits: list[Replacement]) -> bool:
-        return self._dictionary is not None and any(
-            self._dictionary.has(block.source[edit.start : edit.end])
-            and not self._dictionary.has(edit.text)
-            for edit in edits
+    def _finding(self, job: Job, correction: Correction) -> Finding | None:
+        block, change = job.block, correction.replacement
+        if rule_key(correction.rule) in self._disabled:
+            return None
+        edits = source_edits(block, change, job.scanner)
+        if not edits or self._drops_a_users_word(block, change):
+            return None
+        others = [
+            (other, its_edits)
+            for other in (replace(change, text=text) for text in correction.alternatives)
+            if (its_edits := source_edits(block, other, job.scanner))
+        ]
+        starts, ends = zip(
+            *(source_span(block, *each) for each in [(change, edits), *others]), strict=True
         )
+        start, end = min(starts), max(ends)
+        alternatives = tuple(replaced(block.source[:end], each)[start:] for _, each in others)
+        return Finding(job.engine, correction, tuple(edits), start, end, alternatives)
+
+    def _drops_a_users_word(self, block: Block, change: Replacement) -> bool:
+        return self._dictionary is not None and any(
+            self._dictionary.has(block.prose[each.start : each.end])
+            and not self._dictionary.has(each.text)
+            for each in differences(block.prose, change)
+        )
+
+
+def is_wanted(finding: Finding, document: Document, origin: int) -> bool:
+    """What only the whole document can tell of a finding whose block starts at `origin`."""
+    correction = finding.correction
+    if document.is_off(correction.rule, origin + finding.start):
+        return False
+    if correction.needs_full_stop_before and not document.starts_sentence(origin):
+        return False
+    if correction.doubt is None:
+        return True
+    # A writer who slips also gets the word right. One who keeps using it means it.
+    uses = document.count(correction.doubt.word)
+    return uses < correction.doubt.uses or uses <= document.count(correction.replacement.text)

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from moorage.writing.blocks import Block
 
+# What may be done with a correction unasked: nothing, `--fix`, or `--fix --safe` too.
+Confidence = Literal["guess", "clear", "safe"]
+
 
 class Replacement(Struct, frozen=True):
     """Of the code points from `start` to `end`."""
@@ -16,6 +19,13 @@ class Replacement(Struct, frozen=True):
     text: str
 
 
+class Doubt(Struct, frozen=True):
+    """A word that looks misspelled, but is taken for a term if a document uses it this often."""
+
+    word: str
+    uses: int
+
+
 class Correction(Struct, frozen=True):
     """One suggestion, in the prose's coordinates. It may be wider than what it changes."""
 
@@ -23,6 +33,12 @@ class Correction(Struct, frozen=True):
     message: str
     language: str  # As it is shown, such as "English (American)".
     kind: Literal["grammar", "fluency", "mixed"] = "grammar"
+    rule: str = "Other"
+    confidence: Confidence = "clear"
+    alternatives: tuple[str, ...] = ()  # Other texts for the same replacement, likeliest first.
+    doubt: Doubt | None = None
+    # It is right only if the block starts a sentence, and does not go on with one after some code.
+    needs_full_stop_before: bool = False
 
 
 class Engine(Protocol):

@@ -1,7 +1,8 @@
-"""Reading a document, and replacing it with its encoding, mark and permissions kept."""
+"""Finding and reading documents, and replacing one with its encoding, mark and permissions kept."""
 
 import codecs
 import os
+import re
 import shutil
 import stat
 import sys
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from moorage.core.errors import ConflictError, UsageError
 from moorage.protocols.refine.values import MAX_SOURCE_BYTES, Syntax
+from moorage.writing.setup import require_extra
 
 STANDARD_INPUT = Path("-")
 SYNTAXES: dict[str, Syntax] = {
@@ -24,30 +26,77 @@ SYNTAXES: dict[str, Syntax] = {
 _BY_SUFFIX = {
     **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd", ".mdx", ".qmd", ".rmd"), "markdown"),
     **dict.fromkeys((".tex", ".latex", ".ltx"), "latex"),
+    ".txt": "text",
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
+# These would write a byte order mark of their own choosing, whatever the file had.
+_WITHOUT_MARK = {
+    "utf-8-sig": ("utf-8",),
+    "utf-16": ("utf-16-le", "utf-16-be"),
+    "utf-32": ("utf-32-le", "utf-32-be"),
 }
+_MARK = "\ufeff"
+# Programs read these, whatever their extension says.
+_NOT_PROSE = re.compile(r"(?:.*(?:requirements|constraints).*|CMake\w+|robots|runtime)\.txt")
 
 
 class TextFile(Struct, frozen=True):
     path: Path
     data: bytes
-    mark: bytes
     encoding: str
     text: str
+
+    def encode(self, text: str) -> bytes:
+        """In the form that gives back every byte of the file as it was read."""
+        try:
+            for encoding in _WITHOUT_MARK.get(self.encoding, (self.encoding,)):
+                for mark in ("", _MARK) if encoding.startswith("utf") else ("",):
+                    if (mark + self.text).encode(encoding) == self.data:
+                        return (mark + text).encode(encoding)
+        except UnicodeEncodeError:
+            raise UsageError(
+                f"{self.encoding} cannot hold a fix for {self.path}.", "Save it as UTF-8."
+            ) from None
+        raise UsageError(
+            f"Writing {self.path} as {self.encoding} would change other bytes.", "Save it as UTF-8."
+        )
 
 
 def syntax_of(path: Path, chosen: str | None) -> Syntax:
     return SYNTAXES[chosen or _BY_SUFFIX.get(path.suffix.lower(), "text")]
 
 
+def documents_in(folder: Path) -> list[Path]:
+    """As paths from `folder`. Links, hidden files and what git would ignore are left out."""
+    require_extra()
+    import rignore
+
+    # The walk fails at a name that is not UTF-8, and at a folder that it cannot list.
+    try:
+        found = list(rignore.walk(folder.resolve(), require_git=False))
+    except OSError as error:
+        raise UsageError(f"Cannot list {folder}: {error}.", "Name its files instead.") from None
+    return sorted(
+        path.relative_to(folder.resolve())
+        for path in found
+        if path.suffix.lower() in _BY_SUFFIX
+        and not _NOT_PROSE.fullmatch(path.name)
+        and path.is_file()
+        and not path.is_symlink()
+    )
+
+
+def encoding_name(given: str) -> str:
+    try:
+        "".encode(given)
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"There is no text encoding {given}.", "Give one like utf-16 or cp1252."
+        ) from None
+    return codecs.lookup(given).name
+
+
 def read(path: Path, encoding: str) -> TextFile:
-    """A byte order mark overrules `encoding`."""
+    """`encoding` is a name that `encoding_name` gave."""
     limit = 4 * MAX_SOURCE_BYTES + 4
     try:
         if path == STANDARD_INPUT:
@@ -60,29 +109,25 @@ def read(path: Path, encoding: str) -> TextFile:
     too_large = UsageError(f"{path} is over the protocol's limit of 1 MiB.", "Split it.")
     if len(data) > limit:
         raise too_large
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, encoding)
+    remedy = "Name its encoding, as in --encoding utf-16 or --encoding cp1252."
     try:
-        text = data[len(mark) :].decode(encoding)
+        text = data.decode(encoding).removeprefix(_MARK)
         size = len(text.encode())
     except UnicodeError:
         raise UsageError(
-            f"{path} is not {encoding}.", "Name its encoding with --encoding."
+            f"{path} is not {encoding.removesuffix('-sig').upper()}.", remedy
         ) from None
-    except LookupError:
-        raise UsageError(f"There is no text encoding {encoding}.") from None
     if "\0" in text:
-        raise UsageError(f"{path} is not text.", "If it is, name its encoding with --encoding.")
+        raise UsageError(f"{path} is not text, or is in another encoding.", remedy)
     if size > MAX_SOURCE_BYTES:
         raise too_large
-    return TextFile(path, data, mark, encoding, text)
+    return TextFile(path, data, encoding, text)
 
 
 def replace(file: TextFile, text: str) -> None:
     """Whole or not at all, and only if nobody else has changed it. A link is followed."""
-    target = file.path.resolve()
+    target, data = file.path.resolve(), file.encode(text)
     try:
-        data = file.mark + text.encode(file.encoding)
         status = target.stat()
         if not stat.S_ISREG(status.st_mode) or not status.st_mode & 0o222:
             raise UsageError(f"{file.path} is read-only, so it was not fixed.")
@@ -100,7 +145,5 @@ def replace(file: TextFile, text: str) -> None:
             os.replace(draft, target)
         finally:
             Path(draft).unlink(missing_ok=True)
-    except UnicodeEncodeError:
-        raise UsageError(f"{file.encoding} cannot hold a fix for {file.path}.") from None
     except OSError as error:
         raise UsageError(f"Cannot write {file.path}: {error.strerror}.") from None

@@ -1,6 +1,5 @@
 """A finding at its place in a source, in the forms that the wire needs."""
 
-import re
 import unicodedata
 import zlib
 from functools import cached_property
@@ -16,10 +15,9 @@ from moorage.protocols.refine.presentation import (
 from moorage.protocols.refine.values import Edit, Source
 from moorage.writing.blocks import Block
 from moorage.writing.checker import Finding
+from moorage.writing.details import Details
 from moorage.writing.document import Document
 
-_LAST_WORD = re.compile(r"(?:\w+|\S)[ \t]*\Z")
-_FIRST_WORD = re.compile(r"[ \t]*(?:\w+|\S)")
 _CONTEXT = 24
 
 
@@ -37,18 +35,14 @@ class Offer:
         self.origin = origin  # Where the block starts.
         self.block = block
         self.finding = finding
-        self.start, self.end = finding.edits[0].start, finding.edits[-1].end
-        if self.start == self.end:  # An insertion has no width, so a word beside it is shown.
-            if word := _LAST_WORD.search(block.source, max(self.start - 40, 0), self.start):
-                self.start = word.start()
-            elif word := _FIRST_WORD.match(block.source, self.end):
-                self.end = word.end()
+        self.start, self.end = finding.start, finding.end
 
     @cached_property
     def id(self) -> str:
         """The same in every check of one revision, so that an action outlives a recheck."""
         content = zlib.crc32(repr(self.finding.edits).encode())
-        return f"{self.source.number}.{self.origin + self.start}.{content:x}"
+        place = f"{self.source.number}.{self.origin + self.start}.{content:x}"
+        return Details.of(self.finding).added_to(place)
 
     @property
     def dismissal(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from moorage.gateways.refine.offers import Offer, OpenSource
 from moorage.protocols.refine.values import Attention, Intent
 from moorage.writing.blocks import Block
-from moorage.writing.checker import Checker, Job, Review
+from moorage.writing.checker import Checker, Job, Review, is_wanted
 
 
 @dataclass(slots=True)
@@ -54,6 +54,9 @@ class Plan:
     @property
     def has_only_failed(self) -> bool:
         return self._has_failed and not any(map(_is_understood, self._passages))
+
+    def blocks(self, *, understood: bool) -> list[Block]:
+        return [each.block for each in self._passages if _is_understood(each) == understood]
 
     def attend(self, attention: Attention | None) -> None:
         """Slow engines last. Otherwise what is on the screen, outward from the caret."""
@@ -113,7 +116,12 @@ class Plan:
             for finding in review.findings if review else ():
                 offer = Offer(passage.source, passage.start, passage.block, finding)
                 is_clear = all(offer.end <= o.start or o.end <= offer.start for o in kept)
-                if is_clear and self._is_selected(offer):
+                document = passage.source.document
+                if (
+                    is_clear
+                    and self._is_selected(offer)
+                    and is_wanted(finding, document, passage.start)
+                ):
                     kept.append(offer)
         kept.sort(key=lambda offer: offer.start)
         return (offer for offer in kept if not dismissed or offer.dismissal not in dismissed)

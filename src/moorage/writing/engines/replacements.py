@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from moorage.writing.blocks import Block
 from moorage.writing.engine import Correction, Replacement
 
+RULE = "Dictionary"
+
 
 class ReplacementEngine:
     name = "Your dictionary"
@@ -32,9 +34,8 @@ class ReplacementEngine:
             if match[0][0].isupper() and wrong[0].islower():
                 right = right[0].upper() + right[1:]
             message = f"The dictionary has “{right}” in place of “{match[0]}”."
-            corrections.append(
-                Correction(Replacement(*match.span(), right), message, "Any language")
-            )
+            change = Replacement(*match.span(), right)
+            corrections.append(Correction(change, message, "Any language", "grammar", RULE, "safe"))
         return corrections if corrections or self._stands_alone else None
 
     async def explain(self, prose: str, correction: Correction) -> AsyncIterator[str]:

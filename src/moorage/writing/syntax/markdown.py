@@ -1,4 +1,7 @@
-"""Markdown: CommonMark with tables, footnotes, task lists, math, wiki links and front matter."""
+"""Markdown: CommonMark with tables, footnotes, task lists, math, wiki links and front matter.
+
+An editor does not say which dialect a document is in, so MDX, MkDocs and MyST are read here too.
+"""
 
 import re
 from typing import Any
@@ -6,6 +9,7 @@ from typing import Any
 from pyromark import Markdown, Options
 
 from moorage.writing.blocks import OBJECT, Chunk, Projector
+from moorage.writing.syntax.dialects import CODE_ELEMENT, Masked
 
 MARKUP = frozenset("*_`~$[]<>\\&|#^{}=")
 
@@ -29,7 +33,8 @@ _FRONT_MATTER = re.compile(
 _LONE_CR = re.compile(r"\r(?!\n)")
 _CONTINUATION = re.compile(r"(?:\r\n|\r|\n)[ \t>]*")
 _AFTER_BLANK_LINE = re.compile(rb"\n[ \t]*\r?\n\Z")
-_CODE_TAG = re.compile(r"<(/?)(?:code|kbd|samp|var|tt|pre|script|style|math)\b", re.IGNORECASE)
+_TAG = re.compile(r"<(?P<slash>/?)(?P<name>[\w.-]*)")
+_LEADING_TAG = re.compile(r"^</?[A-Za-z]\w*", re.MULTILINE)
 _INLINE = {"Emphasis", "Strong", "Strikethrough", "Link", "Image"}
 _OBJECTS = {"Code", "InlineMath", "DisplayMath"}
 _FRAGMENTS = {"Heading", "Item", "TableCell", "FootnoteDefinition"}
@@ -46,7 +51,8 @@ def scan(text: str) -> list[Chunk]:
 
 def structure(source: str) -> object:
     """With references defined and not, and as a list item, whose start is special."""
-    flat = _CONTINUATION.sub("\n", source)
+    # The scan took these tags for inline ones, whatever their names, or this would be no block.
+    flat = _LEADING_TAG.sub("<x", _CONTINUATION.sub("\n", source))
     readings = [(_PARSER, flat), (_WITHOUT_REFERENCES, flat), (_PARSER, f"- {flat}")]
     return [list(filter(None, map(_markup, parser.events(text)))) for parser, text in readings]
 
@@ -67,7 +73,8 @@ class _Walk:
     def __init__(self, text: str) -> None:
         self._text = text
         # The parser does not take a lone CR for a line ending, which the protocol does.
-        self._parsed = _LONE_CR.sub("\n", text) if "\r" in text else text
+        self._masked = Masked(_LONE_CR.sub("\n", text) if "\r" in text else text)
+        self._parsed = self._masked.text
         self._bytes = self._parsed.encode()
         self._last_byte = self._last_index = 0
         self._projector = Projector(text)
@@ -85,6 +92,8 @@ class _Walk:
                 self._close(_named(content)[0], end)
             elif self._containers and self._containers[-1] not in ("CodeBlock", "HtmlBlock"):
                 self._inline(name, content, self._index(start), self._index(end))
+        for comment in self._masked.comments:
+            self._projector.comment(*comment)
         return self._projector.finish()
 
     def _open(self, tag: str, details: Any, start: int, end: int) -> None:
@@ -100,8 +109,12 @@ class _Walk:
             not self._containers
             and _AFTER_BLANK_LINE.search(self._bytes, max(start - 80, 0), start)
         ):
-            self._projector.start_chunk(self._index(start))
+            self._start_chunk(self._index(start))
         self._containers.append(tag)
+
+    def _start_chunk(self, start: int) -> None:
+        if not self._masked.is_inside_construct(start):
+            self._projector.start_chunk(start)
 
     def _close(self, tag: str, end: int) -> None:
         if tag in _INLINE:
@@ -127,11 +140,21 @@ class _Walk:
         elif name in ("SoftBreak", "HardBreak"):
             self._fixed(start, end, " ")
         elif name == "InlineHtml":
-            if tag := _CODE_TAG.match(content):
-                self._is_in_code_tag = not tag[1]
-            self._fixed(start, end, " " if content.lower().startswith("<br") else "")
+            self._fixed(start, end, self._tag(start, end))
         elif name == "FootnoteReference":
             self._fixed(start, end)
+
+    def _tag(self, start: int, end: int) -> str:
+        """What a tag reads as. An expression in braces is masked as a tag, so it comes here too."""
+        tag = _TAG.match(self._text, start)
+        if tag is None:
+            return "" if self._text.startswith("{/*", start) else OBJECT
+        name, is_empty = tag["name"], self._text.endswith("/>", start, end)
+        if name.lower() in ("br", "wbr"):
+            return " " if name.lower() == "br" else ""
+        if CODE_ELEMENT.fullmatch(name) and not is_empty:
+            self._is_in_code_tag = not tag["slash"]
+        return OBJECT if is_empty or name.lower() in ("img", "sub") else ""
 
     def _words(self, content: str, start: int, end: int) -> None:
         text = self._text

@@ -1,0 +1,1 @@
+"""What the built-in engine knows of English, beyond what Harper tells it."""

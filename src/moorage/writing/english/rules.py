@@ -1,0 +1,59 @@
+"""What is known of Harper's rules from running them on edited prose and on learners' English."""
+
+import re
+
+# House style, rules that were wrong more often than right, and rules that others here replace.
+QUIET_RULES = re.compile(
+    r"Expand\w+|UseTitleCase|(?:No)?OxfordComma|OrthographicConsistency|LongSentences|SplitWords"
+    r"|PhrasalVerbAsCompoundNoun|MissingTo|WrongNegative|DisjointPrefixes|UseEllipsisCharacter"
+    r"|EllipsisLength|Excellent|AvoidAndAlso|Dashes|NumericRangeEnDash|MergeWords|Overall"
+    r"|NoFrenchSpaces|QuoteSpacing|AvoidCurses|FillerWords|Hedging|CompoundNouns|SingleBe"
+    r"|OkToOkay|CondenseAllThe|RedundantThat|ThatWhich|UpdatePlaceNames|Damages|AWhile"
+    r"|IncludingButNotLimitedToPunctuation|WhomSubjectOfVerb|OnesSelf|Tradeoff|Codebases"
+    r"|TheProperNounPossessive|MultipleSequentialPronouns|TransposedSpace|VeryUnique|AsHow"
+    r"|EnvironmentVariable|LeftRightHand|SufficeItToSay|QuantifierNumeralConflict|Therein"
+    r"|Nonetheless|TheHowWhy|ModalBeAdjective|MissingDeterminer|DiscourseMarkers|ToAdverb"
+    r"|CompaniesProductsAndTrademarks|ThisTypeOfThing|QuantifierNeedsOf|WantBe|The|HowTo|InDetail"
+    r"|AwaitFor|Confident|ItTimeAuxiliary|WereWhere|CurrencyPlacement|RedundantAcronyms|AndTheLike"
+    r"|InvestIn"
+)
+_QUIET_KINDS = {"Style", "Enhancement", "Readability", "Regionalism"}
+
+# These tell real words apart, and are often misled. What is written must also look wrong.
+CONFUSIONS = re.compile(
+    r"ToTwoToo|WayTooAdjective|ThatThan|NounVerbConfusion|Its\w+|PossessiveYour"
+    r"|PronounContraction|Months|QuiteQuiet|PronounKnew|TheirTo\w+|GoodAt|InterestedIn"
+    r"|PassionateAbout|SupposedTo|InDemandInDepth|ThereIsAgreement|Someone|Everyone"
+    r"|Discuss|OneOfTheSingular|WillNonLemma|ExceptOf|Lifetime|Myself|Itself|Somewhere"
+    r"|ThereToTheir"
+)
+
+# Where a rule mistakes one kind of word for another. `|` marks the end of the words it flagged.
+_MISREADINGS = {
+    rule: re.compile(pattern, re.IGNORECASE)
+    for rule, pattern in {
+        "ThatThan": r"\b(?:an?|the|each|any|every|one|is) \w+ that\|",
+        "SimplePastToPastParticiple": r"\bbit\|",
+        "InflectedVerbAfterTo": r"\b(?:lead|led|due|\w+(?:ed|ing|ion|s)) to \w+\|",
+        "PronounInflectionBe": r"\b(?:(?:if|though|wish|and|or) \w+|him|it) (?:are|were)\|",
+        "PronounVerbAgreement": r"\b(?:has|had|is|was|if|that|you) \w+ \w+\||\byou \w+s\|",
+        "TheyToThem": r"\b(?:for|show\w*|since|after|before|as|like|than) they\|",
+        "PronounContraction": r"\bwere\|",
+        "ToTwoToo": r"\bfrom (?:\w+ ){1,2}to\|",
+        "NounVerbConfusion": r"\b(?:to|may|can) effect\|",
+        "NominalWants": r"\bwont\|",
+        # Most of its nouns can be counted after all, as in "equalities" and "an undertaking".
+        "MassNouns": r"(?<!advices)(?<!luggages)(?<!feedbacks)(?<!evidences)(?<!an advice)\|",
+    }.items()
+}
+
+
+def is_matter_of_taste(rule: str, kind: str) -> bool:
+    return kind in _QUIET_KINDS and rule != "Cant"
+
+
+def is_misreading(rule: str, prose: str, end: int) -> bool:
+    """For a finding that ends at `end`."""
+    misreading = _MISREADINGS.get(rule)
+    context = " ".join(f"{prose[max(end - 60, 0) : end]}|".split())
+    return bool(misreading and misreading.search(context))
