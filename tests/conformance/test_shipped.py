@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from moorage.cli import main
 from moorage.cli.commands.conform.suites import SUITES, facts_of
 from moorage.conformance.packages.checks import verify
 from moorage.conformance.packages.history import changes_since, losses_since
@@ -27,6 +29,21 @@ def test_every_contract_version_verifies(root):
     result = verify(root, facts_of)
     assert (result.problems, result.not_checked) == ([], [])
     assert (result.name, result.version) == root.parts[-2:]
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_every_must_has_a_case_or_a_reason_and_nine_in_ten_have_a_case(name):
+    result = CliRunner().invoke(main, ["conform", "coverage", name, "--json"])
+    answer = json.loads(result.output)
+    assert (result.exit_code, answer["problems"]) == (0, [])
+    musts = [each for each in answer["requirements"] if each["level"] == "must"]
+    assert all(each["cases"] or each["reason"] for each in musts)
+    assert sum(bool(each["cases"]) for each in musts) >= 0.9 * len(musts) > 0
+
+
+def test_show_gives_each_requirement_with_its_section():
+    shown = CliRunner().invoke(main, ["conform", "show", "ripdock", "resume.canonical"]).output
+    assert "R59 (MUST, 14 session.resume): The signature is over the RFC 8785 form" in shown
 
 
 def test_no_contract_has_lost_what_a_commit_sealed():

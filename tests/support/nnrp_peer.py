@@ -1,7 +1,8 @@
 """nnrp-py, the makers' SDK, as a process of its own. It imports nothing of Moorage.
 
-    python -m tests.support.nnrp_peer serve|serve-each|check|time URL [CERTIFICATE.der [KEY.der]]
+    python -m tests.support.nnrp_peer ROLE URL [CERTIFICATE.der [KEY.der]]
 
+ROLE is `serve`, `serve-each`, `check`, `submit` or `time`.
 By its text, a submit asks a server to `stream N` partial results first, to `wait` for a
 cancellation after one, or just to echo it.
 """
@@ -170,6 +171,13 @@ def check(session):
     print(json.dumps(report))
 
 
+def submit(session):
+    """What the kit expects of a client that is told no task: three requests at once."""
+    operations = (session.submit_operation(tokens(n, b"hello")) for n in (1, 2, 3))
+    for operation in operations if os.environ.get("ONE_BY_ONE") else list(operations):
+        result_of(session, operation)
+
+
 def measure(session):
     """Answer each line of `trips N` or `stream N` with the seconds that one of them took."""
     numbers = count(1)
@@ -195,7 +203,8 @@ def main(role, url, *paths):
     security = native.NativeTransportClientSecurity("127.0.0.1", files[0]) if files else None
     given = options(url, client.NativeClientProviderRoute, security)
     with client.connect_native_client_connection(client.NativeClientOptions(**given)) as connection:
-        return {"check": check, "time": measure}[role](asyncio.run(connection.open_session()))
+        work = {"check": check, "submit": submit, "time": measure}[role]
+        return work(asyncio.run(connection.open_session()))
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ class _OwnRuntime:
     async def restart(self) -> str:
         await self.running.aclose()
         enter, home = self.running.enter_async_context, self._home
-        workspace = await enter(
+        self._workspace = workspace = await enter(
             open_workspace(self._folder, model=PromptedModel(), home=home, settings=Settings())
         )
         self._registry = await enter(open_registry(home))
@@ -81,6 +81,10 @@ class _OwnRuntime:
         await self._registry.set_limits(replace(await self._registry.limits(), **{name: value}))
         return ""
 
+    async def initiate(self, conversation: str) -> str:
+        await (await self._workspace.session(conversation)).start(PROMPTS["say"])
+        return ""
+
     async def logs(self) -> str:
         return self.log.getvalue() + str(self._memory.get("log", ""))
 
@@ -95,7 +99,7 @@ async def own_runtime(tamper: Tamper | None = None) -> AsyncIterator[Target]:
         stack.push_async_callback(runtime.running.aclose)
         await runtime.restart()
         tls = ssl.create_default_context(cafile=runtime.service.certificate)
-        hooks = {name: getattr(runtime, name) for name in HOOKS}
+        hooks = {name: getattr(runtime, name) for name in HOOKS if hasattr(runtime, name)}
         yield Target(runtime.service.url, tls, hooks, PROMPTS)
 
 

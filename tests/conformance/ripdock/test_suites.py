@@ -1,7 +1,6 @@
 import asyncio
 import json
 import os
-import re
 import shlex
 import shutil
 import socket
@@ -9,42 +8,22 @@ import ssl
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
+from moorage.app.ripdock_subject import own_runtime
 from moorage.cli.commands.conform import ripdock
-from moorage.conformance import run
+from moorage.conformance import Selection, assert_conforms, run, self_test
 from moorage.conformance.ripdock.package import Package
 from moorage.conformance.ripdock.runtime import peer, suite
 from moorage.conformance.ripdock.runtime.agent import PROMPTS
 from moorage.conformance.ripdock.runtime.target import Target, command_hook
+from moorage.conformance.ripdock.tamper import Tamper
+from moorage.protocols.ripdock import routes
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.model_server import ModelServer, Reply, bash, delta, say
 from tests.support.ripdock import makers_validator
 from tests.support.server import Server
-
-# The behaviours that no suite can see from outside: the test that does, or why there is none.
-TESTED = {
-    "R22": "test_a_flood_slows_only_its_own_device",
-    "R117": "test_the_operator_can_withhold_approval_and_undo",
-    "R138": "test_a_turn_begun_elsewhere_reaches_the_device",
-    "A10": "test_replacement_and_revocation_hold_between_two_servers",
-    "A48": "test_a_bare_status_ends_a_cancelled_answer",
-    "A51": "test_a_flood_slows_only_its_own_device",
-    "A53": "test_bad_news_counts_even_if_malformed",
-    "A60 A63": "test_another_runtimes_catalogs_are_ignored",
-    "A83 A84 A85 A86 A87 A88": "test_rich_text_is_drawn_and_all_else_stays_text",
-    "A102 A103": "test_no_secret_is_logged_at_any_level_or_left_in_the_open",
-}
-REASONS = {
-    "R29": "Moorage's display metadata cannot be edited.",
-    "R107": "Moorage has one agent, which cannot be disabled.",
-    "A38": "The App never reads the advertised scopes.",
-    "A58 A59": "The App draws no theme, icon or colour, and shows no name of the Runtime's.",
-    "A80": "The App has no titles of the user's own.",
-    "A101": "Python has no portable way to a hardware key, so it is in the keyring or a 0600 file.",
-}
 
 
 def outside(variable):
@@ -57,15 +36,41 @@ def problems(root):
     return {check.name: check.problems for check in Package(root).verify() if check.problems}
 
 
-def test_every_listed_behaviour_has_a_case_a_test_or_a_reason(upstream):
-    listed = re.findall(
-        r"^- ([RA]\d+)\.", (upstream.parent / "contracts/ripdock.md").read_text(), re.M
-    )
-    by_cases = {name for each in ripdock.suites() for case in each.cases for name in case.covers}
-    assert len(listed) == 284
-    assert by_cases | {*" ".join([*TESTED, *REASONS]).split()} == set(listed)
-    tests = "".join(path.read_text() for path in Path(__file__).parents[2].rglob("test_*.py"))
-    assert [name for name in TESTED.values() if f"def {name}(" not in tests] == []
+async def test_a_runtime_that_forgets_creates_on_a_new_socket_is_caught():
+    result = await self_test(*ripdock.trials(), patterns=["forgets-creates"])
+    assert (result.caught, result.problems) == (1, ())
+
+
+async def test_a_disabled_agent_that_is_listed_and_a_rename_that_changes_the_key_are_caught():
+    is_renamed = []
+
+    async def rename():
+        is_renamed.append(True)
+
+    async def advertised_agent():
+        return next(iter(agents))
+
+    def outbound(frame, memory):
+        agents.update(
+            each["agent_id"]
+            for each in (frame["agents"] if frame["type"] == "runtime.agents" else ())
+        )
+        if is_renamed and frame.get("path") == routes.IDENTITY:
+            return [frame | {"json": frame["json"] | {"publicKeyFingerprint": "0" * 64}}]
+        return [frame]
+
+    agents, selection = {"kit.off"}, Selection(patterns=["agents.disabled", "identity.renamed"])
+    async with own_runtime(Tamper(outbound=outbound)) as target:
+        target.hooks = {
+            **target.hooks,
+            "rename": lambda: asyncio.sleep(0),
+            "disabled-agent": advertised_agent,
+        }
+        await assert_conforms(suite.subject(target), selection=selection)
+        agents.remove("kit.off")
+        target.hooks["rename"] = rename
+        report = await run(suite.subject(target), selection=selection)
+    assert [case.verdict for case in report.cases] == ["fail", "fail"]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +171,8 @@ async def test_a_real_server_passes_every_case_and_sends_only_what_the_makers_al
         }
         tls = ssl.create_default_context(cafile=server.endpoints["certificate"])
         report = await run(suite.subject(Target(server.endpoints["ripdock"], tls, hooks, PROMPTS)))
-    assert [(case.id, case.failure) for case in report.cases if case.verdict != "pass"] == []
+    assert [(case.id, case.failure) for case in report.cases if case.failure or case.warnings] == []
+    assert report.counts["skipped"] == 3  # For want of the hooks that Moorage's operator lacks.
     if validator := makers_validator():
         assert (
             frames and [each for each in frames if not validator.is_valid(json.loads(each))] == []

@@ -84,6 +84,6 @@ async def _blame_process(finding: Finding | None, probe: Probe) -> Finding | Non
         is_symptom = finding is not None and finding.kind in ("hang", "closed")
         if process.failure and (finding is None or is_symptom):
             return process.failure.finding
-        if finding and is_symptom and process.status:
+        if finding and is_symptom and process.status and not process.is_stopping:
             return Finding("crash", finding.expected, process.ending)
     return finding

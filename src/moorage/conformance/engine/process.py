@@ -33,7 +33,7 @@ class Process:
         self._stderr = bytearray()
         self._is_stderr_cut = False
         self._open_pipes = {1, 2}
-        self._is_stopping = False
+        self.is_stopping = False
         self._is_group_gone = False
         self._changed = asyncio.Event()
         self._transport: asyncio.SubprocessTransport
@@ -96,7 +96,7 @@ class Process:
 
     async def stop(self, grace: float = _GRACE_SECONDS) -> None:
         """End its whole process group: politely, and after `grace` seconds by force."""
-        self._is_stopping = True
+        self.is_stopping = True
         try:
             self._signal(signal.SIGTERM)
             await self._within(grace, lambda: self.status is not None)
@@ -181,7 +181,7 @@ class _Pipes(asyncio.SubprocessProtocol):
         process = self._process
         process.status = process._transport.get_returncode()
         process._signal(0)
-        if process._must_live and not process._is_stopping and not process.failure:
+        if process._must_live and not process.is_stopping and not process.failure:
             process.failure = Failure("the subject to keep running", process.ending, "crash")
         process._changed.set()
 

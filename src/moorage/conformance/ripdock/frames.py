@@ -4,6 +4,7 @@ import json
 import secrets
 import time
 import uuid
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -64,6 +65,29 @@ def secrets_in(value: Any) -> list[str]:
         return []
     own = [v for name, v in value.items() if name in SECRET_NAMES and isinstance(v, str) and v]
     return own + secrets_in(list(value.values()))
+
+
+def spoiled(
+    frame: Json, optional: Collection[str] = (), free: Collection[str] = ()
+) -> Iterator[Json]:
+    """Each member in turn: absent, of another type, and with an unknown member of its own.
+
+    `optional` members may be absent, and `free` ones may hold anything.
+    """
+
+    def variants(value: Any) -> Iterator[Any]:
+        if isinstance(value, dict):
+            yield value | {"kit_extra": 1}
+            for name, member in value.items():
+                if name not in optional:
+                    yield without(value, name)
+                if name not in free:
+                    yield value | {name: 7 if isinstance(member, str) else "7"}
+                    yield from (value | {name: each} for each in variants(member))
+        elif isinstance(value, list) and value:
+            yield from ([*value[:-1], each] for each in variants(value[-1]))
+
+    return (each for each in variants(frame) if each.get("type") == frame["type"])
 
 
 def canonical(resume: Json) -> bytes:

@@ -79,6 +79,8 @@ class _Edge:
                 await self._send({"type": "http.response.body", "body": body})
             elif each["type"] == "(close)":
                 await self._send(each | {"type": "websocket.close"})
+            elif each == loads(message.get("text") or ""):
+                await self._send(message)  # Its spelling may be what a case is about.
             else:
                 text = json.dumps(each, ensure_ascii=False)
                 await self._send({"type": "websocket.send", "text": text})

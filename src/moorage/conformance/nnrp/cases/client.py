@@ -2,20 +2,33 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import msgspec
 
-from moorage.conformance import Probe, Subject, Suite
+from moorage.conformance import Case, Failure, Probe, Subject, Suite
 from moorage.conformance.nnrp.cases import client_packets, client_sessions
 from moorage.conformance.nnrp.cases.client_driver import TASK_VARIABLE, Running, Stage, Start, Task
 from moorage.conformance.nnrp.cases.samples import REQUIREMENTS
 from moorage.conformance.nnrp.documents.wire import WIRE_VERSION
 from moorage.protocols.nnrp import NnrpError
 
+
+def _blaming_the_right_rule(case: Case[Stage]) -> Case[Stage]:
+    async def check(stage: Stage, probe: Probe) -> None:
+        try:
+            await case.check(stage, probe)
+        except Failure:
+            await stage.skip_if_credit_is_ignored()
+            raise
+
+    return replace(case, check=check)
+
+
 SUITE = Suite(
     "nnrp",
     "client",
-    [*client_sessions.cases, *client_packets.cases],
+    [_blaming_the_right_rule(case) for case in (*client_sessions.cases, *client_packets.cases)],
     versions=[WIRE_VERSION],
     timeout=20,
     concurrency=4,

@@ -116,6 +116,7 @@ class Stage:
     def __init__(self, start: Start, probe: Probe) -> None:
         self._start, self._probe = start, probe
         self._last: Callee | None = None
+        self._relies_on_credit = False
 
     async def call(self, task: Task | None = None) -> Callee:
         probe = self._probe
@@ -132,9 +133,20 @@ class Stage:
         return self._last
 
     async def one_in_flight(self) -> tuple[Callee, Identity]:
+        self._relies_on_credit = True
         callee = await self.call()
         await callee.accept_session(credit=1)
         return callee, (await callee.submits(1))[0]
+
+    async def skip_if_credit_is_ignored(self) -> None:
+        """A further submit is no sign of anything if the client sends it whatever its credit."""
+        if not self._relies_on_credit:
+            return
+        callee, _ = await self.one_in_flight()
+        try:
+            await callee.expect_no_submit("beyond its credit")
+        except Failure:
+            self._probe.skip("The client ignores its credit, and this case relies on that.")
 
 
 def text_of(identity: Identity) -> str:

@@ -149,6 +149,12 @@ def _unusable(twin: Twin) -> None:
         probe.expect(not play.commands, "no command after this welcome", "one")
 
 
+def _largest(message: object) -> str:
+    """A welcome stays small, since reading it races the handshake's time limit."""
+    assert isinstance(message, dict)
+    return json.dumps(message).ljust(8_388_608 if message["type"] == "event" else 0)
+
+
 def _extended(message: object) -> str:
     assert isinstance(message, dict)
     later = {"later": {"list": [0, 2**53 - 1, "null", True, {}]}}
@@ -173,7 +179,7 @@ _delivered(
     "F13",
     "A frame of 8,388,608 bytes is accepted.",
     "4 Framing",
-    playing.respelled(lambda message: json.dumps(message).ljust(8_388_608)),
+    playing.respelled(_largest),
     "base-handshake",
 )
 _delivered(

@@ -121,6 +121,21 @@ async def needs_a_live_suggestion(server: Live, probe: Probe) -> None:
 
 
 @cases.add(
+    "action.not-offered",
+    "An action that a suggestion does not offer is refused.",
+    section="12 Presentation",
+    covers="F76 F77",
+)
+async def refuses_what_it_withholds(server: Live, probe: Probe) -> None:
+    talk = await server.opened()
+    offering = (await talk.suggestions())[0]
+    if "report" in offering.available_actions:
+        probe.skip("The server offers Report, which would send text to its feedback service.")
+    talk.send(s.perform("report", "unoffered", offering.id))
+    probe.equal((await talk.expect(m.ActionRejected)).action_id, "unoffered", "its action")
+
+
+@cases.add(
     "action.offered", "Dismiss ends under its own ID.", section="12 Presentation", covers="F76"
 )
 async def dismisses(server: Live, probe: Probe) -> None:

@@ -53,6 +53,8 @@ class FakeRuntime:
         self.limit = m.MAX_MESSAGE_BYTES
         self.is_chat_ready = True
         self.is_reachable = True
+        self.trust_state = "trusted"
+        self.resumed: Json = {}  # More members for session.resumed.
         self.agents: list[Json] = [{"agent_id": AGENT, "display_name": "Kit"}]
         self.history: list[Json] = []
         self.bodies: dict[str, bytes] = {}
@@ -101,7 +103,7 @@ class FakeRuntime:
             return [event("error", code="session.invalid", message="Not resumed.")]
         self.session_id = unique()
         return [
-            event("session.resumed", session_id=self.session_id),
+            event("session.resumed", session_id=self.session_id, **self.resumed),
             introduction(self.party),
             event(
                 "runtime.capabilities",
@@ -154,7 +156,7 @@ class FakeRuntime:
             return JSONResponse(self.party.as_runtime)
         if path in (routes.REQUEST, routes.STATUS):
             result = {"runtimeId": self.party.id, "deviceId": body.get("deviceId", "?")}
-            result |= {"trustState": "trusted", "message": "Trusted."}
+            result |= {"trustState": self.trust_state, "message": "So it is."}
             return JSONResponse(
                 result | ({"session_id": self.session_id} if self.is_chat_ready else {})
             )
@@ -176,7 +178,7 @@ class FakeRuntime:
         """Each acknowledgement is a little late, to show whether the App waits for it."""
 
         async def acknowledge(total: int) -> None:
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.05)
             self.upload.append({"type": "(acknowledged)"})
             payload = {"transfer_id": "upload-1", "received_bytes": total}
             await self.push(

@@ -80,6 +80,10 @@ class Stage:
         self._probe.expect(reply.get("ok") is False, f"{action} to fail", reply)
         return reply
 
+    @property
+    def log(self) -> str:
+        return self._process.stderr if self._process else ""
+
     def pairing(self, target: str | Json | None = None) -> Json:
         text = json.dumps(target) if isinstance(target, dict) else target
         return {"target": text or self.fake.url, "certificate": str(self.certificate)}

@@ -4,20 +4,22 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from moorage.conformance import Probe, Subject, Suite
-from moorage.conformance.ripdock.app import chat, files, trust
+from moorage.conformance.ripdock.app import chat, edges, files, trust
 from moorage.conformance.ripdock.app.stage import Disguise, Listen, Stage
 from moorage.conformance.ripdock.frames import SECRET_NAMES
+from moorage.conformance.ripdock.requirements import REQUIREMENTS
 from moorage.protocols.ripdock import RipDockError
 
 SUITE = Suite(
     "ripdock",
     "app",
-    [*trust.cases, *chat.cases, *files.cases],
+    [*trust.cases, *chat.cases, *files.cases, *edges.cases],
     versions=["1"],
     timeout=60,
     concurrency=4,
     closed_errors=(RipDockError,),
     secret_names=SECRET_NAMES,
+    requirements=REQUIREMENTS,
 )
 
 

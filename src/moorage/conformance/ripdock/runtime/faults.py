@@ -42,6 +42,22 @@ def _state(route: str, old: str, new: str) -> Rewrite:
     return _reply(route, setting("trustState", to=new), old)
 
 
+def _key_for_this_socket(frame: Json, memory: dict[str, Any]) -> list[Json]:
+    if frame.get("type") == "session.resume":
+        memory["socket"] = unique()
+    if frame.get("type") != "conversation.create":
+        return [frame]
+    return [frame | {"client_message_id": frame["client_message_id"] + memory["socket"]}]
+
+
+_hears(
+    "forgets-creates",
+    "A create is remembered on a new socket.",
+    "create.repeated-later",
+    _key_for_this_socket,
+)
+
+
 def _ignores(code: str) -> Rewrite:
     return on("error", drop, code=code)
 

@@ -34,17 +34,28 @@ async def ready(bench: Bench, peer: Peer, conversation: str, size: int, **more: 
     return dict(answer["payload"])
 
 
-async def upload(bench: Bench, peer: Peer, conversation: str, content: bytes) -> str:
+def _is_about(bench: Bench, frame: Json, conversation: str, slot: Json) -> None:
+    named = (frame.get("conversation_id"), at(frame, "payload", "transfer_id"))
+    is_ours = named == (conversation, slot["transfer_id"])
+    bench.probe.expect(is_ours, "the upload's own conversation and ID", frame)
+
+
+async def upload(
+    bench: Bench, peer: Peer, conversation: str, content: bytes, chunk: int = MAX_CHUNK_BYTES
+) -> str:
     slot = await ready(bench, peer, conversation, len(content))
     channel = await bench.open(slot["transfer_url"])
-    for start in range(0, len(content), MAX_CHUNK_BYTES):
-        await channel.send(content[start : start + MAX_CHUNK_BYTES])
-        total = at(await channel.expect("transfer.chunk.ack"), "payload", "received_bytes")
-        bench.probe.equal(total, min(start + MAX_CHUNK_BYTES, len(content)), "the running total")
+    for start in range(0, len(content), chunk):
+        await channel.send(content[start : start + chunk])
+        ack = await channel.expect("transfer.chunk.ack")
+        total = min(start + chunk, len(content))
+        bench.probe.equal(at(ack, "payload", "received_bytes"), total, "the running total")
+        _is_about(bench, ack, conversation, slot)
     await channel.send(_complete(conversation, slot["transfer_id"], len(content)))
     for each in (channel, peer):
-        size = at(await each.expect("transfer.completed"), "payload", "size_bytes")
-        bench.probe.equal(size, len(content), "the size")
+        outcome = await each.expect("transfer.completed")
+        bench.probe.equal(at(outcome, "payload", "size_bytes"), len(content), "the size")
+        _is_about(bench, outcome, conversation, slot)
     return str(slot["transfer_id"])
 
 
@@ -108,11 +119,13 @@ async def malformed(bench: Bench, probe: Probe) -> None:
         await peer.refuses(_request(conversation, 1, **flaw), INVALID)
 
 
-def _add_failure(code: str, covers: str, declared: int, *steps: bytes | str | Json | None) -> None:
+def _add_failure(
+    code: str, covers: str, declared: int, *steps: bytes | str | Json | None, name: str = ""
+) -> None:
     """A step is a frame, changes to the payload of `transfer.complete`, or `None` to close."""
 
     @cases.add(
-        f"upload.{code}",
+        f"upload.{name or code}",
         f"Such an upload fails with transfer.{code}.",
         covers=covers,
         hooks="approve",
@@ -151,7 +164,44 @@ _add_failure("file_too_large", "R161", 10, PNG)
 _add_failure("invalid_chunk", "R162", 10, "not a chunk")
 _add_failure("invalid_completion", "R163", len(PNG), PNG, {"transfer_id": "another"})
 _add_failure("byte_count_mismatch", "R164", len(PNG) + 1, PNG, {"size_bytes": len(PNG)})
+_add_failure("file_too_large", "R161", len(PNG) - 1, PNG, name="one-byte-too-many")
+_add_failure("byte_count_mismatch", "R164", len(PNG) + 1, PNG, {}, name="one-byte-short")
+_add_failure(
+    "byte_count_mismatch", "R164", len(PNG), PNG, {"size_bytes": len(PNG) - 1}, name="miscounted"
+)
+_add_failure(
+    "invalid_completion", "R163", len(PNG), PNG, {"size_bytes": "all"}, name="malformed-completion"
+)
 _add_failure("missing_completion", "R165", len(PNG), PNG, None)
+
+
+@cases.add(
+    "upload.sizes",
+    "The largest file arrives, and so does one in many small chunks.",
+    covers="R156 R159",
+    hooks="approve",
+)
+async def sizes(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    await upload(bench, peer, conversation, PNG.ljust(MAX_FILE_BYTES, b"\0"))
+    await upload(bench, peer, conversation, PNG, chunk=3)
+
+
+@cases.add(
+    "upload.no-resuming",
+    "An upload that was broken off cannot go on.",
+    covers="R165 R169",
+    hooks="approve",
+)
+async def no_resuming(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    url = (await ready(bench, peer, await bench.conversation(peer), len(PNG)))["transfer_url"]
+    await (first := await bench.open(url)).send(PNG[:8])
+    await first.expect("transfer.chunk.ack")
+    first.socket.transport.abort()
+    await peer.expect("transfer.failed")
+    await failure_of(bench, url)
 
 
 @cases.add("upload.unknown", "An unknown transfer is refused.", covers="R167")
@@ -204,6 +254,9 @@ async def download(bench: Bench, probe: Probe) -> None:
     created = probe.present(at(peer.all("runtime.artifact.created"), -1), "an announcement first")
     for name in ("artifact_id", "transfer_id", "download_url", "size_bytes", "sha256"):
         probe.equal(created.get(name), file[name], f"the announced {name}")
+    guessed = bench.target.url + routes.ARTIFACT.format(transfer=file["transfer_id"][:-1])
+    status = (await bench.http("GET", guessed)).status_code
+    probe.expect(status >= 400, "no download for another ID", f"HTTP {status}")
     content = (await bench.http("GET", bench.own(file["download_url"], "https"))).content
     found = {"size_bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
     probe.equal(found, {name: file[name] for name in found}, "the download")

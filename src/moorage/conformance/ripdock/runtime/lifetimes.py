@@ -68,6 +68,29 @@ async def refresh(bench: Bench, probe: Probe) -> None:
 
 
 @cases.add(
+    "expiry.absolute",
+    "Resuming does not extend the absolute lifetime.",
+    covers="R85",
+    hooks="lifetime approve",
+    alone=True,
+)
+async def absolute(bench: Bench, probe: Probe) -> None:
+    await bench.shorten("session", _ROOMY / 2)
+    device = await bench.paired()
+    async with probe.waiting_for(
+        "session.expired, though it is resumed again and again", 4 * _ROOMY
+    ):
+        while True:
+            await (peer := await bench.open()).send(await bench.resume(device))
+            answer = await peer.until("session.resumed", "session.expired")
+            if answer["type"] != "session.resumed":
+                break
+            device.session_id = answer.get("session_id", "")
+            await asyncio.sleep(_SHORT)
+    probe.equal(answer["type"], "session.expired", "the answer")
+
+
+@cases.add(
     "expiry.upload",
     "A late upload fails.",
     section="18",

@@ -87,6 +87,19 @@ def _key(body: Json, **members: str) -> Json:
 
 _add_bad_identity("no-key", "A key is required.", lambda b: without(b, "publicKey"))
 _add_bad_identity("private-key", "A private member is refused.", lambda b: _key(b, d="A" * 43))
+_add_bad_identity("curve", "The curve is P-256.", lambda b: _key(b, crv="P-384"))
+_add_bad_identity("key-type", "The key's type is EC.", lambda b: _key(b, kty="OKP"))
+_add_bad_identity(
+    "padded", "A coordinate has no padding.", lambda b: _key(b, x=b["publicKey"]["x"] + "=")
+)
+_add_bad_identity(
+    "upper-case-id",
+    "The key_id is in lower case.",
+    lambda b: (
+        _key(b, key_id=b["publicKeyFingerprint"].upper())
+        | {"publicKeyFingerprint": b["publicKeyFingerprint"].upper()}
+    ),
+)
 _add_bad_identity("pem", "Only a JWK is a key.", lambda b: b | {"publicKey": "-----BEGIN"})
 _add_bad_identity(
     "not-a-uuid", "A deviceId is a UUID.", lambda b: b | {"deviceId": b["deviceId"][:20]}
@@ -201,6 +214,20 @@ async def code_once(bench: Bench, probe: Probe) -> None:
 @cases.add("code.wrong", "A malformed code gets pairing.invalid and a close.", covers="R52")
 async def code_wrong(bench: Bench, probe: Probe) -> None:
     await code_refused(bench, await bench.open(routes.PAIR.format(code="12345x")))
+
+
+@cases.add(
+    "code.near",
+    "A code that is nearly right is refused, and spoils nothing.",
+    covers="R50 R52",
+    hooks="code",
+    alone=True,
+)
+async def code_near(bench: Bench, probe: Probe) -> None:
+    url = (await bench.code())["runtime_url"]
+    for near in (url[:-1], f"{url}0", url[:-1] + "01"[url[-1] == "0"]):
+        await code_refused(bench, await bench.open(near))
+    await (await bench.open(url)).expect("pairing.connected")
 
 
 async def _introduced(bench: Bench) -> tuple[Party, Peer, Json]:

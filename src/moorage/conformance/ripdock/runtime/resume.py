@@ -95,6 +95,47 @@ _add_forgery("route-query", "The route has no query.", "R68", "routeMismatch")(
 )
 
 
+_add_forgery("route-suffix", "The route is not just a prefix.", "R67", "routeMismatch")(
+    _changed(route="/ripdock/app/")
+)
+
+
+@_add_forgery("altered-time", "The time is signed.", "R65", _BAD)
+async def _altered_time(bench: Bench, device: Party) -> Json:
+    return _proof(await bench.resume(device), timestamp=stamp(time.time() - 2))
+
+
+@_add_forgery("altered-session", "The session is signed.", "R65", _BAD)
+async def _altered_session(bench: Bench, device: Party) -> Json:
+    return await bench.resume(device, session_id=unique()) | {"session_id": device.session_id}
+
+
+@_add_forgery("near-session", "A session ID is compared whole.", "R74")
+async def _near_session(bench: Bench, device: Party) -> Json:
+    return await bench.resume(device, session_id=device.session_id[:-1])
+
+
+@_add_forgery("zero-signature", "A signature of zeros fails.", "R65", _BAD)
+async def _zero_signature(bench: Bench, device: Party) -> Json:
+    return _proof(await bench.resume(device), signature=to_text(bytes(64)))
+
+
+@_add_forgery("longer-signature", "Bytes after the signature make it fail.", "R60")
+async def _longer_signature(bench: Bench, device: Party) -> Json:
+    raw = device.key.sign(canonical(resume := await bench.resume(device)))
+    return _proof(resume, signature=to_text(raw[:32] + b"\0" + raw[32:]))
+
+
+@_add_forgery(
+    "nonce-after-many", "A nonce is still known after many others.", "R70 R71", "reusedResumeNonce"
+)
+async def _nonce_after_many(bench: Bench, device: Party) -> Json:
+    await bench.attach(device, await bench.resume(device, nonce=(nonce := unique()[:16])))
+    for _ in range(20):
+        await bench.attach(device)
+    return await bench.resume(device, nonce=nonce)
+
+
 @_add_forgery("unsigned", "A session ID alone is not enough.", "R62")
 async def _unsigned(bench: Bench, device: Party) -> Json:
     return without(await bench.resume(device), "resume_signature")
@@ -119,12 +160,12 @@ async def _altered(bench: Bench, device: Party) -> Json:
 
 @_add_forgery("stale", "The window is five minutes at most.", "R69", "staleResumeTimestamp")
 async def _stale(bench: Bench, device: Party) -> Json:
-    return await bench.resume(device, timestamp=stamp(time.time() - 310))
+    return await bench.resume(device, timestamp=stamp(time.time() - 302))
 
 
 @_add_forgery("future", "The window also ends in the future.", "R69", "staleResumeTimestamp")
 async def _future(bench: Bench, device: Party) -> Json:
-    return await bench.resume(device, timestamp=stamp(time.time() + 600))
+    return await bench.resume(device, timestamp=stamp(time.time() + 320))
 
 
 @_add_forgery("foreign-session", "Another Device's session fails.", "R74", "deviceNotTrusted")
@@ -179,6 +220,7 @@ async def reveals_nothing(bench: Bench, probe: Probe) -> None:
 async def rotation(bench: Bench, probe: Probe) -> None:
     first = (device := await bench.paired()).session_id
     await bench.attach(device)
+    await bench.attach(device)
     if device.session_id == first:
         probe.warn("a new session_id, as §16 demands and §14 allows", "the same one")
     else:
@@ -198,6 +240,16 @@ async def replaces(bench: Bench, probe: Probe) -> None:
     newer = await bench.attach(device)
     probe.equal((await bench.closes(older, 1000))["reason"], REPLACED, "the reason")
     await newer.settle()
+
+
+@cases.add(
+    "resume.rejected", "A rejected Device cannot resume.", covers="R73", hooks="approve reject"
+)
+async def rejected_resume(bench: Bench, probe: Probe) -> None:
+    other = await bench.paired()
+    await bench.hook("reject", device=(device := await bench.pending()).id)
+    answer = await bench.turned_away(await bench.resume(device, session_id=other.session_id))
+    bench.diagnosed(answer, "deviceNotTrusted")
 
 
 @cases.add(
@@ -253,6 +305,9 @@ def _add_scope(scope: str, covers: str) -> None:
         frames = privileged(peer.route, conversation)
         for frame in frames[scope]:
             await peer.refuses(frame, "authorization.denied")
+        # Only that scope is missing, so something that needs another is still allowed.
+        other = "conversation:sync" if scope == "conversation:list" else "conversation:list"
+        await peer.ask(frames[other][0], f"{other.replace(':', '.')}ed")
         if scope == "conversation:delete":
             await peer.ask(frames["conversation:sync"][0], "conversation.synced")
 

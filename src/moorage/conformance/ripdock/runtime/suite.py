@@ -8,9 +8,12 @@ from websockets.exceptions import ConnectionClosed
 
 from moorage.conformance import Probe, Subject, Suite
 from moorage.conformance.ripdock.frames import SECRET_NAMES
+from moorage.conformance.ripdock.requirements import REQUIREMENTS
 from moorage.conformance.ripdock.runtime import (
     catalog,
+    continuity,
     conversations,
+    edges,
     files,
     lifetimes,
     messages,
@@ -22,7 +25,18 @@ from moorage.conformance.ripdock.runtime.bench import Bench
 from moorage.conformance.ripdock.runtime.target import Target
 from moorage.protocols.ripdock import RipDockError
 
-_MODULES = (transport, pairing, resume, catalog, conversations, messages, files, lifetimes)
+_MODULES = (
+    transport,
+    pairing,
+    resume,
+    catalog,
+    conversations,
+    messages,
+    files,
+    edges,
+    continuity,
+    lifetimes,
+)
 
 SUITE = Suite(
     "ripdock",
@@ -33,6 +47,7 @@ SUITE = Suite(
     concurrency=4,
     closed_errors=(ConnectionClosed, httpx2.TransportError, OSError, RipDockError),
     secret_names=SECRET_NAMES,
+    requirements=REQUIREMENTS,
 )
 
 

@@ -20,6 +20,9 @@ HOOKS = {
     "lifetime": ("name", "seconds"),
     "restart": (),
     "logs": (),
+    "initiate": ("conversation",),
+    "rename": (),
+    "disabled-agent": (),
 }
 PROMPTS = ("say", "slow", "tool", "artifact")
 

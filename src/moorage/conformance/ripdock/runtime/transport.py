@@ -60,6 +60,7 @@ async def size_limit(bench: Bench, probe: Probe) -> None:
     await peer.expect("pong")
     await peer.refuses(json.dumps("é" * (limit // 2), ensure_ascii=False), "message.too_large")
     await bench.closes(peer, 1009)
+    await (peer := await bench.chatting()).refuses(ping.ljust(limit + 1), "message.too_large")
 
 
 @cases.add("transport.binary", "Binary gets an error and close 1003.", covers="R8")
@@ -191,6 +192,12 @@ def privileged(route: Json, conversation: str) -> dict[str, list[Json]]:
     here = {"conversation_id": conversation}
     said = [{"role": "user", "content": "Hello"}]
     ack = {"transfer_id": "t", "artifact_id": "a", "size_bytes": 1, "sha256": "0" * 64}
+    failure = {
+        "transfer_id": "t",
+        "artifact_id": "a",
+        "code": "runtime.transfer.failed",
+        "message": "No.",
+    }
     return {
         "message:create": [
             event("conversation.create", **route, client_message_id=unique()),
@@ -210,5 +217,8 @@ def privileged(route: Json, conversation: str) -> dict[str, list[Json]]:
             event("runtime.settings.update", runtime_id=route["runtime_id"], settings={"k": True})
         ],
         "transfer:app_to_runtime": [event("transfer.request", **here, payload=_UPLOAD)],
-        "transfer:runtime_to_app:ack": [event("runtime.transfer.completed", payload=ack)],
+        "transfer:runtime_to_app:ack": [
+            event("runtime.transfer.completed", payload=ack),
+            event("runtime.transfer.failed", payload=failure),
+        ],
     }

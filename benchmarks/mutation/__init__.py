@@ -1,0 +1,1 @@
+"""The conformance kit against faults that nobody chose."""
