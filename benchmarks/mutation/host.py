@@ -8,6 +8,7 @@ one for each `launch.py` that connects to FOLDER/socket.
 """
 
 import asyncio
+import gc
 import importlib
 import json
 import marshal
@@ -69,6 +70,8 @@ def client(name: str):
     if name == "ripdock-app":
         from moorage.conformance.ripdock.app.adapter import main
 
+        for lazy in ("anyio._backends._asyncio", "encodings.idna", "httpcore2", "truststore"):
+            importlib.import_module(lazy)
         return lambda _: asyncio.run(main())
     if name == "nnrp-client":
         from moorage.cli.commands.conform.nnrp.subject import client_command
@@ -84,6 +87,7 @@ def client(name: str):
 
 
 def fork_clients(main, folder: Path) -> None:
+    gc.freeze()  # Or each child's collector would copy every page.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener:
         print(folder / "socket", flush=True)

@@ -2,7 +2,7 @@
 
     python -m tests.support.nnrp_peer ROLE URL [CERTIFICATE.der [KEY.der]]
 
-ROLE is `serve`, `serve-each`, `check`, `submit` or `time`.
+ROLE is `serve`, `serve-each`, `check`, `submit`, `submit-each` or `time`.
 By its text, a submit asks a server to `stream N` partial results first, to `wait` for a
 cancellation after one, or just to echo it.
 """
@@ -172,10 +172,13 @@ def check(session):
 
 
 def submit(session):
-    """What the kit expects of a client that is told no task: three requests at once."""
-    operations = (session.submit_operation(tokens(n, b"hello")) for n in (1, 2, 3))
-    for operation in operations if os.environ.get("ONE_BY_ONE") else list(operations):
+    for operation in [session.submit_operation(tokens(n, b"hello")) for n in (1, 2, 3)]:
         result_of(session, operation)
+
+
+def submit_each(session):
+    for number in (1, 2, 3):
+        result_of(session, session.submit_operation(tokens(number, b"hello")))
 
 
 def measure(session):
@@ -203,7 +206,7 @@ def main(role, url, *paths):
     security = native.NativeTransportClientSecurity("127.0.0.1", files[0]) if files else None
     given = options(url, client.NativeClientProviderRoute, security)
     with client.connect_native_client_connection(client.NativeClientOptions(**given)) as connection:
-        work = {"check": check, "submit": submit, "time": measure}[role]
+        work = {"check": check, "submit": submit, "submit-each": submit_each, "time": measure}[role]
         return work(asyncio.run(connection.open_session()))
 
 

@@ -162,3 +162,17 @@ def test_its_server_fails_only_where_it_breaks_a_requirement():
         "server.control.error-recoverable": "N67",
         "server.control.retry-after": "N67",
     }
+
+
+@pytest.mark.parametrize(
+    ("role", "verdicts"),
+    [("submit", ["fail", "skipped"]), ("submit-each", ["fail", "pass"])],
+)
+def test_its_client_is_blamed_only_for_what_it_does(role, verdicts, monkeypatch):
+    """It leaves credit to its caller, so three requests at once hide what else it does."""
+    monkeypatch.chdir(Path(__file__).parents[3])
+    cases = ("client.length.metadata", "client.pair.progress")
+    command = (sys.executable, "-m", "tests.support.nnrp_peer", role)
+    done = nnrp("client", "--json", *(f"--case={each}" for each in cases), "--", *command)
+    seen = {case["id"]: case["verdict"] for case in json.loads(done.stdout)["cases"]}
+    assert [seen[each] for each in cases] == verdicts

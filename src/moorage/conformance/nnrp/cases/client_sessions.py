@@ -317,13 +317,12 @@ _holding(
     "client.flow.connection-count", "Connection credit counts what is in flight.", covers="N40 N57"
 )
 async def connection_count(stage: Stage, probe: Probe) -> None:
-    callee = await stage.call()
-    await callee.send(await callee.await_hello())
-    await callee.send_together(_flow(0, 1, 1), await callee.await_opening(credit=4))
-    for _ in range(Task().requests):
-        (ids,) = await callee.submits(1)
+    callee, ids = await stage.one_in_flight()
+    await callee.send_together(_flow(0, 1, 1), _flow(callee.session_id, 1, 4))
+    for _ in range(Task().requests - 1):
         await callee.expect_no_submit("while one is in flight")
         await callee.send(result(ids))
+        (ids,) = await callee.submits(1)
 
 
 @cases.add("client.flow.retry-after", "RETRY_AFTER holds submits back for its delay.", covers="N79")

@@ -98,6 +98,20 @@ async def members(stage: Stage, probe: Probe) -> None:
         )
 
 
+@cases.add(
+    "input.bad-error",
+    "A malformed error is not shown, and does not stop the App.",
+    section="8",
+    covers="A41 A47",
+)
+async def bad_error(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    sound = event("error", code="runtime.unavailable", message="Kit's words")
+    await stage.fake.push(*spoiled(sound), sound | {"code": "kit.unknown"})
+    await stage.settle()
+    probe.equal(await stage.texts(), [], "its messages")
+
+
 @cases.add("input.values", "A value just past its limit is refused.", section="8", covers="A41 A95")
 async def values(stage: Stage, probe: Probe) -> None:
     await stage.chat()
