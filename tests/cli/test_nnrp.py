@@ -4,6 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from moorage.conformance import Probe
+from moorage.conformance.nnrp.cases.server_driver import in_session
+from moorage.conformance.nnrp.wire.endpoints import Place
+from moorage.protocols.nnrp.wire import ControlRequest, MessageType
 from tests.support.command_line import MOORAGE, json_lines, moorage
 from tests.support.model_server import ModelServer, bash, http_error, say
 from tests.support.nnrp import SCHEMES, free_url, server_process
@@ -83,3 +87,14 @@ def test_a_server_that_is_asked_to_stop_exits_0():
         server.stdout.readline()
         server.terminate()
         assert server.wait(30) == 0
+
+
+async def test_a_cancel_for_another_operation_on_a_known_frame_is_rejected():
+    with ModelServer() as models, nnrp_serve("unix", environ=models.environ) as (url, _):
+        probe = Probe()
+        async with probe.cleanup:
+            caller = await in_session(Place(url), probe)
+            cancel = caller.packet(MessageType.CANCEL, ControlRequest(999, 1), frame_id=1)
+            await caller.send(caller.submit(1, 7), cancel)
+            error = await caller.until(MessageType.ERROR)
+    assert b"operation 999 on frame 1" in bytes(error.body)

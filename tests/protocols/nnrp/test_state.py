@@ -24,6 +24,7 @@ from moorage.protocols.nnrp.state import (
     SchemaRegistry,
     ServerMachine,
     events,
+    lifecycle,
 )
 from moorage.protocols.nnrp.wire import DropReason, ErrorCode, MessageType, OperationState, Packet
 from tests.support.nnrp_packets import any_packet
@@ -326,3 +327,22 @@ def test_any_packet_at_all_raises_only_typed_errors_and_gets_sound_replies(chanc
             machine = None
         else:
             assert all(Packet.decode(reply) for reply in machine.take_outgoing())
+
+
+def test_a_late_cancel_is_let_through_only_with_the_pair_that_was_submitted(monkeypatch):
+    monkeypatch.setattr(lifecycle, "_REMEMBERED_IDS", 2)
+
+    def cancel(operation_id, frame_id):
+        pair = Pair()
+        for number in range(1, 6):
+            pair.start(operation_id=100 + number)
+            pair.tell_server(
+                MessageType.ABORT, wire.ControlRequest(100 + number, number), b"", number
+            )
+        pair.tell_server(MessageType.CANCEL, wire.ControlRequest(operation_id, 9), b"", frame_id)
+
+    cancel(105, 5)
+    cancel(101, 1)  # Too old to tell.
+    for wrong in ((105, 4), (105, 0), (999, 5), (105 + 2**32, 5), (106, 6)):
+        with pytest.raises(ProtocolError, match="never submitted"):
+            cancel(*wrong)

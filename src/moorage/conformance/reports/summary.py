@@ -56,7 +56,7 @@ def extent_of(report: Report) -> str:
     judged = sum(bool(each.cases) for each in musts)
     extent = f"This run judged {judged} of the role's {counted(len(musts), 'MUST')}."
     if hidden := sum(bool(each.reason) for each in musts):
-        extent += f" `moorage conform coverage {report.suite}` says why {hidden} have no case."
+        extent += f" `moorage conform coverage {report.suite}` explains the {hidden} with no case."
     return extent
 
 

@@ -78,7 +78,16 @@ def _add_garbage(name: str, covers: str, code: str, *texts: str) -> None:
         await bench.identity()
 
 
-_add_garbage("invalid-json", "R9", "transport.invalid_json", '{"type":', "", "{'type':'ping'}")
+_add_garbage(
+    "invalid-json",
+    "R9",
+    "transport.invalid_json",
+    '{"type":',
+    "",
+    "{'type':'ping'}",
+    '{"type":NaN}',
+    '{"type":"ping"}x',
+)
 _add_garbage("not-an-object", "R10", "transport.invalid_message", "[]", '"ping"', "1", "null")
 _add_garbage("missing-type", "R11", "transport.missing_type", "{}", '{"type":""}', '{"type":1}')
 
