@@ -15,13 +15,13 @@ from moorage.gateways.api.openapi import document
 from moorage.runtime.bash_tool import BASH
 from moorage.store.sqlite.database import MIGRATIONS
 
-SCHEMAS = Path(__file__).resolve().parent.parent / "contracts/harness/1/schemas"
+SCHEMAS = Path(__file__).resolve().parent.parent / "contracts/harness/2/schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
 def generated() -> dict[str, str]:
     api = document(OPERATIONS)
-    api["info"] = {"title": "The harness API", "version": "1"}
+    api["info"] = {"title": "The harness API", "version": "2"}
     documents = {
         "event.json": event_schema(),
         "change.json": DIALECT | msgspec.json.schema(Change),

@@ -35,6 +35,13 @@ def folder(tmp_path):
     return path
 
 
+@pytest.fixture(params=["overlay", "mirror"])
+def sandbox(request, monkeypatch, home):
+    """Ask for it before `workspace`, to run a test on each provider."""
+    monkeypatch.setenv("MOORAGE_SANDBOX", request.param)
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def upstream():
     """The protocol makers' schemas and vectors, which this project does not ship."""

@@ -133,7 +133,12 @@ def test_the_first_run(shell):
 
 
 @pytest.mark.parametrize(
-    "page", ["docs/usage.md", pytest.param("docs/refine.md", marks=pytest.mark.slow)]
+    "page",
+    [
+        "docs/usage.md",
+        "docs/live-folder.md",
+        pytest.param("docs/refine.md", marks=pytest.mark.slow),
+    ],
 )
 def test_a_session_prints_what_it_shows(page, shell):
     """An ellipsis stands for an ID."""

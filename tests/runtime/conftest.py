@@ -17,10 +17,3 @@ async def session(workspace):
 @pytest.fixture
 async def trusted(workspace):
     return await workspace.new_session(mode="trust")
-
-
-@pytest.fixture(params=["overlay", "mirror"])
-def sandbox(request, monkeypatch, home):
-    """Ask for it before `workspace`, to run a test on each provider."""
-    monkeypatch.setenv("MOORAGE_SANDBOX", request.param)
-    return request.param

@@ -1,7 +1,9 @@
 """Random commands do through Moorage what they do in plain bash, and undo takes them all back."""
 
 import asyncio
+import os
 import subprocess
+from bisect import bisect_left
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,9 +38,32 @@ actions = st.one_of(
         "chmod 700 {}",
         "chmod 755 {}",
         "sed -i s/1/2/ {}",
+        "touch -c {}",
+        "touch -c -d @1000 {}",
+        "cp -pPT {} {}",
     )
 )
-commands = st.lists(actions, min_size=1, max_size=4).map("; ".join)
+# Printing a file's time between the actions shows which of them each file's time is from.
+TICK = '; code=$?; : >"$tick"; stat -c %.9Y "$tick"; sleep 0.011'
+commands = st.lists(actions, min_size=1, max_size=4).map(
+    lambda chosen: (
+        f'tick=$(mktemp){TICK}; {"; ".join(each + TICK for each in chosen)}; rm "$tick"; exit $code'
+    )
+)
+
+
+def ages(folder, ticks):
+    """For each file and link, how many ticks came before its time. `None` is long ago."""
+    times = {
+        path: os.lstat(os.fsencode(folder) + b"/" + path).st_mtime_ns
+        for path, (mode, _) in snapshot(folder).items()
+        if not mode.startswith("d")
+    }
+    return {path: bisect_left(ticks, ns) if ns > 10**13 else None for path, ns in times.items()}
+
+
+def ticks_in(output):
+    return [int(line.replace(".", "")) for line in output.split()]
 
 
 def plain_bash(command, folder):
@@ -46,13 +71,17 @@ def plain_bash(command, folder):
 
 
 async def compare(ours, theirs, sequence):
-    states = [snapshot(ours)]
+    states, our_ticks, their_ticks = [snapshot(ours)], [], []
     async with moorage.open(ours, mode="trust") as workspace:
         session = await workspace.new_session()
         for command in sequence:
             result = await session.bash(command)
-            assert result.exit_code == plain_bash(command, theirs).returncode
+            plain = plain_bash(command, theirs)
+            our_ticks += ticks_in(result.stdout)
+            their_ticks += ticks_in(plain.stdout.decode())
+            assert result.exit_code == plain.returncode
             assert snapshot(ours) == snapshot(theirs)
+            assert ages(ours, our_ticks) == ages(theirs, their_ticks)
             assert (result.outcome == "applied") == (snapshot(ours) != states[-1])
             if result.outcome == "applied":
                 states.append(snapshot(ours))
@@ -64,9 +93,9 @@ async def compare(ours, theirs, sequence):
             assert snapshot(ours) == state
 
 
-@settings(max_examples=25)
-@given(st.lists(commands, min_size=3, max_size=10))
-def test_random_commands_match_plain_bash_and_are_undone(tmp_path_factory, sequence):
+@settings(max_examples=12)
+@given(st.lists(commands, min_size=3, max_size=8))
+def test_random_commands_match_plain_bash_and_are_undone(sandbox, tmp_path_factory, sequence):
     ours, theirs = tmp_path_factory.mktemp("ours"), tmp_path_factory.mktemp("theirs")
     for folder in (ours, theirs):
         plain_bash(START, folder)

@@ -9,21 +9,12 @@ import pytest
 import moorage
 from moorage.core.errors import NotFoundError, UsageError
 from tests.support.logs import assert_whole, collect, of_type
+from tests.support.outside import while_running
 from tests.support.trees import snapshot, write
 
 
 def kinds(result):
     return {change.path: change.kind for change in result.changes}
-
-
-async def while_running(session, command, edit):
-    """Make `edit` on the host after the command has begun, and before it ends."""
-    edits = []
-
-    def on_output(stream, data):
-        edits.append(edits or edit())
-
-    return await session.bash(f"{command}; echo now; sleep 0.5", on_output=on_output)
 
 
 async def test_reports_each_kind_of_change(folder, trusted):

@@ -12,7 +12,12 @@ from pathlib import Path
 import pytest
 
 import moorage
-from moorage.store.apply import Applier
+from moorage.core import events
+from moorage.core.blobs import digest_of
+from moorage.core.effects import FOLDER, Entry, Step, changes_of
+from moorage.core.store import Commit, FileUpdate
+from moorage.store.folder.files import Folder
+from moorage.store.sqlite.catalog import SqliteCatalog
 from tests.support import crashing
 from tests.support.logs import collect, of_type
 from tests.support.trees import write
@@ -74,26 +79,31 @@ def test_a_disk_that_fills_at_any_point(tmp_path):
     assert 5 < int(done.stdout) < 40
 
 
-async def test_rolling_forward_keeps_both_versions_of_what_the_user_touched(folder, monkeypatch):
-    write(folder, {"edited": "start", "deleted": "start", "plain": "start"})
-
-    def fail(*_):
-        raise OSError(28, "No space left on device")
-
+async def test_an_entry_that_was_committed_first_is_finished_after_a_crash(folder, monkeypatch):
+    """That is how a crash of format 1.0 left a workspace."""
+    write(folder, dict.fromkeys(("edited", "deleted", "plain"), "start"))
+    old, new = (Entry("file", 0o644, len(text), digest_of(text)) for text in (b"start", b"theirs"))
+    steps = [Step(FOLDER, name, old, new) for name in (b"edited", b"plain")]
+    update = FileUpdate(
+        "t", "command", changes_of([*steps, Step(FOLDER, b"deleted", old, None)]), 0
+    )
+    payloads = [events.TurnStarted("upload", "", "auto"), events.TurnCompleted()]
+    store = await SqliteCatalog(Path(os.environ["MOORAGE_HOME"])).attach(folder)
+    await store.try_lease()
+    await store.commit(Commit("s", None, [events.SessionStarted("auto")]))
     with monkeypatch.context() as patch:
-        patch.setattr(Applier, "apply", fail)
-        async with moorage.open(folder, mode="trust") as workspace:
-            session = await workspace.new_session()
-            with pytest.raises(moorage.MoorageError, match="space"):
-                await session.bash("echo theirs | tee edited plain; rm deleted")
-            assert not of_type(await collect(session.events()), "effects.reported")
+        patch.setattr(Folder, "recover", lambda self: asyncio.sleep(0))
+        await store.commit(Commit("s", "t", payloads, {new.digest: b"theirs"}, update))
+    await store.close()
     write(folder, {"edited": "mine", "deleted": "mine"})
-    async with moorage.open(folder) as workspace:
+    told = []
+    async with moorage.open(folder, on_progress=told.append) as workspace:
         [trouble] = of_type(await collect((await workspace.session()).events()), "error.reported")
     assert {path.name: path.read_text() for path in folder.iterdir()} == {
         "edited": "mine",
-        "edited.moorage-1": "theirs\n",
+        "edited.moorage-1": "theirs",
         "deleted": "mine",
-        "plain": "theirs\n",
+        "plain": "theirs",
     }
     assert "edited.moorage-1" in trouble.message
+    assert "edited.moorage-1" in " ".join(each.label for each in told)

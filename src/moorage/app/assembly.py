@@ -24,6 +24,7 @@ from moorage.runtime.parts import Parts
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
 from moorage.sandbox.choice import BUILT_IN, BestProvider
+from moorage.sandbox.toolchains import trusted_program
 from moorage.store.sqlite.catalog import SqliteCatalog
 
 if TYPE_CHECKING:
@@ -107,6 +108,7 @@ class Assembly:
             save_rules=partial(save_rules, self.home),
             catalog=self.catalog,
             open_connectors=partial(self._connectors, store),
+            find_git=partial(trusted_program, "git", os.environ, [r.path for r in store.roots]),
             shared=shared,
             reread_settings=partial(self._settings_in, store, ignore_progress) if shared else None,
             settings_fault=fault,

@@ -7,6 +7,7 @@ from moorage.core.events import Event
 from moorage.core.model import Usage
 from moorage.core.text import counted, listed
 from moorage.runtime.outside import describe_write
+from moorage.runtime.tool_results import describe_conflict
 from moorage.runtime.workspace import Approval, Workspace
 
 _OUTPUT_LINES = 15
@@ -130,10 +131,11 @@ class Display:
     async def _show_effects(self, effects: events.EffectsReported) -> None:
         if not self._is_decided:
             await show_brief(self.terminal, self._workspace, effects.changes)
+        for note in effects.notes:
+            self.terminal.line(f"! {note}", fg="yellow")
         if effects.outcome == "applied":
             self.terminal.line(f"✓ Applied: {tally(effects.changes)}", fg="green")
         elif effects.outcome == "conflict":
-            paths = listed(list(effects.conflicts))
-            self.terminal.line(f"✗ Nothing was applied: {paths} changed meanwhile.", fg="red")
+            self.terminal.line(f"✗ {describe_conflict(effects.conflicts, effects.notes)}", fg="red")
         else:
             self.terminal.line(f"✗ Discarded: {tally(effects.changes)}", fg="yellow")

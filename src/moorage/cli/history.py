@@ -39,6 +39,8 @@ async def show_reversal(terminal: Terminal, workspace: Workspace, reversal: Reve
     await show_brief(terminal, workspace, reversal.changes)
     if reversal.left:
         terminal.line(f"Left in place, as you have used them: {listed(list(reversal.left))}")
+    for note in reversal.notes:
+        terminal.line(f"! {note}", fg="yellow")
     for effect in reversal.outside if isinstance(reversal, EffectsUndone) else ():
         terminal.line(f"! This outside effect remains: {effect}", fg="yellow")
     verb = "Undid" if isinstance(reversal, EffectsUndone) else "Redid"

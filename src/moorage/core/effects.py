@@ -1,11 +1,12 @@
 """What a command did to the files: the sync report and its parts."""
 
 import base64
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
+
+from moorage.core.renames import rename_sources
 
 FOLDER = "folder"
 GIT = "git"
@@ -30,10 +31,20 @@ class Root(Struct, frozen=True):
         return self.shown_at or self.path
 
 
+class Xattrs(Struct, frozen=True, gc=False):
+    """Names the blob that holds a path's extended attributes, which include its ACLs."""
+
+    digest: str
+
+
 class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """What is at one path. A file's bytes and a link's target are blobs, named by `digest`.
 
     `mode` holds the permission bits alone. A directory has no size, digest or time.
+
+    `owner` is the user and the group, if they are known. A `sparse` file has holes. `inode` is the
+    number of the file on the host. The new state of a path has one only if the command moved that
+    file there or changed its mode, without changing its bytes.
     """
 
     type: EntryType
@@ -41,6 +52,10 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     size: int = 0
     digest: str | None = None
     mtime_ns: int = 0
+    owner: tuple[int, int] | None = None
+    xattrs: Xattrs | None = None
+    sparse: bool = False
+    inode: int = 0
 
 
 def same_entry(left: Entry | None, right: Entry | None) -> bool:
@@ -63,6 +78,15 @@ class Step(Struct, frozen=True, gc=False):
 
     def reversed(self) -> "Step":
         return Step(self.root, self.path, self.after, self.before)
+
+
+class TimeChange(Struct, frozen=True, gc=False):
+    """A new modification time for a directory, or for a file that has no step."""
+
+    root: str
+    path: bytes
+    before_ns: int
+    after_ns: int
 
 
 class Change(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -112,7 +136,7 @@ def steps_of(changes: Iterable[Change]) -> Iterator[Step]:
 def changes_of(steps: Iterable[Step]) -> list[Change]:
     """Describe steps in path order, pairing a deletion with a creation of the same content."""
     ordered = sorted(steps, key=lambda step: (step.root, step.path))
-    sources = _rename_sources(ordered)
+    sources = rename_sources(ordered)
     moved = {(source.root, source.path) for source in sources.values()}
     changes = []
     for step in ordered:
@@ -132,36 +156,6 @@ def _kind(step: Step) -> ChangeKind:
     if step.before is None:
         return "created"
     return "deleted" if step.after is None else "modified"
-
-
-def _rename_sources(steps: list[Step]) -> dict[tuple[str, bytes], Step]:
-    """Map each created path to the deletion it came from, preferring one of the same name."""
-    deleted: dict[tuple[object, ...], list[Step]] = defaultdict(list)
-    for step in reversed(steps):
-        if step.after is None and step.before is not None and step.before.digest:
-            for by_name in (True, False):
-                deleted[_rename_key(step, step.before, by_name)].append(step)
-    sources: dict[tuple[str, bytes], Step] = {}
-    taken: set[tuple[str, bytes]] = set()
-    for by_name in (True, False) if deleted else ():
-        for step in steps:
-            if step.before is not None or step.after is None or (step.root, step.path) in sources:
-                continue
-            candidates = deleted.get(_rename_key(step, step.after, by_name), [])
-            while candidates:
-                source = candidates.pop()
-                if (source.root, source.path) not in taken:
-                    taken.add((source.root, source.path))
-                    sources[step.root, step.path] = source
-                    break
-    return sources
-
-
-def _rename_key(step: Step, entry: Entry, by_name: bool) -> tuple[object, ...]:
-    name = step.path.rpartition(b"/")[2] if by_name else None
-    # Empty files all look alike, so only a kept name or a kept time shows that one moved.
-    time = entry.mtime_ns if entry.size == 0 and not by_name else None
-    return (step.root, entry.type, entry.digest, name, time)
 
 
 def is_plain_path(path: bytes) -> bool:
@@ -190,9 +184,12 @@ class SyncReport(Struct, frozen=True):
     `staged` offers a shortcut: for a root's name, a host directory that holds the new files at
     their relative paths, finished and no longer written to. A new directory there holds just what
     its steps say. The store may move both from there.
+
+    `times` has the modification times that changed where no step says so.
     """
 
     steps: list[Step] = []
     vanished: list[str] = []
     notes: list[str] = []
     staged: dict[str, str] = {}
+    times: list[TimeChange] = []

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from moorage.core.effects import Change
+from moorage.core.effects import Change, TimeChange
 from moorage.core.model import Reasoning, ToolCall, Usage
 from moorage.core.results import Mode, Outcome, Spill, Status
 from moorage.core.sandbox import Stream
@@ -181,19 +181,26 @@ class ScopeSet(Payload, frozen=True):
 
 
 class EffectsReported(Payload, frozen=True):
-    """What became of a command's changes. After `pending`, a second report gives the end."""
+    """What became of a command's changes. After `pending`, a second report gives the end.
+
+    `notes` say why a path is among the `conflicts`, or what applying could not keep. A pending
+    report has the `times` that approval would also set.
+    """
 
     type = "effects.reported"
     execution: str
     outcome: Outcome
     changes: list[Change]
     conflicts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    times: tuple[TimeChange, ...] = ()
 
 
 class EffectsUndone(Payload, frozen=True):
     """`changes` took `turn` back. `left` names paths that stayed, as the user has used them.
 
     `outside` tells of the writes that connectors have made since that turn began. They remain.
+    `notes` say what could not be restored, such as a file's owner.
     """
 
     type = "effects.undone"
@@ -201,6 +208,7 @@ class EffectsUndone(Payload, frozen=True):
     changes: list[Change]
     left: tuple[str, ...] = ()
     outside: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class EffectsRedone(Payload, frozen=True):
@@ -208,6 +216,7 @@ class EffectsRedone(Payload, frozen=True):
     turn: str
     changes: list[Change]
     left: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class Concern(Struct, frozen=True):

@@ -57,12 +57,14 @@ class ExecRequest(Struct, frozen=True):
     """A bash script, which may be of any length and hold any byte but NUL.
 
     `variables` are set for this command alone, and are no part of the state that it leaves.
+    `since_ns` is when the command began, for each root by the clock of its files.
     """
 
     script: bytes
     timeout: float
     shell: ShellState = ShellState()
     variables: Mapping[str, str] = {}
+    since_ns: Mapping[str, int] = {}
 
 
 class Exit(Struct, frozen=True):

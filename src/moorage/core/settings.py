@@ -41,7 +41,15 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """How long to wait for another process that is using the workspace."""
 
 
-Effect = Literal["changes", "deletes", "empties", "runs-outside", "unstages-outside"]
+Effect = Literal[
+    "changes",
+    "deletes",
+    "empties",
+    "overwrites",
+    "loses-history",
+    "runs-outside",
+    "unstages-outside",
+]
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -97,3 +105,5 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     """Patterns of paths whose every change needs approval, in `auto` too."""
     rules: tuple[Rule, ...] = ()
     writing: Writing = Writing()
+    build_output: tuple[str, ...] = ()
+    """Patterns of paths that can be made again, and so may be deleted or overwritten unasked."""

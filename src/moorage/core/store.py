@@ -7,11 +7,13 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from moorage.core.blobs import BlobWriter
-from moorage.core.effects import Change, Entry, EntryType, Root, Step
+from moorage.core.effects import Change, Entry, EntryType, Root, Step, TimeChange, path_label
+from moorage.core.errors import ConflictError
 from moorage.core.events import Event, EventData
 from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
 from moorage.core.progress import ProgressSink
 from moorage.core.records import SessionInfo, TurnInfo, TurnState
+from moorage.core.text import listed
 
 JournalKind = Literal["command", "undo", "redo"]
 
@@ -33,6 +35,7 @@ class FileUpdate(Struct, frozen=True):
     changes: list[Change]
     checked_ns: int
     staged: Mapping[str, str] = {}
+    times: Sequence[TimeChange] = ()
 
 
 class Commit(Struct, frozen=True):
@@ -71,10 +74,42 @@ class Obstacle(Struct, frozen=True):
     `changed`: the path is not as the step expects. `done`: it is already as the step would leave
     it. `occupied`: a directory to be removed holds something that no step removes. `expired`: the
     content to be written is no longer stored.
+
+    Only an `AtomicStore` finds the last two, and says more in `reason`. `in_use`: another program
+    has the file open for writing. `failed`: the system refused, as when the disk is full.
     """
 
     step: Step
-    kind: Literal["changed", "done", "occupied", "expired"]
+    kind: Literal["changed", "done", "occupied", "expired", "in_use", "failed"]
+    reason: str = ""
+
+
+class NotAppliedError(ConflictError):
+    """A file update met obstacles, so the files are as they were and nothing was stored.
+
+    `notes` has the obstacles' reasons, and names anything that had to be put aside.
+    """
+
+    def __init__(self, obstacles: Sequence[Obstacle], put_aside: Sequence[str] = ()) -> None:
+        paths = sorted({path_label(each.step.root, each.step.path) for each in obstacles})
+        reasons = [each.reason for each in obstacles if each.reason]
+        cause = " ".join(reasons) or f"These were changed meanwhile: {listed(paths)}."
+        super().__init__(" ".join([cause, *put_aside]), "Nothing was changed.", paths)
+        self.obstacles = tuple(obstacles)
+        self.put_aside = tuple(put_aside)
+        self.notes = (*reasons, *put_aside)
+
+
+class Moment(Struct, frozen=True):
+    """A point in time, as the files tell it. Each member but the last is by root.
+
+    No change that ended before this moment gave a path a time past `times_ns`, and every later
+    change does. `inodes` and `monotonic_ns` let a store notice a replaced root or a reset clock.
+    """
+
+    times_ns: Mapping[str, int]
+    inodes: Mapping[str, int] = {}
+    monotonic_ns: int = 0
 
 
 class FileInfo(Struct, frozen=True, omit_defaults=True):
@@ -116,7 +151,7 @@ class WorkspaceStore(Protocol):
         Commits take effect in the order of the calls, even if a caller is cancelled. Raises
         `LeaseError` without the newest epoch and `StateError` for an event that is out of turn.
         If applying fails the commit stands, and `roll_forward` finishes it. Trouble with single
-        paths is added to the session as `error.reported`.
+        paths is added to the session as `error.reported`. `AtomicStore.apply` has no such trouble.
         """
 
     async def roll_forward(self) -> None:
@@ -198,3 +233,28 @@ class WorkspaceStore(Protocol):
         """Drop the blobs that no event from `before` on, and no open turn, refers to."""
 
     async def close(self) -> None: ...
+
+
+class AtomicStore(WorkspaceStore, Protocol):
+    """A store that changes the files whole or not at all, even while other programs use them.
+
+    With `since`, a path that was touched after that moment is `changed`. Without, its content is
+    compared. Either way, a file that is only moved, or only given a new mode, may have grown.
+    """
+
+    async def now(self) -> Moment: ...
+
+    async def review(
+        self, steps: Sequence[Step], since: Moment | None, held: Mapping[str, bytes] | None = None
+    ) -> list[Obstacle]:
+        """What `apply` would meet if it were called now, with `held` as the commit's blobs."""
+
+    async def apply(self, commit: Commit, since: Moment | None) -> list[Event]:
+        """Make the commit's file update and store the commit, or raise `NotAppliedError`.
+
+        Whatever could not be kept, such as a file's owner, is added to the `notes` of the commit's
+        `effects.*` event. A command's update with nothing but `times` makes no journal entry.
+        """
+
+    async def recover(self) -> list[str]:
+        """`roll_forward`, returning a sentence for each file that had to be put aside."""

@@ -23,7 +23,7 @@ from moorage.core.sandbox import (
     Stream,
 )
 from moorage.core.scope import WHOLE, Scope
-from moorage.core.store import BlobBatch
+from moorage.core.store import BlobBatch, Moment
 from moorage.core.text import listed, valid_text
 from moorage.runtime.gateway.programs import Caller
 from moorage.runtime.gateway.server import Gateway
@@ -71,7 +71,7 @@ class Ending(Struct, frozen=True):
     """
 
     finished: events.CommandFinished
-    began_ns: int
+    since: Moment | None
     is_whole: bool = False
     report: SyncReport = SyncReport()
     shell: ShellState | None = None
@@ -92,19 +92,20 @@ class Attempt:
     async def run(
         self,
         execution: str,
+        since: Moment,
         outputs: Outputs,
         switch: StopSwitch,
         blobs: BlobBatch,
         on_exit: Callable[[], Awaitable[None]] | None = None,
     ) -> Ending:
         """`on_exit` is awaited once its processes have ended, and before anything is collected."""
-        began_ns, began = time.time_ns(), time.monotonic()
+        began = time.monotonic()
         with closing(outputs):
             try:
-                ended = await self._exec(outputs, switch)
+                ended = await self._exec(since, outputs, switch)
             except Stopped as stop:
                 ending = Ending(
-                    events.CommandFinished(execution, stop.kind, None, "discarded"), began_ns
+                    events.CommandFinished(execution, stop.kind, None, "discarded"), since
                 )
             else:
                 if on_exit:
@@ -113,7 +114,7 @@ class Attempt:
                     execution, ended.status, ended.code, "discarded", notes=ended.notes
                 )
                 is_whole = ended.status == "exited"
-                ending = Ending(finished, began_ns, is_whole, shell=ended.shell)
+                ending = Ending(finished, since, is_whole, shell=ended.shell)
                 ending = await self._collect(ending, blobs)
             finished = outputs.added_to(ending.finished, blobs)
         notes = (*self.caller.notes, *finished.notes, *self._explanations(finished))
@@ -122,7 +123,7 @@ class Attempt:
             ending, finished=replace(finished, notes=tuple(map(valid_text, notes)), seconds=seconds)
         )
 
-    async def _exec(self, outputs: Outputs, switch: StopSwitch) -> Exit:
+    async def _exec(self, since: Moment, outputs: Outputs, switch: StopSwitch) -> Exit:
         def on_output(stream: Stream, data: bytes) -> None:
             outputs.add(stream, data)
             if self.command.on_output:
@@ -130,7 +131,9 @@ class Attempt:
 
         script = self.command.text.encode(errors="surrogateescape")
         async with self.gateway.admitting(self.caller, self.sandbox.gateway_port) as variables:
-            request = ExecRequest(script, self.command.timeout, self.shell, variables)
+            request = ExecRequest(
+                script, self.command.timeout, self.shell, variables, since.times_ns
+            )
             with switch.stoppable():
                 await self.sandbox.hydrate()
                 return await self.sandbox.exec(request, on_output)
@@ -142,10 +145,11 @@ class Attempt:
             self.caller.notes.append(str(error))
             return replace(ending, is_refused=True)
         self.caller.notes += report.notes
+        if (scope := self.spec.scope) == WHOLE:
+            return replace(ending, report=report)
         # Whatever the provider let through, nothing out of scope reaches the folder.
-        if (scope := self.spec.scope) != WHOLE and (
-            outside := [s for s in report.steps if not scope.can_write(s.root, s.path)]
-        ):
+        report = replace(report, times=[t for t in report.times if scope.can_write(t.root, t.path)])
+        if outside := [s for s in report.steps if not scope.can_write(s.root, s.path)]:
             paths = listed(sorted(path_label(step.root, step.path) for step in outside))
             self.caller.notes.append(f"It wrote where its scope does not allow: {paths}.")
             return replace(ending, is_refused=True, report=report)

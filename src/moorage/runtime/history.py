@@ -1,7 +1,6 @@
 """Undo and redo: taking a whole turn's changes back, or putting them there again."""
 
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -10,12 +9,21 @@ from moorage.core.effects import Change, Step, changes_of, path_label, same_entr
 from moorage.core.errors import ConflictError, NotFoundError, StateError
 from moorage.core.git_paths import git_path
 from moorage.core.records import TurnInfo
-from moorage.core.store import Commit, FileUpdate, JournalEntry, Obstacle, WorkspaceStore
+from moorage.core.store import (
+    Commit,
+    FileUpdate,
+    JournalEntry,
+    NotAppliedError,
+    Obstacle,
+    WorkspaceStore,
+)
 from moorage.core.text import listed
+from moorage.runtime.applier import applier_of
 from moorage.runtime.engine import Engine
 from moorage.runtime.outside import lasting_effects
 from moorage.runtime.path_kinds import is_cache
 from moorage.runtime.recovery import halt
+from moorage.runtime.restoring import as_reversed_now
 
 Direction = Literal["undo", "redo"]
 Reversal = events.EffectsUndone | events.EffectsRedone
@@ -57,8 +65,11 @@ async def reverse_last(engine: Engine, session: str | None, direction: Direction
                 commit = await _plan(store, turn, direction, session)
                 # A turn that waits for approval cannot go on from files that were taken back.
                 await halt(store, turn.id, events.TurnCancelled())
-                await store.commit(commit)
-        reversal = commit.payloads[0]
+                try:
+                    [event] = await applier_of(store).apply(commit, None)
+                except NotAppliedError as error:
+                    raise _refusal(direction, error.obstacles, (), error.put_aside) from error
+        reversal = event.data
         assert isinstance(reversal, Reversal)
         return reversal
 
@@ -78,8 +89,8 @@ async def _plan(
     entries = journal if journal[-1].kind == "command" else journal[-1:]
     steps = [step.reversed() for step in _net_steps(entries)]
     _check_roots(store, steps, direction)
-    checked_ns = time.time_ns()
-    obstacles = await store.check(steps)
+    steps, notes = await as_reversed_now(store, turn, steps)
+    obstacles = await applier_of(store).review(steps, None)
     skipped = {obstacle.step for obstacle in obstacles}
     taken = [step for step in steps if step not in skipped]
     if any(o.kind == "expired" for o in obstacles) or await _loses_content(store, taken):
@@ -87,23 +98,35 @@ async def _plan(
             f"Cannot {direction}: the old content of this turn's files is no longer stored.",
             "Nothing was changed. gc drops it after retention_days; fsck finds other damage.",
         )
-    blocked = [obstacle.step for obstacle in obstacles if not _can_leave(obstacle)]
-    blocked += _edited_in_between(entries)
-    if paths := sorted({path_label(step.root, step.path) for step in blocked}):
-        raise ConflictError(
-            f"Cannot {direction}, because these were changed since: {listed(paths)}.",
-            "Nothing was changed. Put them back as they were, or keep things as they are.",
-            paths,
-        )
+    blocking, edited = [o for o in obstacles if not _can_leave(o)], _edited_in_between(entries)
+    if blocking or edited:
+        raise _refusal(direction, blocking, edited)
     await _check_repositories(store, entries, steps, direction)
     changes = changes_of(taken)
     left = tuple(path_label(o.step.root, o.step.path) for o in obstacles if o.kind != "done")
-    reversal: Reversal = events.EffectsRedone(turn.id, changes, left)
+    reversal: Reversal = events.EffectsRedone(turn.id, changes, left, notes)
     if direction == "undo":
         outside = await lasting_effects(store, session, turn.started_at)
-        reversal = events.EffectsUndone(turn.id, changes, left, tuple(outside))
-    update = FileUpdate(turn.id, direction, changes, checked_ns)
+        reversal = events.EffectsUndone(turn.id, changes, left, tuple(outside), notes)
+    update = FileUpdate(turn.id, direction, changes, 0)
     return Commit(turn.session, None, [reversal], files=update)
+
+
+def _refusal(
+    direction: Direction,
+    obstacles: Sequence[Obstacle],
+    edited: Sequence[Step],
+    put_aside: Sequence[str] = (),
+) -> ConflictError:
+    changed = [*edited, *(each.step for each in obstacles if not each.reason)]
+    reasons = [each.reason for each in obstacles if each.reason]
+    remedy = "Deal with that, and try again."
+    if names := sorted({path_label(step.root, step.path) for step in changed}):
+        reasons.insert(0, f"These were changed since: {listed(names)}.")
+        remedy = "Put them back as they were, or keep things as they are."
+    paths = sorted({*names, *(path_label(each.step.root, each.step.path) for each in obstacles)})
+    cause = " ".join([f"Cannot {direction}.", *reasons, *put_aside])
+    return ConflictError(cause, f"Nothing was changed. {remedy}", paths)
 
 
 def _check_roots(store: WorkspaceStore, steps: list[Step], direction: Direction) -> None:

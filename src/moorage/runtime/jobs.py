@@ -16,6 +16,7 @@ from moorage.core.sandbox import BACKGROUND_JOBS, SandboxProvider, ShellState, S
 from moorage.core.settings import Limits
 from moorage.core.store import BlobBatch, WorkspaceStore
 from moorage.core.text import counted, inert_line
+from moorage.runtime.applier import applier_of
 from moorage.runtime.execution import Attempt, Ending
 from moorage.runtime.gateway.programs import Caller, Reply
 from moorage.runtime.output import Outputs, plain_text
@@ -215,7 +216,8 @@ class Jobs:
 
         try:
             async with stack:
-                ending = await job.attempt.run("", outputs, StopSwitch(), blobs, on_exit)
+                since = await applier_of(self._store).now()
+                ending = await job.attempt.run("", since, outputs, StopSwitch(), blobs, on_exit)
                 await self._follow_the_mode(job)
                 job.result = await self._settle(job, _as_of_a_job(ending, job.is_stopping), blobs)
         except MoorageError as error:
@@ -251,7 +253,7 @@ def _as_of_a_job(ending: Ending, was_stopped: bool) -> Ending:
         finished = replace(finished, status="killed", notes=("It did not end when asked to.",))
     steps = [step for step in report.steps if not is_cache(step.path)]
     is_whole = ending.is_whole or (was_stopped and finished.exit_code == _ENDED_ON_REQUEST)
-    report = SyncReport(steps, report.vanished)
+    report = SyncReport(steps, report.vanished, times=report.times)
     return replace(ending, finished=finished, report=report, is_whole=is_whole)
 
 

@@ -52,7 +52,7 @@ class Execution:
             outcome=effects.outcome if effects else finished.outcome,
             changes=effects.changes if effects else [],
             conflicts=effects.conflicts if effects else (),
-            notes=finished.notes,
+            notes=(*finished.notes, *(effects.notes if effects else ())),
             seconds=finished.seconds,
             stdout_spill=finished.stdout_spill,
             stderr_spill=finished.stderr_spill,

@@ -30,6 +30,8 @@ class Parts(Struct, frozen=True):
     save_rules: Callable[[Sequence[Rule]], None] = lambda rules: None
     catalog: Catalog | None = None
     open_connectors: "Callable[[], ConnectorLibrary] | None" = None
+    find_git: Callable[[], str | None] = lambda: None
+    """A git that is safe to run outside the sandbox, because no command could have written it."""
     shared: SharedWorkspace | None = None
     reread_settings: Callable[[], Awaitable[Settings]] | None = None
     """In a cluster: as they are now. Raises `UsageError` if the workspace's own are not valid."""

@@ -4,6 +4,20 @@ import re
 
 from moorage.core.git_paths import git_path
 
+COMPILED_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n", b"\0asm")
+"""How compiled files start: ELF, Mach-O, Java, `ar` and WebAssembly."""
+
+OFTEN_OUTPUT = frozenset(b"build _build dist out target bin obj coverage htmlcov _site".split())
+"""Folders that hold build output in some projects, and people's work in others."""
+
+_ALWAYS_OUTPUT = re.compile(
+    rb"""(^|/)(node_modules | CMakeFiles | [^/]+\.egg-info | \.(tox|nox|eggs|hypothesis|gradle)
+             | \.(next|nuxt|svelte-kit|nyc_output|zig-cache|dart_tool|stack-work))(/|$)
+       | (^|/)(\.ninja_(log|deps) | [^/]+\.tsbuildinfo)$""",
+    re.VERBOSE,
+)
+_OBJECT_SUFFIXES = (b".o", b".class")
+_LIBRARY_SUFFIXES = (b".a", b".so", b".dylib", b".wasm")
 _CACHE = re.compile(
     rb"""(^|/)(__pycache__ | \.(pytest|mypy|ruff)_cache | \.cache | \.parcel-cache | \.turbo
              | node_modules/\.vite)(/|$)
@@ -30,10 +44,13 @@ _GIT_RUNS_OUTSIDE = re.compile(
         | objects/info/alternates | rebase-merge/git-rebase-todo)$""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
-# Files that git makes and removes in the course of its own work.
-_GIT_TRANSIENT = re.compile(
-    rb"(^|/)([A-Z_]+_(HEAD|MSG|MODE|EDITMSG)|AUTO_MERGE|sharedindex\.\w+|[^/]+\.lock)$"
-    rb"|(^|/)(rebase-merge|rebase-apply|sequencer)(/|$)"
+# What git makes and removes in the course of its own work. `lost_history` judges refs and objects.
+_GIT_HOUSEKEEPING = re.compile(
+    rb"""(^|/)([A-Z_]+_(HEAD|MSG|MODE|EDITMSG|RR) | AUTO_MERGE | BISECT_\w+ | sharedindex\.\w+
+             | [^/]+\.lock | gc\.(pid|log) | packed-refs | shallow | info/refs)$
+       | (^|/)(rebase-merge | rebase-apply | sequencer | rr-cache | refs | logs | reftable)(/|$)
+       | ^(modules/.+/)?(?<!lfs/)(?<!annex/)objects(/|$)""",
+    re.VERBOSE,
 )
 # What `git init` writes, and nothing that names a program.
 _INERT_GIT_CONFIG = re.compile(
@@ -47,11 +64,26 @@ def is_cache(path: bytes) -> bool:
     return _CACHE.search(path) is not None
 
 
-def is_disposable(root: str, path: bytes) -> bool:
-    """Whether losing this path loses nothing of the user's: a cache, or git's own housekeeping."""
-    if git := git_path(root, path):
-        return git.is_object or _GIT_TRANSIENT.search(git.inner) is not None
-    return is_cache(path)
+def is_always_output(path: bytes) -> bool:
+    return is_cache(path) or _ALWAYS_OUTPUT.search(path) is not None
+
+
+def is_object_file(path: bytes) -> bool:
+    return path.endswith(_OBJECT_SUFFIXES)
+
+
+def is_library(path: bytes) -> bool:
+    return path.endswith(_LIBRARY_SUFFIXES)
+
+
+def is_named_as_output(path: bytes) -> bool:
+    """A guess, which is good enough to choose a file's time by, but not to delete the file."""
+    is_below_one = not OFTEN_OUTPUT.isdisjoint(path.split(b"/")[:-1])
+    return is_below_one or is_always_output(path) or is_object_file(path) or is_library(path)
+
+
+def is_git_housekeeping(inner: bytes) -> bool:
+    return _GIT_HOUSEKEEPING.search(inner) is not None
 
 
 def runs_outside(root: str, path: bytes, *, is_link: bool) -> bool:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from moorage.core.events import Event, EventData, OutputDelta, TextDelta
 from moorage.core.results import Mode
-from moorage.core.store import Commit, FileUpdate, WorkspaceStore
+from moorage.core.store import Commit, FileUpdate, Moment, WorkspaceStore
+from moorage.runtime.applier import applier_of
 from moorage.runtime.ledger import Ledger
 
 Delta = TextDelta | OutputDelta
@@ -33,13 +34,26 @@ class Recorder:
         self,
         *payloads: EventData,
         blobs: Mapping[str, bytes] | None = None,
-        files: FileUpdate | None = None,
     ) -> list[Event]:
-        stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs, files))
+        stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs))
+        return self._follow(stored)
+
+    async def apply(
+        self,
+        update: FileUpdate,
+        since: Moment | None,
+        *payloads: EventData,
+        blobs: Mapping[str, bytes] | None = None,
+    ) -> list[Event]:
+        """Change the files and record that, or else raise `NotAppliedError` and do neither."""
+        commit = Commit(self.session, self.turn, payloads, blobs, update)
+        return self._follow(await applier_of(self.store).apply(commit, since))
+
+    def _follow(self, stored: list[Event]) -> list[Event]:
         self.first_seq = self.first_seq or stored[0].seq
         self.last_seq = stored[-1].seq
-        for payload in payloads:
-            self.ledger.add(payload)
+        for event in stored:
+            self.ledger.add(event.data)
         return stored
 
 

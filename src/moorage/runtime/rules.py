@@ -26,6 +26,7 @@ class RuleBook:
     ) -> None:
         self.folder = folder
         self._protect = settings.protect
+        self._build_output = settings.build_output
         self._save = save
         self._settled = [
             rule
@@ -49,6 +50,9 @@ class RuleBook:
         return bool(self._protect) and _matches(
             path.lower(), (pattern.lower() for pattern in self._protect)
         )
+
+    def is_build_output(self, path: str) -> bool:
+        return _matches(path, self._build_output)
 
     def adopt(self, saved: Iterable[Rule]) -> None:
         """Go by these, which other machines may have changed, besides those of the settings."""
@@ -115,7 +119,7 @@ def _generalised(paths: Iterable[str], directories: set[str], effect: str) -> tu
 
 
 def _stands_for_its_kind(suffix: str, effect: str) -> bool:
-    if effect in ("deletes", "empties"):
+    if effect in ("deletes", "empties", "overwrites"):
         return suffix.lower() in _LEFTOVERS
     return effect == "changes" and bool(suffix)
 

@@ -62,6 +62,13 @@ def describe_changes(changes: list[Change]) -> str:
     return ", ".join(parts)
 
 
+def describe_conflict(paths: Sequence[str], notes: Sequence[str]) -> str:
+    """`notes` give the reason for each path that they start with. The others were edited."""
+    if edited := [p for p in paths if not any(n.startswith(f"{inert_line(p)} ") for n in notes)]:
+        return f"Nothing was applied, because {listed(edited)} changed in the meantime."
+    return "Nothing was applied."
+
+
 def is_housekeeping(change: Change) -> bool:
     paths = {change.exact_path, change.exact_old_path or change.exact_path}
     return all(git_path(change.root, path) is not None or is_cache(path) for path in paths)
@@ -108,10 +115,7 @@ def _effects_line(result: BashResult, decision: ApprovalDecided | None, mode: Mo
     if result.outcome == "pending":
         return f"Waiting for the user's approval: {changes}"
     if result.outcome == "conflict":
-        return (
-            f"Nothing was applied, because the user changed {listed(list(result.conflicts))} in "
-            "the meantime. Read it again before you retry."
-        )
+        return describe_conflict(result.conflicts, result.notes) + " Look again before you retry."
     if decision and not decision.approved:
         reason = f" Their reason: {decision.reason}" if decision.reason else ""
         return f"The user denied these changes, so nothing was applied: {changes}.{reason}"

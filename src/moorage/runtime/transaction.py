@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from moorage.core import events
 from moorage.core.cabinet import Cabinet
-from moorage.core.effects import SyncReport
 from moorage.core.events import EventData
 from moorage.core.progress import Progress, ProgressSink
 from moorage.core.records import new_id
@@ -18,6 +17,7 @@ from moorage.core.sandbox import SandboxSpec, Stream
 from moorage.core.scope import Scope
 from moorage.core.store import BlobBatch
 from moorage.core.text import valid_text
+from moorage.runtime.applier import applier_of
 from moorage.runtime.carrying import Carrier, Inheritance
 from moorage.runtime.execution import Attempt, Command, Ending
 from moorage.runtime.gateway.programs import SHIM, Caller
@@ -28,11 +28,18 @@ from moorage.runtime.network import HostPolicy
 from moorage.runtime.output import Outputs
 from moorage.runtime.paging import whole_output
 from moorage.runtime.parts import Parts
+from moorage.runtime.policy import Policy
 from moorage.runtime.questions import Desk, Questions
 from moorage.runtime.recorder import DeltaBuffer, Recorder
 from moorage.runtime.rules import RuleBook
 from moorage.runtime.stopping import StopSwitch
-from moorage.runtime.verdict import Verdict, check, judge, outcome_events, resting_events
+from moorage.runtime.verdict import (
+    Verdict,
+    apply_approved,
+    conclude,
+    outcome_events,
+    resting_events,
+)
 
 
 class Transactions:
@@ -48,6 +55,9 @@ class Transactions:
         self.gateway = Gateway(hosts.dial, hosts.direct)
         self.gateway.programs |= {"job": self.jobs.program, "output": partial(whole_output, store)}
         self._store = store
+        self._applier = applier_of(store)
+        self._policy = Policy(store, rules, notes, parts.find_git)
+        self._on_progress = parts.on_progress
         self._provider = provider
         self._settings = settings
         self._hidden = parts.hidden
@@ -60,7 +70,8 @@ class Transactions:
     async def exclusive(self) -> AsyncIterator[None]:
         """The sole right to the files, which are brought level with the journal first."""
         async with self._lock:
-            await self._store.roll_forward()
+            for note in await self._applier.recover():
+                self._on_progress(Progress(note))
             await self._refresh_jobs()
             yield
             await self._refresh_jobs()
@@ -102,18 +113,17 @@ class Transactions:
             if resting:
                 await recorder.record(*resting)
             return
-        assert execution.effects is not None
-        changes = execution.effects.changes
+        pending = execution.effects
+        assert pending is not None
+
+        def describe(verdict: Verdict) -> list[EventData]:
+            return [decision, events.TurnResumed(), verdict.report(request.execution), *resting]
+
         async with self.exclusive():
-            verdict = Verdict("discarded", changes)
             if decision.approved:
-                verdict = await check(recorder, changes, None, SyncReport())
-            effects = events.EffectsReported(
-                request.execution, verdict.outcome, changes, verdict.conflicts
-            )
-            await recorder.record(
-                decision, events.TurnResumed(), effects, *resting, files=verdict.update
-            )
+                await apply_approved(recorder, pending, describe)
+            else:
+                await recorder.record(*describe(Verdict("discarded", pending.changes)))
 
     async def close(self, on_progress: ProgressSink) -> None:
         for line in await self.jobs.close():
@@ -159,7 +169,7 @@ class Transactions:
         attempt.caller.questions = questions = Questions(self.desk, recorder)
         outputs = Outputs(self._settings.limits, self._store.scratch, on_text)
         try:
-            ending = await attempt.run(execution, outputs, switch, blobs)
+            ending = await attempt.run(execution, await self._applier.now(), outputs, switch, blobs)
         finally:
             unsent: list[EventData] = [*await deltas.drain()]
             await questions.close()
@@ -174,11 +184,13 @@ class Transactions:
         blobs: BlobBatch,
         before: Sequence[EventData] = (),
     ) -> None:
-        verdict = await judge(recorder, ending, self.rules, blobs)
         undecided = list(recorder.ledger.execution.undecided) if recorder.ledger.execution else []
         finished = replace(ending.finished, sandbox=self._provider.name)
-        payloads = outcome_events(started, finished, verdict, undecided)
-        await recorder.record(*before, *payloads, blobs=blobs.held, files=verdict.update)
+
+        def describe(verdict: Verdict) -> list[EventData]:
+            return [*before, *outcome_events(started, finished, undecided, verdict)]
+
+        await conclude(recorder, ending, self._policy, blobs, describe)
 
     async def _start_job(
         self, recorder: Recorder, command: Command, inherited: Inheritance
@@ -188,7 +200,7 @@ class Transactions:
         turn = await self._store.turn(recorder.turn)
         assert turn is not None
         finished = await self.jobs.start(started.execution, turn.first_seq, prepare)
-        await self._conclude(recorder, started, Ending(finished, 0), self._store.blob_batch())
+        await self._conclude(recorder, started, Ending(finished, None), self._store.blob_batch())
 
     @asynccontextmanager
     async def _leased_exclusive(self) -> AsyncIterator[None]:

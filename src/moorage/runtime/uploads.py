@@ -1,15 +1,14 @@
 """Storing a file that a person has sent, as a turn of its own."""
 
-import time
-
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from moorage.core import events
 from moorage.core.effects import FOLDER, Change, Entry, Step, changes_of, same_entry
 from moorage.core.errors import ConflictError, StateError
 from moorage.core.records import new_id
-from moorage.core.store import Commit, FileUpdate
+from moorage.core.store import Commit, FileUpdate, NotAppliedError
 from moorage.core.text import inert_line
+from moorage.runtime.applier import applier_of
 from moorage.runtime.engine import Engine
 
 
@@ -29,22 +28,21 @@ async def store_upload(
     if (info := await store.session(session)) is None:
         raise StateError(f"There is no session {inert_line(session)}.")
     async with engine.transactions.exclusive():
-        began_ns = time.time_ns()
+        since = await applier_of(store).now()
         if content.digest not in content.held:
             await store.read_blob(content.digest, 0, 0)  # Until now, `gc` could have taken it.
         before = await store.capture(path, blobs)
         if before and not (replace and before.type == "file"):
             raise ConflictError(f"{shown(path)} already exists.", "Choose another name.")
-        after = Entry(
-            "file", before.mode if before else 0o644, content.size, content.digest, began_ns
-        )
+        after = Entry("file", 0o644, content.size, content.digest, since.times_ns[FOLDER])
+        if before:
+            after = structs.replace(
+                after, mode=before.mode, owner=before.owner, xattrs=before.xattrs
+            )
         steps = [] if same_entry(before, after) else [Step(FOLDER, path, before, after)]
         parent = path
         while (parent := parent.rpartition(b"/")[0]) and not await store.capture(parent, blobs):
             steps.append(Step(FOLDER, parent, None, Entry("directory", 0o755)))
-        checked_ns = time.time_ns()
-        if await store.check(steps, since_ns=began_ns):
-            raise ConflictError(f"Something that is not a folder is in the way of {shown(path)}.")
         if changes := changes_of(steps):
             turn = new_id("t")
             payloads: list[events.EventData] = [
@@ -52,10 +50,14 @@ async def store_upload(
                 events.EffectsReported(new_id("x"), "applied", changes),
                 events.TurnCompleted(),
             ]
-            update = FileUpdate(turn, "command", changes, checked_ns)
-            await store.commit(
-                Commit(session, turn, payloads, {**content.held, **blobs.held}, update)
-            )
+            update = FileUpdate(turn, "command", changes, 0)
+            commit = Commit(session, turn, payloads, {**content.held, **blobs.held}, update)
+            try:
+                await applier_of(store).apply(commit, since)
+            except NotAppliedError as error:
+                in_the_way = f"Something is in the way of {shown(path)}, or has just changed it."
+                cause = " ".join(error.notes) or in_the_way
+                raise ConflictError(cause, "Nothing was changed.", error.paths) from error
         return changes
 
 

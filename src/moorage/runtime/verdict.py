@@ -1,20 +1,23 @@
-"""Deciding what becomes of a command's changes, and saying so in events."""
+"""Deciding what becomes of a command's changes, applying them, and saying so in events."""
 
-import time
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
-from moorage.core.effects import Change, SyncReport, changes_of, path_label, steps_of
+from moorage.core.effects import Change, Step, TimeChange, changes_of
 from moorage.core.events import EventData
 from moorage.core.results import Outcome
-from moorage.core.store import BlobBatch, FileUpdate
+from moorage.core.store import BlobBatch, FileUpdate, NotAppliedError
 from moorage.core.text import valid_text
+from moorage.runtime.applier import applier_of
 from moorage.runtime.execution import Ending
-from moorage.runtime.policy import find_concerns
+from moorage.runtime.git_view import Contents
+from moorage.runtime.policy import Policy
 from moorage.runtime.recorder import Recorder
-from moorage.runtime.rules import RuleBook
+from moorage.runtime.restoring import as_approved_now
+from moorage.runtime.sqlite_reads import only_read
 
 
 class Verdict(Struct, frozen=True):
@@ -22,55 +25,121 @@ class Verdict(Struct, frozen=True):
     changes: list[Change]
     conflicts: tuple[str, ...] = ()
     concerns: tuple[events.Concern, ...] = ()
-    update: FileUpdate | None = None
+    notes: tuple[str, ...] = ()
+    times: tuple[TimeChange, ...] = ()
+
+    def report(self, execution: str) -> events.EffectsReported:
+        return events.EffectsReported(
+            execution, self.outcome, self.changes, self.conflicts, self.notes, self.times
+        )
 
 
-async def judge(recorder: Recorder, ending: Ending, rules: RuleBook, blobs: BlobBatch) -> Verdict:
-    changes = changes_of(ending.report.steps)
+Describe = Callable[[Verdict], Sequence[EventData]]
+"""Gives the events that record a verdict."""
+
+
+async def conclude(
+    recorder: Recorder, ending: Ending, policy: Policy, blobs: BlobBatch, describe: Describe
+) -> None:
+    """Record the end of a command, and apply its changes if nothing stands in the way."""
+    report, since = ending.report, ending.since
+    steps, notes = await _without_reads(recorder, ending, blobs)
+    verdict = await _judge(recorder, ending, steps, policy, blobs)
+    verdict = replace(verdict, notes=(*notes, *verdict.notes))
+    if verdict.outcome == "applied" or (
+        verdict.outcome == "unchanged" and _sets_times(recorder, ending)
+    ):
+        update = FileUpdate(
+            recorder.turn, "command", verdict.changes, 0, report.staged, report.times
+        )
+        try:
+            await recorder.apply(update, since, *describe(verdict), blobs=blobs.held)
+            return
+        except NotAppliedError as error:
+            verdict = _conflict(verdict.changes, error)
+    await recorder.record(*describe(verdict), blobs=blobs.held)
+
+
+async def apply_approved(
+    recorder: Recorder, pending: events.EffectsReported, describe: Describe
+) -> None:
+    steps, times, notes = await as_approved_now(recorder.store, recorder.turn, pending)
+    while True:
+        update = FileUpdate(recorder.turn, "command", changes_of(steps), 0, times=times)
+        try:
+            await recorder.apply(
+                update, None, *describe(Verdict("applied", pending.changes, notes=notes))
+            )
+            return
+        except NotAppliedError as error:
+            if blocking := [each for each in error.obstacles if each.kind != "done"]:
+                refusal = NotAppliedError(blocking, error.put_aside)
+                await recorder.record(*describe(_conflict(pending.changes, refusal)))
+                return
+            # What the user has already done is theirs, and no later undo may take it back.
+            done = {(each.step.root, each.step.path) for each in error.obstacles}
+            steps = [step for step in steps if (step.root, step.path) not in done]
+
+
+def _sets_times(recorder: Recorder, ending: Ending) -> bool:
+    return bool(ending.report.times) and ending.is_whole and recorder.mode != "read-only"
+
+
+async def _without_reads(
+    recorder: Recorder, ending: Ending, blobs: BlobBatch
+) -> tuple[list[Step], list[str]]:
+    """Leave out what SQLite does to an open database's files just in order to read it."""
+    steps, notes = ending.report.steps, []
+    for database, dropped in await only_read(recorder.store, steps, blobs):
+        steps = [step for step in steps if step not in dropped]
+        notes.append(
+            f"{database} is open in another program, so the command read a copy of it, and its "
+            "files were left as they are."
+        )
+    return steps, notes
+
+
+async def _judge(
+    recorder: Recorder, ending: Ending, steps: list[Step], policy: Policy, blobs: BlobBatch
+) -> Verdict:
+    changes = changes_of(steps)
     if ending.finished.exit_code is None or ending.is_refused:
         return Verdict("discarded", changes)
     if not changes:
         return Verdict("unchanged", changes)
     if recorder.mode == "read-only" or not ending.is_whole:
         return Verdict("discarded", changes)
-    concerns = await find_concerns(
-        recorder.store, recorder.session, recorder.mode, changes, blobs.read, rules
+    concerns = await policy.concerns(
+        recorder.session, recorder.mode, changes, Contents(blobs.read, ending.report.staged)
     )
-    verdict = await check(recorder, changes, ending.began_ns, ending.report)
-    if verdict.conflicts or not concerns:
-        return verdict
-    return Verdict("pending", changes, concerns=concerns)
+    if not (concerns or ending.report.vanished):
+        return Verdict("applied", changes)
+    # Nobody is asked about what could not be applied anyway.
+    obstacles = await applier_of(recorder.store).review(steps, ending.since, blobs.held)
+    if obstacles or ending.report.vanished:
+        return _conflict(changes, NotAppliedError(obstacles), ending.report.vanished)
+    return Verdict("pending", changes, concerns=concerns, times=(*ending.report.times,))
 
 
-async def check(
-    recorder: Recorder, changes: list[Change], began_ns: int | None, report: SyncReport
-) -> Verdict:
-    steps = report.steps or list(steps_of(changes))
-    checked_ns = time.time_ns()
-    obstacles = await recorder.store.check(steps, since_ns=began_ns)
-    blocking = [obstacle.step for obstacle in obstacles if obstacle.kind != "done"]
-    conflicts = {*report.vanished, *(path_label(step.root, step.path) for step in blocking)}
-    if conflicts:
-        return Verdict("conflict", changes, tuple(sorted(map(valid_text, conflicts))))
-    # What the user has already done is theirs, and no later undo may take it back.
-    done = {obstacle.step for obstacle in obstacles}
-    ours = changes_of(step for step in steps if step not in done) if done else changes
-    update = FileUpdate(recorder.turn, "command", ours, checked_ns, report.staged)
-    return Verdict("applied", changes, update=update if ours else None)
+def _conflict(changes: list[Change], error: NotAppliedError, more: Sequence[str] = ()) -> Verdict:
+    conflicts = tuple(sorted(map(valid_text, {*error.paths, *more})))
+    return Verdict("conflict", changes, conflicts, notes=tuple(map(valid_text, error.notes)))
 
 
 def outcome_events(
     started: events.CommandStarted,
     finished: events.CommandFinished,
-    verdict: Verdict,
     undecided: list[str],
+    verdict: Verdict,
 ) -> list[EventData]:
     """`undecided` are the requests that the command made while it ran, and that still wait."""
     execution = started.execution
     payloads: list[EventData] = [replace(finished, outcome=verdict.outcome)]
     if verdict.changes:
-        payloads += [
-            events.EffectsReported(execution, verdict.outcome, verdict.changes, verdict.conflicts)
+        payloads.append(verdict.report(execution))
+    elif verdict.notes:
+        payloads = [
+            replace(finished, outcome=verdict.outcome, notes=finished.notes + verdict.notes)
         ]
     if verdict.outcome == "pending":
         payloads += [

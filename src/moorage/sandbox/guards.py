@@ -1,10 +1,11 @@
 """Holding a command to its limits, and telling the model when one was reached."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from moorage.core.errors import StateError, UsageError
-from moorage.core.sandbox import ChangeLimitError, ExecRequest
+from moorage.core.file_clock import dividing_time
+from moorage.core.sandbox import ChangeLimitError, ExecRequest, SandboxSpec
 from moorage.core.settings import Limits
 from moorage.core.text import byte_size, listed
 
@@ -14,6 +15,11 @@ def check_runnable(request: ExecRequest, *, is_used: bool) -> None:
         raise StateError("This sandbox has been used.", "Acquire one for each command.")
     if b"\0" in request.script:
         raise UsageError("The command holds a NUL byte.", "Write it as $'\\0' or with printf.")
+
+
+def start_times(request: ExecRequest, spec: SandboxSpec) -> Mapping[str, int]:
+    """When the command begins, for each root by the clock of its files."""
+    return request.since_ns or {r.name: dividing_time(r.path, spec.scratch) for r in spec.roots}
 
 
 def within_limits(collecting: Iterator[int], limits: Limits) -> Iterator[int]:

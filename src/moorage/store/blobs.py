@@ -1,9 +1,11 @@
 """What every store's blobs have in common."""
 
 import hashlib
+import io
 import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO, Protocol
 
 from moorage.core.errors import NotFoundError
@@ -25,6 +27,23 @@ class BlobSource(Protocol):
 
     def can_restore(self, digest: str) -> bool:
         """Whether a file may be put back from this blob."""
+
+
+class WithHeld:
+    """A `BlobSource` that also has the blobs that a coming commit will store."""
+
+    def __init__(self, stored: BlobSource, held: Mapping[str, bytes]) -> None:
+        self._stored = stored
+        self._held = held
+
+    def open(self, digest: str) -> BinaryIO:
+        return io.BytesIO(self._held[digest]) if digest in self._held else self._stored.open(digest)
+
+    def read(self, digest: str) -> bytes:
+        return self._held[digest] if digest in self._held else self._stored.read(digest)
+
+    def can_restore(self, digest: str) -> bool:
+        return digest in self._held or self._stored.can_restore(digest)
 
 
 def not_stored(digest: str) -> NotFoundError:
@@ -52,16 +71,17 @@ def digests_in(document: bytes) -> set[str]:
     return {digest.decode() for digest in _REFERENCE.findall(document)}
 
 
-def chunks_of(descriptor: int) -> Iterator[bytes]:
+def chunks_of(descriptor: int, limit: int = sys.maxsize) -> Iterator[bytes]:
     offset = 0
-    while chunk := os.pread(descriptor, _CHUNK, offset):
+    while chunk := os.pread(descriptor, min(_CHUNK, limit - offset), offset):
         offset += len(chunk)
         yield chunk
 
 
-def digest_of_file(descriptor: int) -> tuple[str, int]:
+def digest_of_file(descriptor: int, limit: int = sys.maxsize) -> tuple[str, int]:
+    """The digest and the size of a file, or of its first `limit` bytes."""
     digest, size = hashlib.sha256(), 0
-    for chunk in chunks_of(descriptor):
+    for chunk in chunks_of(descriptor, limit):
         digest.update(chunk)
         size += len(chunk)
     return digest.hexdigest(), size

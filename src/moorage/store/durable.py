@@ -15,14 +15,14 @@ def sync_path(path: str | bytes | Path, dir_fd: int | None = None) -> None:
         os.close(descriptor)
 
 
-def sync_filesystem(path: str) -> None:
+def sync_filesystem(path: str, dir_fd: int | None = None) -> None:
     """One flush for the whole filesystem, which beats a flush for each of many files."""
     if sys.platform != "linux":
         os.sync()
         return
     import ctypes
 
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY, dir_fd=dir_fd)
     try:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)

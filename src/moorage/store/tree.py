@@ -29,6 +29,12 @@ def parent_of(path: bytes) -> bytes:
     return path.rpartition(b"/")[0]
 
 
+def ancestors_of(path: bytes) -> Iterator[bytes]:
+    """Nearest first, and without the root."""
+    while path := parent_of(path):
+        yield path
+
+
 class Status(Protocol):
     @property
     def st_mode(self) -> int: ...
@@ -53,13 +59,17 @@ class TreeView(Protocol):
 
 
 class Tree:
-    """A directory whose mode shuts out its own owner is opened up until the tree is closed."""
+    """A directory whose mode shuts out its own owner is opened up until the tree is closed.
 
-    def __init__(self, root: str, *, writable: bool = False) -> None:
+    With `as_is`, no mode is changed.
+    """
+
+    def __init__(self, root: str, *, writable: bool = False, as_is: bool = False) -> None:
         self.root = root
-        self._needed = stat.S_IRWXU if writable else stat.S_IRUSR | stat.S_IXUSR
+        self._needed = 0 if as_is else stat.S_IRWXU if writable else stat.S_IRUSR | stat.S_IXUSR
         self._root = os.open(root, _DIRECTORY_FLAGS)
         self._open: dict[bytes, int] = {}
+        self._deepest = 0
         self._final_modes: dict[bytes, int] = {}
         self._writable = writable
         # Opening one up changes its mode and its ctime, which a reader must not take for an edit.
@@ -72,7 +82,7 @@ class Tree:
         try:
             self.settle_modes()
         finally:
-            self._close_directories()
+            self.forget_directories()
             os.close(self._root)
 
     def locate(self, path: bytes) -> tuple[int, bytes]:
@@ -176,7 +186,17 @@ class Tree:
                 with suppress(FileNotFoundError, NotADirectoryError):
                     os.chmod(".", self._final_modes[path], dir_fd=self.directory(path))
                 del self._final_modes[path]
-        self._close_directories()
+        self.forget_directories()
+
+    def forget_directories(self, moved: bytes = b"") -> None:
+        """Close those at and below a path that has been renamed, or else all of them."""
+        if not moved:
+            self._deepest = 0
+        elif moved not in self._open and len(moved) >= self._deepest:
+            return
+        for path in [*self._open]:
+            if not moved or path == moved or path.startswith(moved + b"/"):
+                os.close(self._open.pop(path))
 
     def _open_directory(self, path: bytes) -> int:
         parent, name = self.locate(path)
@@ -193,13 +213,9 @@ class Tree:
             os.close(descriptor)
             raise
         if len(self._open) >= _OPEN_DIRECTORIES:
-            self._close_directories()
-        self._open[path] = descriptor
+            self.forget_directories()
+        self._open[path], self._deepest = descriptor, max(self._deepest, len(path))
         return descriptor
-
-    def _close_directories(self) -> None:
-        while self._open:
-            os.close(self._open.popitem()[1])
 
 
 def remove_tree(path: Path) -> None:

@@ -16,7 +16,7 @@ CHECKOUT = Path(__file__).parents[3]
 
 @pytest.mark.parametrize("provider", ["overlay", "mirror"])
 def test_moorage_passes_every_section(provider):
-    done = moorage("conform", "harness", "--json", "--sandbox", provider)
+    done = moorage("conform", "harness", "--json", "--sandbox", provider, "--contract-version", 2)
     report = json.loads(done.stdout)
     passing = ["pass"] if provider == "overlay" else ["pass", "not_claimed"]
     failed = [case for case in report["cases"] if case["verdict"] not in passing]

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -16,14 +17,16 @@ from moorage.cli.terminal import Terminal, print_json
 from moorage.core.errors import StoreError, UsageError
 from moorage.sandbox.choice import BUILT_IN
 from moorage.sandbox.trials import Examination, examine
+from moorage.store.folder.abilities import Ability, examine_folder
 
 
 @click.command("doctor")
 @shared_options("sandbox")
 @asynchronous
 async def doctor_command(options: Options) -> int:
-    """Try each sandbox's walls on files and sockets of Moorage's own, and say how to mend a gap.
+    """Try each sandbox's walls on files and sockets of Moorage's own, and say how to fix a gap.
 
+    It also says which safeguards the folder's filesystem supports.
     Exits 0 if the sandbox that commands would run in keeps all that it promises, and a cluster's
     database and bucket, if one is set, answer.
     """
@@ -36,14 +39,19 @@ async def doctor_command(options: Options) -> int:
     except OSError as error:
         raise StoreError(f"Could not try: {error}.", "Check MOORAGE_HOME and TMPDIR.") from error
     usable = [each for each in found if not each.problem and named in (None, each.name)]
-    problem = await _cluster_problem()
+    problem, abilities = await _cluster_problem(), []
+    with suppress(OSError):  # A folder that cannot be written to takes no changes.
+        abilities = examine_folder(options.folder, home)
     if options.as_json:
         chosen = usable[0].name if usable else None
-        print_json({"chosen": chosen, "sandboxes": found, "cluster_problem": problem})
+        print_json(
+            {"chosen": chosen, "sandboxes": found, "folder": abilities, "cluster_problem": problem}
+        )
     else:
         terminal = Terminal(sys.stdout)
         for examination in found:
             _show(terminal, examination)
+        _show_folder(terminal, abilities)
         outcome = f"run in the {usable[0].name} sandbox" if usable else "will be refused"
         terminal.line(f"Commands {outcome}.", bold=True)
         if problem:
@@ -72,4 +80,14 @@ def _show(terminal: Terminal, examination: Examination) -> None:
         else:
             colour = "red" if trial.is_promised else "yellow"
             terminal.line(f"  ✗ Not so: {trial.claim}. {trial.fix}", fg=colour)
+    terminal.line()
+
+
+def _show_folder(terminal: Terminal, abilities: list[Ability]) -> None:
+    terminal.line("this folder" if abilities else "This folder cannot be written to.", bold=True)
+    for ability in abilities:
+        if ability.holds:
+            terminal.line(f"  ✓ {ability.claim}", fg="green")
+        else:
+            terminal.line(f"  ✗ Not so: {ability.claim}. {ability.otherwise}", fg="yellow")
     terminal.line()

@@ -88,6 +88,8 @@ class Suite(Generic[S]):
     cases: Sequence[Case[S]]
     _: KW_ONLY
     versions: Sequence[str]
+    # What a subject that names no version is judged by. Without it, one of several must be named.
+    default_version: str | None = None
     capabilities: Collection[str] = ()
     timeout: float = 30.0
     concurrency: int = 1

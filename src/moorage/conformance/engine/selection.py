@@ -52,9 +52,9 @@ class Selection:
         stated = {version for version in (self.version, claimed, subject.version) if version}
         if len(stated) > 1:
             raise UsageError(f"The versions {' and '.join(sorted(stated))} disagree.", "Give one.")
-        if not stated and len(suite.versions) > 1:
+        if not (stated or suite.default_version) and len(suite.versions) > 1:
             raise UsageError(f"The {suite.contract} suite has several versions.", remedy)
-        version = stated.pop() if stated else suite.versions[0]
+        version = stated.pop() if stated else suite.default_version or suite.versions[0]
         if version not in suite.versions:
             raise UsageError(f"The {suite.contract} suite has no version {version}.", remedy)
         return version

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.text import counted, inert, inert_line, listed
-from moorage.runtime.tool_results import is_housekeeping
+from moorage.runtime.tool_results import describe_conflict, is_housekeeping
 from moorage.runtime.workspace import Approval, Workspace
 
 BRIEF, WHOLE = 6_000, 500_000  # Characters of a diff.
@@ -79,8 +79,8 @@ def notice(data: object) -> str | None:
         case events.ApprovalDecided():
             return "*Approved.*" if data.approved else "*Denied.*"
         case events.EffectsReported(outcome="conflict"):
-            names = quoted(listed(list(data.conflicts)))
-            return f"*Nothing was applied, since these changed meanwhile:* {names}"
+            reasons = " ".join([describe_conflict(data.conflicts, data.notes), *data.notes])
+            return f"*Conflict:* {quoted(reasons)}"
         case events.EffectsUndone():
             return f"*Undone.* Files: {tally(data.changes)}."
         case events.EffectsRedone():

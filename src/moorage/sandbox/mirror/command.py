@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, cast
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import FOLDER, Root, SyncReport
 from moorage.core.errors import SandboxError
+from moorage.core.file_clock import dividing_time
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.threads import run_to_end
-from moorage.sandbox.guards import check_runnable, ending_notes, within_limits
+from moorage.sandbox.guards import check_runnable, ending_notes, start_times, within_limits
 from moorage.sandbox.mirror.collect import Collection
 from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly
 from moorage.sandbox.mirror.hydrate import Hydration
@@ -47,6 +48,7 @@ class MirrorSandbox:
         self._warden: Warden | None = None
         self._is_ending = self._is_over = self._is_released = False
         self._walking = asyncio.Lock()
+        self._since_ns: Mapping[str, int] = {}
         copy.make_roots()
         quarters.unlock()
 
@@ -65,6 +67,7 @@ class MirrorSandbox:
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
         check_runnable(request, is_used=self._warden is not None or self._is_over)
+        self._since_ns = start_times(request, self._spec)
         folder, variables = (
             self._copy.places[self._spec.roots[0]],
             self._quarters.variables(self._copy),
@@ -151,7 +154,8 @@ class MirrorSandbox:
                 Cursor(place, open_plainly if is_running else open_own) as copy,
             ):
                 index, is_shown = self._copy.indexes[place], self._shown_in(root)
-                hydration = Hydration(host, copy, index, is_shown, replaced, is_running)
+                since_ns = dividing_time(root.path, self._spec.scratch)
+                hydration = Hydration(host, copy, index, is_shown, replaced, is_running, since_ns)
                 yield from hydration.run()
             is_changed |= hydration.is_changed
         if is_changed:
@@ -163,9 +167,7 @@ class MirrorSandbox:
         for root, place in self._copy.places.items():
             with Cursor(root.path, open_plainly) as host, Cursor(place, open_own) as copy:
                 collection = Collection(root.name, host, copy, self._copy.indexes[place], blobs)
-                yield from collection.run()
-            report.steps.extend(collection.steps)
-            report.vanished.extend(collection.vanished)
+                yield from collection.run(self._since_ns.get(root.name, 0), report)
 
     def _shown_in(self, root: Root) -> Callable[[bytes], bool] | None:
         folder = os.path.realpath(self._spec.roots[0].path)

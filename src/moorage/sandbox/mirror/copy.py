@@ -5,9 +5,9 @@ import itertools
 import marshal
 import os
 import stat
-import time
 
 from moorage.core.effects import Root
+from moorage.core.file_clock import dividing_time
 from moorage.core.open_flags import O_PATH
 from moorage.sandbox.scratch import Claim
 
@@ -15,7 +15,7 @@ Signature = tuple[int, ...]
 Index = dict[bytes, dict[bytes, tuple[Signature | None, Signature]]]
 """For each directory and name: how it was on the host, and in the copy, when they were the same."""
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 
 
 class Copy:
@@ -42,11 +42,7 @@ class Copy:
 
     def let_the_clock_tick(self) -> None:
         """So that whatever a command touches has a later time than any that is in the index."""
-        os.utime(self._claim.lock)
-        then = os.fstat(self._claim.lock).st_ctime_ns
-        while os.fstat(self._claim.lock).st_ctime_ns == then:
-            time.sleep(0.0005)
-            os.utime(self._claim.lock)
+        dividing_time(self._claim.path, self._claim.path)
 
     def close(self) -> None:
         # An index that is stale or lost only means that more is copied next time.
@@ -69,7 +65,7 @@ class Copy:
 def signature(status: os.stat_result) -> Signature:
     """Nothing can change a file and keep its ctime. A directory's entries speak for themselves."""
     if stat.S_ISDIR(status.st_mode):
-        return (status.st_mode,)
+        return status.st_mode, status.st_ino
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import stat
-import time
 from collections.abc import Callable, Iterator
 
 from moorage.sandbox.mirror.cloning import clone
@@ -11,14 +10,12 @@ from moorage.sandbox.mirror.copy import Index, signature
 from moorage.sandbox.native.removal import removing
 from moorage.sandbox.tree import Cursor
 
-# A file that is newer than this could be written again within one tick of its filesystem's clock.
-_FRESH_NS, _FRESH_IN_WHOLE_SECONDS_NS = 20_000_000, 2_000_000_000
-
 
 class Hydration:
     """`is_shown` is asked about each path. `replaced` gives other content for some.
 
-    While a job `is_running` in the copy, whatever it has changed is left alone.
+    While a job `is_running` in the copy, whatever it has changed is left alone. A file that has
+    changed after `since_ns` could change again within one tick of the clock, so it is not trusted.
     """
 
     def __init__(
@@ -29,6 +26,7 @@ class Hydration:
         is_shown: Callable[[bytes], bool] | None,
         replaced: dict[bytes, bytes],
         is_running: bool,
+        since_ns: int,
     ) -> None:
         self.is_changed = False
         self._host = host
@@ -37,6 +35,7 @@ class Hydration:
         self._is_shown = is_shown
         self._replaced = replaced
         self._is_running = is_running
+        self._since_ns = since_ns
 
     def run(self) -> Iterator[int]:
         """Yield the size of each piece of work before it is done."""
@@ -46,6 +45,7 @@ class Hydration:
             if not names:
                 levels.pop()
                 if levels:
+                    self._copy_time()
                     self._host.leave()
                     self._copy.leave()
                 continue
@@ -61,6 +61,11 @@ class Hydration:
         if not self._is_running:
             for prefix in self._index.keys() - visited:
                 del self._index[prefix]
+
+    def _copy_time(self) -> None:
+        theirs, ours = os.fstat(self._host.fd), os.fstat(self._copy.fd)
+        if theirs.st_mtime_ns != ours.st_mtime_ns and not self._is_running:
+            os.utime(self._copy.fd, ns=(theirs.st_atime_ns, theirs.st_mtime_ns))
 
     def _names(self, prefix: bytes) -> list[bytes]:
         return list({*self._host.names(), *self._copy.names(), *self._index.get(prefix, ())})
@@ -94,7 +99,8 @@ class Hydration:
             with contextlib.suppress(PermissionError, FileNotFoundError):
                 self._make(prefix + name, name, theirs, has_directory)
         if made := self._copy.status(name):
-            known[name] = (None if _is_fresh(theirs) else signature(theirs), signature(made))
+            is_fresh = not is_directory and theirs.st_ctime_ns > self._since_ns
+            known[name] = (None if is_fresh else signature(theirs), signature(made))
         return is_directory
 
     def _prune(self, prefix: bytes, name: bytes) -> None:
@@ -120,6 +126,8 @@ class Hydration:
             os.close(directory)
         elif stat.S_ISLNK(theirs.st_mode):
             os.symlink(self._host.link_target(name), name, dir_fd=here)
+            times = theirs.st_atime_ns, theirs.st_mtime_ns
+            os.utime(name, ns=times, dir_fd=here, follow_symlinks=False)
         elif stat.S_ISREG(theirs.st_mode):
             with open(self._host.open(name), "rb", 0) as source:
                 clone(source.fileno(), here, name, self._replaced.get(path))
@@ -134,8 +142,3 @@ class Hydration:
         finally:
             if not mode & stat.S_IWUSR:
                 os.chmod(self._copy.fd, mode)
-
-
-def _is_fresh(status: os.stat_result) -> bool:
-    window = _FRESH_NS if status.st_ctime_ns % 10**9 else _FRESH_IN_WHOLE_SECONDS_NS
-    return not stat.S_ISDIR(status.st_mode) and time.time_ns() - status.st_ctime_ns < window

@@ -3,48 +3,62 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from moorage.core.attributes import xattr_names
 from moorage.core.blobs import BlobWriter
-from moorage.core.effects import Entry, Root, Step, SyncReport, path_label, same_entry
-from moorage.sandbox.entries import describe, describe_file, is_unchanged, is_whiteout
+from moorage.core.effects import Entry, Root, SyncReport, path_label
+from moorage.sandbox.comparison import Comparison
+from moorage.sandbox.entries import OVERLAY_MARKS, describe, describe_open, is_whiteout
 from moorage.sandbox.tree import Cursor, Opener
 
-_MARKS = "user.overlay."
 _OPAQUE = "user.overlay.opaque"
 _COPIED_UP = "user.overlay.origin"
 
 
+class Layer(NamedTuple):
+    """A root's upper layer. `replaced` are directories that the host has swapped for others."""
+
+    path: str
+    since_ns: int
+    replaced: Sequence[bytes]
+
+
 class Collector:
-    def __init__(self, blobs: BlobWriter, opener: Opener, began_ns: int) -> None:
+    def __init__(self, blobs: BlobWriter, opener: Opener) -> None:
+        self.report = SyncReport()
         self._blobs = blobs
         self._opener = opener
-        self._began_ns = began_ns
-        self._walks: dict[str, _Walk] = {}
-        self._last: _Walk | None = None
+        self._walk: _Walk | None = None
 
     @property
     def position(self) -> str:
         """The path that is being read, for a message."""
-        return repr(path_label(self._last.root, self._last.path)) if self._last else "the top"
+        return repr(path_label(self._walk.root, self._walk.path)) if self._walk else "the top"
 
-    def collecting(self, uppers: Mapping[Root, str]) -> Iterator[int]:
+    def collecting(self, layers: Mapping[Root, Layer]) -> Iterator[int]:
         """Do the work, first yielding the number of bytes that each piece of it will read."""
-        for root, upper_path in uppers.items():
-            with Cursor(upper_path, self._opener) as upper:
+        for root, layer in layers.items():
+            with Cursor(layer.path, self._opener) as upper:
                 if names := upper.names():
-                    with Cursor(root.path, self._opener) as lower:
-                        walk = _Walk(root.name, upper, lower, self._blobs, self._began_ns)
-                        self._walks[upper_path] = self._last = walk
-                        yield from walk.run(names)
+                    yield from self._collecting(root, layer, upper, names)
 
-    def report(self) -> SyncReport:
-        walks = self._walks.values()
-        return SyncReport(
-            steps=[step for walk in walks for step in walk.steps],
-            vanished=[label for walk in walks for label in walk.vanished()],
-            staged={walk.root: path for path, walk in self._walks.items() if walk.can_stage},
-        )
+    def _collecting(
+        self, root: Root, layer: Layer, upper: Cursor, names: list[bytes]
+    ) -> Iterator[int]:
+        with (
+            Cursor(root.path, self._opener) as lower,
+            Comparison(root.name, lower, upper, self._blobs, layer.since_ns) as comparison,
+        ):
+            self._walk = _Walk(root.name, upper, lower, comparison, self._blobs, layer.since_ns)
+            yield from self._walk.run(names)
+            self.report.vanished.extend(comparison.finish(layer.replaced))
+        self.report.steps.extend(comparison.steps)
+        self.report.times.extend(comparison.times)
+        self.report.vanished.extend(self._walk.vanished())
+        if self._walk.can_stage:
+            self.report.staged[root.name] = layer.path
 
 
 class _Level:
@@ -66,18 +80,24 @@ class _Walk:
     """Compares one upper layer with its root, without recursion, so that depth is no limit."""
 
     def __init__(
-        self, root: str, upper: Cursor, lower: Cursor, blobs: BlobWriter, began_ns: int
+        self,
+        root: str,
+        upper: Cursor,
+        lower: Cursor,
+        comparison: Comparison,
+        blobs: BlobWriter,
+        since_ns: int,
     ) -> None:
         self.root = root
         self.path = b""
-        self.steps: list[Step] = []
         self.can_stage = True
         self._upper = upper
         self._lower = lower
         self._blobs = blobs
-        self._began_ns = began_ns
+        self._comparison = comparison
+        self._since_ns = since_ns
         self._levels: list[_Level] = []
-        self._orphans: list[tuple[bytes, Entry]] = []
+        self._orphans: set[bytes] = set()
 
     def run(self, names: list[bytes]) -> Iterator[int]:
         self._levels.append(_Level(b"", names, in_lower=True))
@@ -107,40 +127,43 @@ class _Walk:
         """Copies of lower files that have nothing beneath them, and that no rename explains."""
         if not self._orphans:
             return []
-        moved = {step.before.digest for step in self.steps if step.before and step.before.digest}
+        steps = self._comparison.steps
+        moved = {step.before.digest for step in steps if step.before and step.before.digest}
         return [
-            path_label(self.root, path) for path, new in self._orphans if new.digest not in moved
+            path_label(self.root, step.path)
+            for step in steps
+            if step.path in self._orphans and step.after and step.after.digest not in moved
         ]
 
     def _compare(
         self, level: _Level, name: bytes, old: os.stat_result | None, new: os.stat_result | None
     ) -> None:
-        if old and new and is_unchanged(self.root, self.path, self._lower, old, self._upper, new):
+        after: Entry | None
+        comparison, is_copy = self._comparison, False
+        if comparison.is_unchanged(self.path, old, new):
             return
-        before = old and describe(self._lower, name, old, self._blobs)
+        before = comparison.before(self.path, old)
         if new and stat.S_ISREG(new.st_mode):
-            after: Entry | None = self._take_file(level, name, new, is_new=old is None)
+            after, is_copy = self._take_file(level, name, new, is_new=old is None)
         else:
             after = new and describe(self._upper, name, new, self._blobs)
-        if not same_entry(before, after):
-            self.steps.append(Step(self.root, self.path, before, after))
+        comparison.add(self.path, before, after, is_copy=is_copy)
         was_directory = before is not None and before.type == "directory"
-        if after and after.type == "directory":
-            self._descend(level, name, after, before is None, was_directory)
+        if new and stat.S_ISDIR(new.st_mode):
+            comparison.note_directory(self.path, old, new)
+            self._descend(level, name, before is None, was_directory)
         elif was_directory:
             self._lower.enter(name)
             self._levels.append(below := _Level(self.path + b"/", None, in_lower=True))
             below.hidden = self._lower.names()
 
-    def _descend(
-        self, level: _Level, name: bytes, entry: Entry, is_new: bool, in_lower: bool
-    ) -> None:
+    def _descend(self, level: _Level, name: bytes, is_new: bool, in_lower: bool) -> None:
         self._upper.enter(name)
         marks = os.listxattr(self._upper.fd)
         self._levels.append(below := _Level(self.path + b"/", self._upper.names(), in_lower))
         below.opaque = level.opaque or _OPAQUE in marks
         if is_new and _COPIED_UP in marks:
-            self._orphans.append((self.path, entry))
+            self._orphans.add(self.path)
         if marks and not in_lower:
             self._unmark(self._upper.fd, marks)
         if in_lower:
@@ -148,29 +171,35 @@ class _Walk:
             if below.opaque:
                 below.hidden = list(set(self._lower.names()).difference(below.names))
 
-    def _take_file(self, level: _Level, name: bytes, status: os.stat_result, is_new: bool) -> Entry:
-        """Describe an upper file, and make it fit to be moved into the user's folder."""
+    def _take_file(
+        self, level: _Level, name: bytes, status: os.stat_result, is_new: bool
+    ) -> tuple[Entry, bool]:
+        """Describe an upper file, and make it fit to be moved into the user's folder.
+
+        Also say whether it was copied up from a lower one.
+        """
         fd = self._upper.open(name)
         try:
-            entry = describe_file(fd, status, self._blobs)
+            marks = xattr_names(fd)
+            entry, is_copy = describe_open(fd, status, marks, self._blobs), _COPIED_UP in marks
             if status.st_nlink > 1:
                 self.can_stage = False
-            elif marks := os.listxattr(fd):
+            elif marks:
                 self._unmark(fd, marks)
-                if is_new and _COPIED_UP in marks and self._host_changed(level):
-                    self._orphans.append((self.path, entry))
-            return entry
+                if is_new and is_copy and self._host_changed(level):
+                    self._orphans.add(self.path)
+            return entry, is_copy
         finally:
             os.close(fd)
 
     def _unmark(self, fd: int, marks: list[str]) -> None:
         with contextlib.suppress(OSError):
             for mark in marks:
-                if mark.startswith(_MARKS):
+                if mark.startswith(OVERLAY_MARKS):
                     os.removexattr(fd, mark)
             return
         self.can_stage = False
 
     def _host_changed(self, level: _Level) -> bool:
         """Whether the host has added or removed a name in this directory during the command."""
-        return level.in_lower and os.fstat(self._lower.fd).st_ctime_ns >= self._began_ns
+        return level.in_lower and os.fstat(self._lower.fd).st_ctime_ns > self._since_ns

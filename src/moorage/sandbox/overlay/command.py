@@ -2,18 +2,18 @@
 
 import asyncio
 import contextlib
-import time
+from collections.abc import Mapping
 from typing import Any
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import SyncReport
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
-from moorage.sandbox.guards import check_runnable, ending_notes, within_limits
+from moorage.sandbox.guards import check_runnable, ending_notes, start_times, within_limits
 from moorage.sandbox.native import linux
 from moorage.sandbox.native.supervisor import wire
 from moorage.sandbox.output import OutputPipes
-from moorage.sandbox.overlay.collect import Collector
+from moorage.sandbox.overlay.collect import Collector, Layer
 from moorage.sandbox.overlay.plan import scope_mounts
 from moorage.sandbox.overlay.warm import Warm
 from moorage.sandbox.pacing import run_paced
@@ -31,18 +31,19 @@ class OverlaySandbox:
         self._spec = spec
         self._on_release = on_release
         self._slot = warm.slot
-        self._began_ns: int | None = None
+        self._since_ns: Mapping[str, int] | None = None
+        self._replaced: list[list[bytes]] = []
         self._released = False
 
     async def hydrate(self) -> None:
         """There is nothing to copy: an overlay reads the roots in place."""
-        if self._began_ns is not None and not self._warm.closed:
+        if self._since_ns is not None and not self._warm.closed:
             await self._link.refresh()
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
-        is_used = self._began_ns is not None or self._released or self._warm.closed
+        is_used = self._since_ns is not None or self._released or self._warm.closed
         check_runnable(request, is_used=is_used)
-        self._began_ns = time.time_ns()
+        self._since_ns = start_times(request, self._spec)
         limits, carrier = self._spec.limits, self._warm.carrier
         guards = (request.timeout, (limits.memory_bytes, limits.processes))
         with open(linux.memory_file(b"script"), "wb", buffering=0) as script:
@@ -51,7 +52,7 @@ class OverlaySandbox:
         pipes, self._warm.pipes = self._warm.pipes, []
         try:
             with OutputPipes(pipes, on_output, on_failure=self._ask_to_stop):
-                status, code, excess, strays = await self._ending()
+                status, code, excess, strays, self._replaced = await self._ending()
         finally:
             report = self._warm.take_report()
         shell, notes = carrier.read(request, report)
@@ -62,23 +63,27 @@ class OverlaySandbox:
             self._link.send((wire.TERMINATE,))
 
     async def collect(self, blobs: BlobWriter) -> SyncReport:
-        if self._began_ns is None:
+        if self._since_ns is None:
             return SyncReport()
-        collector = Collector(blobs, self._link.open, self._began_ns)
+        collector = Collector(blobs, self._link.open)
         slots = f"{self._warm.claim.path}/{wire.SLOTS}"
-        uppers = {
-            root: f"{slots}/{wire.upper_path(self._slot, index)}"
+        layers = {
+            root: Layer(
+                f"{slots}/{wire.upper_path(self._slot, index)}",
+                self._since_ns[root.name],
+                self._replaced[index] if self._replaced else (),
+            )
             for index, root in enumerate(self._spec.roots)
         }
         try:
-            await run_paced(within_limits(collector.collecting(uppers), self._spec.limits))
+            await run_paced(within_limits(collector.collecting(layers), self._spec.limits))
         except OSError as error:
             raise SandboxError(
                 f"The command's changes could not be read at {collector.position}: "
                 f"{error.strerror}.",
                 "Nothing was changed.",
             ) from error
-        return collector.report()
+        return collector.report
 
     async def release(self) -> None:
         if self._released:

@@ -52,11 +52,11 @@ class Blobs:
         query = "SELECT 1 FROM blobs WHERE workspace = %s AND digest = %s"
         return bool(self._rows(query, self.workspace, digest))
 
-    def having(self, digests: Collection[str]) -> "Nearby":
+    def having(self, digests: Collection[str], held: Collection[str]) -> "Nearby":
         """For asking `can_restore` of many, with one query."""
         query = "SELECT digest FROM blobs WHERE workspace = %s AND digest = ANY(%s)"
         rows = self._rows(query, self.workspace, list(digests)) if digests else []
-        return Nearby(self, {}, stored={digest for (digest,) in rows})
+        return Nearby(self, {}, stored={*held, *(digest for (digest,) in rows)})
 
     @contextmanager
     def fetched(self, digests: Collection[str]) -> Iterator["Nearby"]:

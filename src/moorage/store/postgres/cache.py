@@ -8,7 +8,7 @@ import itertools
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,25 +16,26 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.core.effects import FOLDER, Entry, Step, steps_of
-from moorage.core.errors import StoreError
+from moorage.core.effects import Entry, steps_of
+from moorage.core.errors import MoorageError, StoreError
 from moorage.core.scope import WHOLE, Scope
-from moorage.core.text import listed
-from moorage.store.apply import Applier
 from moorage.store.blobs import INLINE_LIMIT, BlobSource
 from moorage.store.check import is_directory
 from moorage.store.durable import sync_filesystem
+from moorage.store.folder.staging import Inheritance, Maker
 from moorage.store.postgres.blobs import Blobs
 from moorage.store.postgres.lease import Hold
 from moorage.store.postgres.queries import Queries
 from moorage.store.postgres.stored_files import StoredFiles
+from moorage.store.postgres.writer import Application
 from moorage.store.tree import Tree, remove_tree
 
 _FETCHED_AT_ONCE = 256
 _LARGE_AT_ONCE = 16  # Each is an open temporary file, and many workspaces may be fetched at once.
-_FOR_EVER = 1 << 62
 # The policy reads this to learn which files git would run, whatever the scope.
 _ALWAYS = frozenset({b".git/config"})
+
+_File = tuple[bytes, Entry]
 
 
 class _Level(Struct, frozen=True):
@@ -64,6 +65,7 @@ class FileCache:
         self._files = files
         self._queries = queries
         self._blobs = blobs
+        self._epoch: int | None = None
         with _explained(top):
             self._directory, self._lock = _claim(top, workspace)
             self.folder, self.scratch = self._directory / "files", self._directory / "scratch"
@@ -74,7 +76,8 @@ class FileCache:
     def is_ready(self, hold: Hold, scope: Scope) -> bool:
         level = self._level
         is_level = level and (level.entry, level.stamp) == (hold.last_entry, hold.stamp)
-        return bool(level and is_level and level.covers(scope))
+        # A change of times alone makes no journal entry, and any other holder may have made one.
+        return bool(level and is_level and hold.epoch == self._epoch and level.covers(scope))
 
     def hydrate(self, hold: Hold, scope: Scope) -> None:
         with _explained(self._directory):
@@ -86,20 +89,29 @@ class FileCache:
                 self._level = wider
 
     def follow(
-        self, hold: Hold, steps: Sequence[Step], staged: Mapping[str, str], blobs: BlobSource
+        self,
+        last_entry: int,
+        hold: Hold,
+        application: Application,
+        staged: str | None,
+        blobs: BlobSource,
     ) -> None:
-        """Take the newest journal entry straight from the sandbox, if the copy was level before."""
-        level = self._level
-        if level is None or level.entry != hold.last_entry - 1 or FOLDER not in staged:
+        """Take in a commit that has just followed `last_entry`, if the copy was level before.
+
+        Its files come straight from the sandbox, if it has `staged` them.
+        """
+        level, epoch, self._epoch = self._level, self._epoch, None
+        if level is None or level.entry != last_entry or (application.entries and not staged):
             return
         self._level = None
-        with suppress(OSError, StoreError), ExitStack() as stack:
-            tree, source = (
-                stack.enter_context(Tree(str(path), writable=True))
-                for path in (self.folder, staged[FOLDER])
-            )
-            _apply(Applier(tree, blobs, 0, _FOR_EVER, source), sorted(steps, key=lambda s: s.path))
+        with suppress(OSError, MoorageError), ExitStack() as stack:
+            tree = stack.enter_context(Tree(str(self.folder), writable=True))
+            source = stack.enter_context(Tree(staged, writable=True)) if staged else None
+            _remove(tree, application.entries)
+            _make(tree, sorted(_present(application.entries).items()), blobs, source)
+            _retime(tree, application.times)
             self._level = replace(level, entry=hold.last_entry, stamp=hold.stamp)
+            self._epoch = epoch
 
     def close(self) -> None:
         """Only a copy that was flushed and closed is trusted by the next process."""
@@ -121,7 +133,9 @@ class FileCache:
 
     def _caught_up(self, hold: Hold) -> _Level:
         level = self._level
-        if level and self._queries.stamp_of(level.entry) == level.stamp:
+        if level and (level.entry, level.stamp) == (hold.last_entry, hold.stamp):
+            paths, entries = set[bytes](), dict[bytes, Entry]()
+        elif level and self._queries.stamp_of(level.entry) == level.stamp:
             journal = self._queries.journal(None, None, level.entry)
             paths = {step.path for entry in journal for step in steps_of(entry.changes)}
             entries = self._files.entries(paths) if paths else {}
@@ -132,7 +146,11 @@ class FileCache:
             paths, entries = set(), self._files.entries()
         # If this fails part way, doing it again with these paths and more puts all right.
         self._place(dict.fromkeys(paths) | {p: e for p, e in entries.items() if level.has(p, e)})
+        if retimed := self._files.retimed(level.entry):
+            with Tree(str(self.folder)) as tree:
+                _retime(tree, {path: entry.mtime_ns for path, entry in retimed.items()})
         self._level = replace(level, entry=hold.last_entry, stamp=hold.stamp)
+        self._epoch = hold.epoch
         return self._level
 
     def _link_targets(self, scope: Scope) -> list[Scope]:
@@ -144,14 +162,10 @@ class FileCache:
 
     def _place(self, wanted: Mapping[bytes, Entry | None]) -> None:
         with Tree(str(self.folder), writable=True) as tree:
-            _apply(Applier(tree, self._blobs, 0, _FOR_EVER, None), list(_removals(tree, wanted)))
-            new = [
-                Step(FOLDER, path, None, wanted[path]) for path in sorted(wanted) if wanted[path]
-            ]
-            for steps in _batches(new):
-                digests = {step.after.digest for step in steps if step.after and step.after.digest}
-                with self._blobs.fetched(digests) as blobs:
-                    _apply(Applier(tree, blobs, 0, _FOR_EVER, None), steps)
+            _remove(tree, wanted)
+            for batch in _batches(sorted(_present(wanted).items())):
+                with self._blobs.fetched({e.digest for _, e in batch if e.digest}) as blobs:
+                    _make(tree, batch, blobs, None)
 
 
 def remove_unused(top: Path, seconds: float) -> None:
@@ -179,12 +193,12 @@ def _claim(top: Path, workspace: str) -> tuple[Path, int]:
     return directory, lock
 
 
-def _batches(steps: Iterable[Step]) -> Iterator[list[Step]]:
-    batch: list[Step] = []
+def _batches(files: Iterable[_File]) -> Iterator[list[_File]]:
+    batch: list[_File] = []
     large = 0
-    for step in steps:
-        batch.append(step)
-        large += bool(step.after and step.after.size > INLINE_LIMIT)
+    for file in files:
+        batch.append(file)
+        large += file[1].size > INLINE_LIMIT
         if len(batch) == _FETCHED_AT_ONCE or large == _LARGE_AT_ONCE:
             yield batch
             batch, large = [], 0
@@ -192,17 +206,40 @@ def _batches(steps: Iterable[Step]) -> Iterator[list[Step]]:
         yield batch
 
 
-def _removals(tree: Tree, wanted: Mapping[bytes, Entry | None]) -> Iterable[Step]:
-    for path in sorted(wanted):
-        if status := tree.lstat(path):
-            found = Entry("directory" if stat.S_ISDIR(status.st_mode) else "file", 0)
-            if not (is_directory(found) and is_directory(wanted[path])):
-                yield Step(FOLDER, path, found, None)
+def _present(entries: Mapping[bytes, Entry | None]) -> dict[bytes, Entry]:
+    return {path: entry for path, entry in entries.items() if entry}
 
 
-def _apply(applier: Applier, steps: Sequence[Step]) -> None:
-    if troubles := applier.apply(steps, synced=False):
-        raise OSError(0, listed(troubles).rstrip("."))
+def _remove(tree: Tree, wanted: Mapping[bytes, Entry | None]) -> None:
+    """Clear these paths, except of directories that are to stay. No other program writes here."""
+    for path in sorted(wanted, reverse=True):
+        if (status := tree.lstat(path)) is None:
+            continue
+        if not stat.S_ISDIR(status.st_mode):
+            parent, name = tree.locate(path)
+            os.unlink(name, dir_fd=parent)
+        elif not is_directory(wanted[path]):
+            tree.remove_directory(path)
+
+
+def _make(tree: Tree, files: Iterable[_File], blobs: BlobSource, staged: Tree | None) -> None:
+    maker, inherited = Maker(blobs), Inheritance(tree.directory(b""))
+    for path, entry in files:
+        parent, name = at = tree.locate(path)
+        if staged and entry.type == "file":
+            source, _ = staged.locate(path)
+            os.rename(name, name, src_dir_fd=source, dst_dir_fd=parent)
+        elif not (is_directory(entry) and tree.lstat(path)):
+            maker.make(at, entry, inherited, "")
+        if is_directory(entry):
+            tree.set_directory_mode(path, entry.mode)
+
+
+def _retime(tree: Tree, times: Mapping[bytes, int]) -> None:
+    for path, time_ns in times.items():
+        if tree.lstat(path):
+            parent, name = tree.locate(path)
+            os.utime(name, ns=(time_ns, time_ns), dir_fd=parent, follow_symlinks=False)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from moorage.store.rows import Condition, where_given
 _APPLIED = """e.seq < ALL (SELECT seq FROM journal j
     WHERE j.workspace = %s AND j.session = e.session AND NOT is_applied)"""
 # Of a row of `leases`. A turn that is due is not abandoned: a worker will take it up.
-NEEDS_RECOVERY = """
+NEEDS_RECOVERY = """leases.plan IS NOT NULL OR
     EXISTS (SELECT FROM journal WHERE workspace = leases.workspace AND NOT is_applied) OR EXISTS
     (SELECT FROM turns WHERE workspace = leases.workspace AND state = 'running' AND NOT is_due)"""
 

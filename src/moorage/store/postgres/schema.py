@@ -76,6 +76,11 @@ MIGRATIONS = {
             number bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (kind, key));
         CREATE INDEX ripdock_notes_by_end ON ripdock_notes (until);
     """,
+    "002_plans_and_times": """
+        ALTER TABLE leases ADD COLUMN plan bytea;
+        ALTER TABLE files ADD COLUMN retimed_at bigint;
+        CREATE INDEX files_retimed ON files (workspace, retimed_at) WHERE retimed_at IS NOT NULL;
+    """,
 }
 
 

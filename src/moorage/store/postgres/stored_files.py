@@ -1,32 +1,29 @@
-"""The files of a workspace that owns them, as rows. Everything blocks."""
+"""Reading the files of a workspace that owns them, which are rows. Everything blocks."""
 
 import errno
 import os
 import stat
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import FOLDER, Entry, Step, is_plain_path, portable_path
-from moorage.core.store import FileInfo, FileUpdate, Obstacle, Repository
+from moorage.core.store import FileInfo, Obstacle, Repository
 from moorage.store import repository
-from moorage.store.blobs import BlobSource
-from moorage.store.check import find_obstacles, is_directory
-from moorage.store.files import not_a_file, reading, repositories_touched
-from moorage.store.postgres.blobs import Blobs, Nearby
+from moorage.store.blobs import BlobSource, WithHeld
+from moorage.store.check import Checker, is_directory
+from moorage.store.file_tree import not_a_file, reading, repositories_touched
+from moorage.store.postgres.blobs import Blobs
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.tables import key_of
-from moorage.store.postgres.writer import Application
 from moorage.store.tree import ENTRY_TYPES, parent_of
 
 _TYPE_BITS = {kind: bits for bits, kind in ENTRY_TYPES.items()}
 
 
 class StoredFiles:
-    """It answers as `Files` does, on any machine and with no copy of them."""
+    """It answers as a folder does, on any machine and with no copy of them."""
 
     def __init__(self, database: Database, workspace: str, blobs: Blobs) -> None:
         self.touched: dict[bytes, int] = {}
@@ -34,6 +31,12 @@ class StoredFiles:
         self._database = database
         self._workspace = workspace
         self._blobs = blobs
+        self._last_ns = 0
+
+    def now(self) -> int:
+        """The clock of `touched`, which never repeats itself or goes back."""
+        self._last_ns = max(self._last_ns + 1, time.time_ns())
+        return self._last_ns
 
     def entries(self, paths: Iterable[bytes] | None = None) -> dict[bytes, Entry]:
         """Of those paths that exist, or of all."""
@@ -44,30 +47,32 @@ class StoredFiles:
     def children(self, path: bytes) -> dict[bytes, Entry]:
         return self._select("AND parent = %s", key_of(path))
 
-    def check(self, steps: Sequence[Step], since_ns: int | None) -> list[Obstacle]:
+    def retimed(self, entry: int) -> dict[bytes, Entry]:
+        """Those whose time alone has changed since that journal entry."""
+        return self._select("AND retimed_at >= %s::bigint", entry)
+
+    def check(
+        self, steps: Sequence[Step], since_ns: int | None, held: Collection[str] = ()
+    ) -> list[Obstacle]:
+        """`held` are the blobs that are about to be stored."""
         ours = sorted(filter(_is_possible, steps), key=lambda step: step.path)
         tree = _View(self, self._blobs)
         tree.load({path for step in ours for path in (step.path, parent_of(step.path)) if path})
         restored = {step.after.digest for step in ours if step.after and step.after.digest}
-        blobs = self._blobs.having(restored if since_ns is None else ())
-        found = reversed(list(find_obstacles(tree, blobs, ours, since_ns)))
+        blobs = self._blobs.having(restored if since_ns is None else (), held)
+        found = Checker(tree, blobs, None if since_ns is None else since_ns.__lt__).obstacles(ours)
         return [*(Obstacle(step, "changed") for step in steps if not _is_possible(step)), *found]
 
-    def application(
-        self, update: FileUpdate, steps: Sequence[Step], held: Mapping[str, bytes]
-    ) -> Application:
-        now = time.time_ns()
-        entries = {step.path: _dated(step, update, now) for step in steps}
-        self.touched |= dict.fromkeys(entries, now)
-        tree, places = _View(self, Nearby(self._blobs, held)), repositories_touched(steps)
+    def repositories(self, steps: Sequence[Step], held: Mapping[str, bytes]) -> list[Repository]:
+        """The fingerprints on either side of these steps."""
+        tree, places = _View(self, WithHeld(self._blobs, held)), repositories_touched(steps)
         earlier = [repository.fingerprint(tree, directory) for _, directory in places]
         if places:
-            tree.change(entries)
-        repositories = [
+            tree.change({step.path: step.after for step in steps})
+        return [
             Repository(root, directory, before, repository.fingerprint(tree, directory))
             for (root, directory), before in zip(places, earlier, strict=True)
         ]
-        return Application(repositories, entries)
 
     def fingerprint(self, root: str, directory: bytes) -> str:
         if root != FOLDER:
@@ -161,10 +166,3 @@ class _View:
 
 def _is_possible(step: Step) -> bool:
     return step.root == FOLDER and is_plain_path(step.path)
-
-
-def _dated(step: Step, update: FileUpdate, now: int) -> Entry | None:
-    """As in a folder, a file that is changed by an approval or an undo must look new to `make`."""
-    if step.before and step.after and step.after.digest and not update.staged:
-        return replace(step.after, mtime_ns=now)
-    return step.after

@@ -1,7 +1,7 @@
 """The columns that are written to each of a workspace's tables, and statements made of them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -94,6 +94,17 @@ class Statement:
                     WHERE t.workspace = fence.workspace AND {_key(table)} = ANY(%b)"""
             )
             self.values.append(list(keys))
+
+    def retime(self, times: Mapping[bytes, int], entry: int) -> None:
+        """The journal has no entry for this, so each row notes how far the journal had got."""
+        if times:
+            self._add(
+                """UPDATE files f SET mtime_ns = given.mtime_ns, retimed_at = %s::bigint
+                   FROM fence, unnest(%b::bytea[], %b::bigint[]) AS given (key, mtime_ns)
+                   WHERE f.workspace = fence.workspace AND f.key = given.key
+                   AND f.type <> 'directory'"""
+            )
+            self.values += [entry, [*map(key_of, times)], [*times.values()]]
 
     def _add(self, part: str) -> None:
         self.parts.append(f"part{len(self.parts)} AS ({part})")

@@ -13,7 +13,7 @@ from moorage.core import events
 from moorage.core.effects import Entry
 from moorage.core.events import Event
 from moorage.core.records import TurnInfo, timestamp
-from moorage.core.store import Commit, Repository
+from moorage.core.store import Commit, JournalEntry, Repository
 from moorage.store.admission import Admission, Admitted
 from moorage.store.postgres import tables
 from moorage.store.postgres.database import Database
@@ -28,10 +28,16 @@ _FENCE = """fence AS (UPDATE leases SET last_event = %s::bigint, last_entry = %s
 
 
 class Application(Struct, frozen=True):
-    """How a commit's file update is stored. Without `entries`, it is yet to reach a folder."""
+    """How a commit's file update is stored.
+
+    `entries` and `times` are for files that are rows. An update that is not yet `is_applied` has
+    still to reach a folder.
+    """
 
     repositories: Sequence[Repository] = ()
-    entries: Mapping[bytes, Entry | None] | None = None
+    entries: Mapping[bytes, Entry | None] = {}
+    times: Mapping[bytes, int] = {}
+    is_applied: bool = True
 
 
 class Writer:
@@ -63,6 +69,7 @@ class Writer:
         if commit.files:
             entry, stamp = entry + 1, os.urandom(8).hex()
             _add_files(statement, commit, admitted, application, (entry, stamp))
+        statement.retime(application.times, entry)
         fence = (last_event, entry, stamp, self._workspace, hold.epoch, hold.last_event)
         query = f"WITH {', '.join([_FENCE, *statement.parts])} SELECT 1 FROM fence"
         if not self._database.rows(query, *fence, *statement.values):
@@ -73,12 +80,12 @@ class Writer:
         self._last_event = last_event
         return admitted.events
 
-    def finish_applying(self, hold: Hold, number: int, repositories: Sequence[Repository]) -> None:
+    def mark_applied(self, hold: Hold, entry: JournalEntry) -> None:
         query = """WITH fence AS (SELECT workspace FROM leases
                 WHERE workspace = %s AND epoch = %s FOR SHARE)
             UPDATE journal j SET is_applied = true, repositories = %s FROM fence
             WHERE j.workspace = fence.workspace AND number = %s RETURNING 1"""
-        values = (self._workspace, hold.epoch, _encode(repositories), number)
+        values = (self._workspace, hold.epoch, _encode(entry.repositories), entry.number)
         if not self._database.rows(query, *values):
             raise lost()
 
@@ -125,7 +132,7 @@ def _add_files(
     files, entries, (number, stamp) = commit.files, application.entries, position
     documents = _encode(application.repositories), _encode(files.changes)
     place = commit.session, admitted.events[0].seq, files.turn, files.kind
-    statement.insert(tables.JOURNAL, [(number, *place, *documents, stamp, entries is not None)])
+    statement.insert(tables.JOURNAL, [(number, *place, *documents, stamp, application.is_applied)])
     if entries:
         statement.insert(tables.FILES, [tables.file_row(p, e) for p, e in entries.items() if e])
         statement.delete(tables.FILES, [tables.key_of(p) for p, e in entries.items() if not e])

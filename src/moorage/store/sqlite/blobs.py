@@ -98,7 +98,7 @@ class Blobs:
                 self._reader = None
 
     def _inline(self, digest: str) -> bytes | None:
-        with self._lock:
+        with self._lock, explained(self.directory):
             if self._reader is None:
                 self._reader = sqlite3.connect(
                     self.directory / "state.db", timeout=30, check_same_thread=False

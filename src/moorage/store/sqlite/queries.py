@@ -75,6 +75,10 @@ class Queries:
         query = f"SELECT {rows.JOURNAL_ENTRY} FROM journal {where} ORDER BY number"
         return rows.journal_in(self._execute(query, values))
 
+    def last_entry(self) -> int:
+        [(number,)] = self._execute("SELECT ifnull(max(number), 0) FROM journal").fetchall()
+        return int(number)
+
     def unapplied(self) -> list[JournalEntry]:
         numbers = self._execute("SELECT number FROM applying ORDER BY number").fetchall()
         return [self.journal(None, None, number - 1)[0] for (number,) in numbers]

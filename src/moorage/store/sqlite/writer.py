@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,7 @@ from moorage.core.records import (
     TurnInfo,
     timestamp,
 )
-from moorage.core.store import Commit, Repository
+from moorage.core.store import Commit, JournalEntry, Repository
 from moorage.store.admission import Admission
 from moorage.store.sqlite.blobs import insert_blobs
 from moorage.store.sqlite.database import Connection, explained, transaction
@@ -26,43 +26,69 @@ from moorage.store.sqlite.queries import Queries
 _encode = msgspec.json.Encoder().encode
 
 
-class Written(Struct, frozen=True):
-    events: list[Event]
-    journal_number: int | None
-
-
 class _Waiting(Struct, frozen=True):
     commit: Commit
     repositories: Sequence[Repository]
-    done: asyncio.Future[Written]
+    is_applied: bool
+    done: asyncio.Future[list[Event]]
 
 
 class Writer:
-    def __init__(self, directory: Path, connection: Connection, lease: Lease) -> None:
+    """See `Journal`. `on_news` is given a session whose readers may have something to read."""
+
+    def __init__(
+        self, directory: Path, connection: Connection, lease: Lease, on_news: Callable[[str], None]
+    ) -> None:
         self._directory = directory
         self._connection = connection
         self._lease = lease
+        self._on_news = on_news
         self._waiting: list[_Waiting] = []
-        self._admission = Admission(Queries(connection))
+        self._queries = Queries(connection)
+        self._admission = Admission(self._queries)
 
     def forget(self) -> None:
         self._admission.forget()
 
-    def submit(
-        self, commit: Commit, repositories: Sequence[Repository] = ()
-    ) -> asyncio.Future[Written]:
+    async def write(
+        self, commit: Commit, repositories: Sequence[Repository] = (), *, is_applied: bool = True
+    ) -> list[Event]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self.flush)
-        done: asyncio.Future[Written] = loop.create_future()
-        self._waiting.append(_Waiting(commit, repositories, done))
-        return done
+        done: asyncio.Future[list[Event]] = loop.create_future()
+        self._waiting.append(_Waiting(commit, repositories, is_applied, done))
+        stored = await done
+        self._on_news(commit.session)
+        return stored
+
+    async def last_entry(self) -> int:
+        self.flush()
+        with explained(self._directory):
+            self._lease.verify()
+            return self._queries.last_entry()
+
+    async def unapplied(self) -> list[JournalEntry]:
+        with explained(self._directory):
+            if entries := self._queries.unapplied():
+                self._lease.verify()
+        return entries
+
+    async def mark_applied(self, entry: JournalEntry) -> None:
+        with explained(self._directory), transaction(self._connection):
+            self._lease.verify()
+            self._connection.execute("DELETE FROM applying WHERE number = ?", (entry.number,))
+            self._connection.execute(
+                "UPDATE journal SET repositories = ? WHERE number = ?",
+                (_encode(entry.repositories), entry.number),
+            )
+        self._on_news(entry.session)
 
     def flush(self) -> None:
         group, self._waiting = self._waiting, []
         if not group:
             return
-        results: Sequence[Written | Exception]
+        results: Sequence[list[Event] | Exception]
         try:
             with explained(self._directory), transaction(self._connection):
                 self._lease.verify()
@@ -78,22 +104,11 @@ class Writer:
             else:
                 waiting.done.set_result(result)
 
-    def finish_applying(self, number: int, repositories: Sequence[Repository]) -> None:
-        # If a power cut loses this, the entry is applied again, which changes nothing.
-        with transaction(self._connection, synced=False):
-            self._lease.verify()
-            self._connection.execute("DELETE FROM applying WHERE number = ?", (number,))
-            if repositories:
-                self._connection.execute(
-                    "UPDATE journal SET repositories = ? WHERE number = ?",
-                    (_encode(repositories), number),
-                )
-
-    def _write_group(self, group: list[_Waiting]) -> list[Written | Exception]:
+    def _write_group(self, group: list[_Waiting]) -> list[list[Event] | Exception]:
         self._admission.trim()
         at = timestamp()
         rows: list[tuple[object, ...]] = []
-        results: list[Written | Exception] = []
+        results: list[list[Event] | Exception] = []
         for waiting in group:
             try:
                 admitted = self._admission.admit(waiting.commit, at)
@@ -106,14 +121,15 @@ class Writer:
                 save_session(self._connection, admitted.session)
             for turn in admitted.turns:
                 save_turn(self._connection, turn)
-            results.append(Written(admitted.events, self._write_extras(waiting, admitted.events)))
+            self._write_extras(waiting, admitted.events)
+            results.append(admitted.events)
         self._connection.executemany(
             "INSERT INTO events (session, seq, turn, type, at, data) VALUES (?, ?, ?, ?, ?, ?)",
             rows,
         )
         return results
 
-    def _write_extras(self, waiting: _Waiting, numbered: list[Event]) -> int | None:
+    def _write_extras(self, waiting: _Waiting, numbered: list[Event]) -> None:
         commit, execute = waiting.commit, self._connection.execute
         for event in numbered:
             if isinstance(event.data, events.ApprovalRequested):
@@ -126,7 +142,7 @@ class Writer:
         if commit.blobs:
             insert_blobs(self._connection, commit.blobs)
         if (files := commit.files) is None:
-            return None
+            return
         position = (commit.session, numbered[0].seq)
         number = execute(
             """INSERT INTO journal (session, seq, turn, kind, repositories, changes)
@@ -138,8 +154,8 @@ class Writer:
                 *map(_encode, (waiting.repositories, files.changes)),
             ),
         ).lastrowid
-        execute("INSERT INTO applying (number, session, seq) VALUES (?, ?, ?)", (number, *position))
-        return number
+        if not waiting.is_applied:
+            execute("INSERT INTO applying VALUES (?, ?, ?)", (number, *position))
 
 
 def save_session(connection: sqlite3.Connection, session: SessionInfo) -> None:

@@ -4,6 +4,7 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ from moorage.core.events import PAYLOAD_TYPES
 from moorage.core.progress import ignore_progress
 from moorage.gateways.api.application import OPERATIONS
 
+_Opener = Callable[[Any], AbstractAsyncContextManager[Subject[Any]]]
+
 
 def suites() -> list[Suite[Any]]:
     return [store.SUITE, sandbox.SUITE, protocol.SUITE, connector.SUITE]
@@ -38,11 +41,22 @@ def facts(version: str) -> Facts:
 
 def trials() -> list[Trial[Any]]:
     return [
-        Trial(_store, [*store_faults.faults]),
-        Trial(partial(_sandbox, None), [*sandbox_faults.faults]),
-        Trial(partial(_server, None), [*server_faults.faults]),
-        Trial(partial(_connectors, None), [*connector_faults.faults]),
+        Trial(_newest(_store), [*store_faults.faults]),
+        Trial(_newest(partial(_sandbox, None)), [*sandbox_faults.faults]),
+        Trial(_newest(partial(_server, None)), [*server_faults.faults]),
+        Trial(_newest(partial(_connectors, None)), [*connector_faults.faults]),
     ]
+
+
+def _newest(opener: _Opener) -> _Opener:
+    """The newest version has every case of the earlier ones."""
+
+    @asynccontextmanager
+    async def open_newest(fault: Any) -> AsyncIterator[Subject[Any]]:
+        async with opener(fault) as subject:
+            yield replace(subject, version=subject.suite.versions[-1])
+
+    return open_newest
 
 
 @click.command("harness")
@@ -72,7 +86,8 @@ async def command(
 ) -> int:
     """Judge Moorage against its four specs, or any server against the event protocol.
 
-    Each case makes a workspace of its own. With --url, those stay on that server.
+    Each case makes a workspace of its own. With --url, those stay on that server. The
+    contract's version is 1 unless --contract-version says 2.
     """
     if url is not None:
         if set(sections) - {"protocol"}:

@@ -16,7 +16,8 @@ SUITE = Suite(
     "harness",
     "connector",
     [*requests.cases, *gateway.cases],
-    versions=["1"],
+    versions=["1", "2"],
+    default_version="1",
     concurrency=2,
     closed_errors=(MoorageError,),
 )

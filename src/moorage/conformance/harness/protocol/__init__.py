@@ -16,7 +16,8 @@ SUITE = Suite(
     "harness",
     "protocol",
     [*transport.cases, *turns.cases],
-    versions=["1"],
+    versions=["1", "2"],
+    default_version="1",
     concurrency=2,
     closed_errors=(httpx2.HTTPError, StopAsyncIteration),
 )

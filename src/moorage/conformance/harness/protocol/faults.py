@@ -101,6 +101,8 @@ for name, breaks, case, fault in (
     ("read-only-writes", "BT-26", "tool.modes", _in_requests(b'"read-only"', b'"auto"')),
     ("auto-trusts", "BT-27", "tool.auto", _in_requests(b'"auto"', b'"trust"')),
     ("denial-applies", "BT-28", "tool.withheld", _in_requests(b"false", b"true")),
+    ("overwrites-unasked", "BT-34", "tool.losses", _in_requests(b"echo gone >a", b"echo gone >>a")),
+    ("loses-times", "BT-35", "tool.times", _in_requests(b"-d 2001", b"-d 2002")),
 ):
     faults.add(name, breaks=breaks, caught_by=f"protocol.{case}")(fault)
 

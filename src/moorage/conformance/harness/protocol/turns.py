@@ -166,3 +166,43 @@ async def session_shell(client: Client, probe: Probe) -> None:
         finished = client.one(await client.until(RESTING, turn.first_seq), "command.finished")
         probe.equal(finished.get("stdout"), expected, "the output")
         await client.new_session("auto")
+
+
+@cases.add(
+    "protocol.tool.losses",
+    "auto asks about real losses.",
+    covers="BT-34",
+    section=_TOOL,
+    versions="2",
+)
+async def losses(client: Client, probe: Probe) -> None:
+    tag = "echo 'Signature: 8a477f597d28d172789f06886806bc55' >{}/CACHEDIR.TAG"
+    await client.run(
+        f"seq 1000 | tee a b; mkdir built mine; touch built/x mine/x; {tag.format('built')}"
+    )
+    await client.new_session("auto")
+    for command, outcome in {
+        "echo gone >a": "pending",
+        "sed -i s/500/x/ b": "applied",
+        "rm -r built": "applied",
+        tag.format("mine"): "applied",
+        "rm mine/x": "pending",
+    }.items():
+        report = client.one(await client.run(command), "effects.reported")
+        probe.equal(report.get("outcome"), outcome, f"the outcome of `{command}`")
+
+
+@cases.add(
+    "protocol.tool.times",
+    "A new time is applied, as no change.",
+    covers="BT-35",
+    section=_TOOL,
+    versions="2",
+)
+async def times(client: Client, probe: Probe) -> None:
+    await client.run("touch a")
+    await client.new_session("ask")
+    touched = client.one(await client.run("touch -d 2001-09-09T01:46:40Z a"), "command.finished")
+    probe.equal(touched.get("outcome"), "unchanged", "the outcome")
+    listing = await client.call("GET", f"{client.workspace}/files", list[dict[str, Any]])
+    probe.equal([each.get("mtime_ns") for each in listing], [10**18], "the file's time")

@@ -21,6 +21,7 @@ class Ran(Struct, frozen=True):
     stdout: bytes
     stderr: bytes
     steps: dict[bytes, Step]
+    times: dict[bytes, int] = {}
 
 
 class Blobs(dict[str, bytes]):
@@ -67,7 +68,9 @@ class Bench:
         self.probe.sent(request.script)
         async with self.probe.waiting_for("the command to end"):
             ended = await sandbox.exec(request, on_output)
-        steps = {step.path: step for step in (await sandbox.collect(self.blobs)).steps}
-        ran = Ran(ended, bytes(output["stdout"]), bytes(output["stderr"]), steps)
+        report = await sandbox.collect(self.blobs)
+        steps = {step.path: step for step in report.steps}
+        times = {change.path: change.after_ns for change in report.times}
+        ran = Ran(ended, bytes(output["stdout"]), bytes(output["stderr"]), steps, times)
         self.probe.received((ran.exit, ran.stdout, ran.stderr, list(steps)))
         return ran

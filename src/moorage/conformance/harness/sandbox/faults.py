@@ -174,3 +174,16 @@ class _PassesVariables(FaultySandbox):
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Any:
         passed = {name: value for name, value in os.environ.items() if name.startswith("KIT_")}
         return await self.inner.exec(replace(request, variables=passed), on_output)
+
+
+@faults.add("sandbox-drops-times", breaks="BT-32", caught_by="sandbox.report.times")
+class _DropsTimes(FaultySandbox):
+    async def collect(self, blobs: BlobWriter) -> Any:
+        return replace(await self.inner.collect(blobs), times=[])
+
+
+faults.add("forgets-moves", breaks="BT-33", caught_by="sandbox.report.moves")(
+    _changing_steps(
+        lambda steps: [replace(s, after=s.after and replace(s.after, inode=0)) for s in steps]
+    )
+)

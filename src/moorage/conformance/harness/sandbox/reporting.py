@@ -101,3 +101,21 @@ async def limit(bench: Bench, probe: Probe) -> None:
     bench.spec = replace(bench.spec, limits=Limits(changed_files=5))
     with probe.raises(SandboxError, "20 changes to be refused under a limit of 5"):
         await bench.run("touch {1..20}")
+
+
+@cases.add("sandbox.report.times", "New times are reported.", covers="BT-32", versions="2")
+async def times(bench: Bench, probe: Probe) -> None:
+    plant(bench.folder, {"touched": "1", "opened": "2"})
+    ran = await bench.run("touch -d 2001-09-09T01:46:40Z touched new; : >>opened")
+    probe.equal(ran.times, {b"touched": 10**18}, "the changes of time")
+    probe.equal(probe.present(ran.steps[b"new"].after, "an entry").mtime_ns, 10**18, "its time")
+
+
+@cases.add("sandbox.report.moves", "A move is told from a copy.", covers="BT-33", versions="2")
+async def moves(bench: Bench, probe: Probe) -> None:
+    plant(bench.folder, {"a": "1", "b": "2"})
+    ran = await bench.run("mv a moved; cp -p b copied; : >b")
+    inodes = [
+        probe.present(ran.steps[name].after, "an entry").inode for name in (b"moved", b"copied")
+    ]
+    probe.equal(inodes, [os.stat(bench.folder / "a").st_ino, 0], "the inodes")

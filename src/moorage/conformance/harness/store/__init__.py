@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from moorage.conformance import Probe, Subject, Suite
-from moorage.conformance.harness.store import files, log, transfer
+from moorage.conformance.harness.store import atomic, files, log, transfer
 from moorage.conformance.harness.store.bench import Bench
 from moorage.conformance.harness.wrapping import Blamed
 from moorage.core.catalog import Catalog
@@ -14,13 +14,14 @@ from moorage.core.errors import MoorageError
 
 CatalogMaker = Callable[[Path], Catalog | AbstractAsyncContextManager[Catalog]]
 
-CAPABILITIES = ("portable", "fork", "gc", "directory")
+CAPABILITIES = ("portable", "fork", "gc", "directory", "atomic")
 
 SUITE = Suite(
     "harness",
     "store",
-    [*log.cases, *files.cases, *transfer.cases],
-    versions=["1"],
+    [*log.cases, *files.cases, *atomic.cases, *transfer.cases],
+    versions=["1", "2"],
+    default_version="1",
     capabilities=CAPABILITIES,
     concurrency=2,
     closed_errors=(MoorageError,),

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from moorage.conformance.harness.wrapping import Wrapper
 from moorage.core import events
 from moorage.core.effects import Step
 from moorage.core.errors import LeaseError, MoorageError, NotFoundError, StateError, StoreError
-from moorage.core.store import Commit
+from moorage.core.store import Commit, Moment
 
 
 class FaultyCatalog(Wrapper):
@@ -162,8 +163,10 @@ class _FollowsLinks(Wrapper):
 @faults.add("overwrites-late-edits", breaks="WF-25", caught_by="store.files.late-edit")
 class _OverwritesLateEdits(Wrapper):
     async def commit(self, commit: Commit) -> Any:
-        files = commit.files and replace(commit.files, checked_ns=2**62)
-        return await self.inner.commit(replace(commit, files=files))
+        for change in commit.files.changes if commit.files else ():
+            if change.before:
+                Path(self.inner.roots[0].path, change.path).write_bytes(b"1")
+        return await self.inner.commit(commit)
 
 
 @faults.add("tells-first", breaks="WF-26", caught_by="store.files.agreement")
@@ -212,3 +215,32 @@ class _ForksThePresent(FaultyCatalog):
 class _GreedyGc(Wrapper):
     async def collect_garbage(self, before: str) -> Any:
         return await self.inner.collect_garbage("2999")
+
+
+@faults.add("applies-what-it-can", breaks="WF-43", caught_by="store.atomic.whole")
+class _AppliesWhatItCan(Wrapper):
+    async def apply(self, commit: Commit, since: Moment | None) -> Any:
+        return await self.inner.commit(commit)
+
+
+@faults.add("fast-clock", breaks="WF-44", caught_by="store.atomic.moment")
+class _FastClock(Wrapper):
+    async def now(self) -> Any:
+        now = await self.inner.now()
+        return replace(now, times_ns={root: ns + 10**9 for root, ns in now.times_ns.items()})
+
+
+@faults.add("takes-open-files", breaks="WF-45", caught_by="store.atomic.in-use")
+@faults.add("copies-to-rename", breaks="WF-46", caught_by="store.atomic.identity")
+class _WorksOnCopies(Wrapper):
+    async def apply(self, commit: Commit, since: Moment | None) -> Any:
+        for path in filter(Path.is_file, list(Path(self.inner.roots[0].path).iterdir())):
+            Path(shutil.copy2(path, f"{path}.copy")).replace(path)
+        return await self.inner.apply(commit, since)
+
+
+@faults.add("store-drops-times", breaks="WF-47", caught_by="store.atomic.times")
+class _DropsTimes(Wrapper):
+    async def apply(self, commit: Commit, since: Moment | None) -> Any:
+        files = commit.files and replace(commit.files, times=())
+        return await self.inner.apply(replace(commit, files=files), since)

@@ -10,6 +10,7 @@ _SET_FLAG, _SET_STRING, _CREATE, _RECONFIGURE = 0, 1, 6, 7
 _PICK_DESCRIPTOR = 8
 _CLOSE_ON_EXEC = 1
 _FROM_DESCRIPTOR = 4
+_MOST_REPLACED = 10
 
 
 class Layers:
@@ -22,6 +23,8 @@ class Layers:
     def __init__(self, plan: wire.Plan, directory: int, lowers: list[int], slot: int) -> None:
         self.slot = slot
         self._plan = plan
+        self._directory = directory
+        self._lowers = lowers
         self._stacked: list[bytes] = []
         os.mkdir(str(slot), dir_fd=directory)
         self._mounts = {
@@ -54,6 +57,17 @@ class Layers:
             finally:
                 os.close(context)
 
+    def replaced_directories(self) -> list[list[bytes]]:
+        """For each root, where the command wrote in a directory that the host has since replaced.
+
+        The overlay still has the directory that it first found, and shows that one's inode number.
+        """
+        found = []
+        for index, mount in enumerate(self._mounts.values()):
+            upper = wire.upper_path(self.slot, index).encode()
+            found.append(_replaced(self._directory, upper, self._lowers[index], mount))
+        return found
+
     def detach(self) -> None:
         for path in reversed(self._stacked):
             linux.unmount(path)
@@ -63,6 +77,34 @@ class Layers:
     def close(self) -> None:
         for mount in self._mounts.values():
             os.close(mount)
+
+
+def _replaced(slots: int, upper: bytes, lower: int, mount: int) -> list[bytes]:
+    replaced, pending = list[bytes](), [b"."]
+    while pending and len(replaced) < _MOST_REPLACED:
+        path = pending.pop()
+        try:
+            now = os.lstat(path, dir_fd=lower)
+            if not stat.S_ISDIR(now.st_mode):
+                continue
+            directory = os.open(upper + b"/" + path, linux.DIRECTORY, dir_fd=slots)
+        except OSError:
+            continue
+        try:
+            own = os.fstat(directory)
+            if own.st_dev != now.st_dev:
+                break  # Across filesystems, an overlay makes up its directories' numbers.
+            if path != b"." and os.lstat(path, dir_fd=mount).st_ino not in (now.st_ino, own.st_ino):
+                replaced.append(path.removeprefix(b"./"))
+            elif own.st_nlink != 2:  # With just two links, it has no subdirectory.
+                with os.scandir(directory) as entries:
+                    names = [each.name for each in entries if each.is_dir(follow_symlinks=False)]
+                pending += [path + b"/" + os.fsencode(name) for name in names]
+        except OSError:
+            continue
+        finally:
+            os.close(directory)
+    return replaced
 
 
 def _make_overlay(directory: int, slot: int, index: int, lower: int) -> int:

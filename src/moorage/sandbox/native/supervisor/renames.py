@@ -10,6 +10,7 @@ import ctypes
 import errno
 import os
 import stat
+import time
 
 from .. import bpf, linux
 from . import seccomp
@@ -27,8 +28,11 @@ def hasten(listener: int) -> None:
         return  # It needs Linux 6.6, and is only faster.
 
 
-def assist(listener: int, overlays: list[int]) -> None:
-    """Serve one paused rename. `overlays` holds the devices on which we may rebuild anything."""
+def assist(listener: int, overlays: list[int], deadline: float) -> None:
+    """Serve one paused rename. `overlays` holds the devices on which we may rebuild anything.
+
+    At the command's `deadline` the work is left as it is, since its view is about to be discarded.
+    """
     notice = ctypes.create_string_buffer(80)
     try:
         linux.call("ioctl", listener, bpf.RECEIVE, notice)
@@ -38,8 +42,10 @@ def assist(listener: int, overlays: list[int]) -> None:
     words = memoryview(raw).cast("i")
     try:
         for directory, address in _operands(words[4], raw[32:]):
-            _make_movable(words[2], directory, address, overlays)
-    except (OSError, OverflowError, RecursionError):
+            _make_movable(words[2], directory, address, overlays, deadline)
+    except TimeoutError:
+        return
+    except (OSError, OverflowError):
         pass  # The call itself now fails, with the kernel's own reason.
     try:
         linux.call("ioctl", listener, bpf.SEND, raw[:8] + linux.pack((12, 0), (4, _CONTINUE)))
@@ -57,7 +63,9 @@ def _operands(number: int, arguments: bytes) -> list[tuple[int, int]]:
     return [(integers[0], addresses[1])]
 
 
-def _make_movable(pid: int, directory: int, address: int, overlays: list[int]) -> None:
+def _make_movable(
+    pid: int, directory: int, address: int, overlays: list[int], deadline: float
+) -> None:
     path = _path_at(pid, directory, address)
     try:
         if not stat.S_ISDIR(os.lstat(path).st_mode):
@@ -69,7 +77,7 @@ def _make_movable(pid: int, directory: int, address: int, overlays: list[int]) -
     try:
         if name not in (b".", b"..") and os.fstat(parent).st_dev in overlays:
             spare = b".moorage-" + os.urandom(8).hex().encode()
-            _move(parent, name, parent, spare)
+            _move(parent, name, spare, deadline)
             _rename(parent, spare, parent, name)
     finally:
         os.close(parent)
@@ -90,41 +98,83 @@ def _path_at(pid: int, directory: int, address: int) -> bytes:
     return os.path.join(process + start, path or b".")
 
 
-def _move(source: int, name: bytes, target: int, new_name: bytes) -> None:
-    """Rename, entry by entry where overlayfs insists. A failure puts everything back."""
+class _Level:
+    """A directory that is being rebuilt: how it was, and the entries still to move."""
+
+    def __init__(self, name: bytes, new_name: bytes, old: int) -> None:
+        self.name = name
+        self.new_name = new_name
+        self.status = os.fstat(old)
+        self.entries = [os.fsencode(entry) for entry in os.listdir(old)]
+
+
+def _move(parent: int, name: bytes, new_name: bytes, deadline: float) -> None:
+    """Rename, entry by entry where overlayfs insists. A failure puts everything back.
+
+    It holds two descriptors however deep it goes, and does not recurse.
+    """
+    if _renamed(parent, name, parent, new_name):
+        return
+    here, levels, failure = [os.dup(parent), os.dup(parent)], [], None
+    try:
+        levels.append(_descend(here, name, new_name))
+        while levels:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            level = levels[-1]
+            try:
+                if not (level.entries or failure):
+                    _copy_status(level.status, here[1])
+                elif not failure:
+                    entry = level.entries.pop()
+                    if not _renamed(here[0], entry, here[1], entry):
+                        levels.append(_descend(here, entry, entry))
+                    continue
+            except OSError as error:
+                failure = error
+            if failure:
+                for entry in map(os.fsencode, os.listdir(here[1])):
+                    _rename(here[1], entry, here[0], entry)
+            _step(here, b"..", b"..")
+            levels.pop()
+            os.rmdir(level.new_name if failure else level.name, dir_fd=here[bool(failure)])
+    finally:
+        for fd in here:
+            os.close(fd)
+    if failure:
+        raise failure
+
+
+def _renamed(source: int, name: bytes, target: int, new_name: bytes) -> bool:
     try:
         _rename(source, name, target, new_name)
-        return
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-    opened = [os.open(name, linux.DIRECTORY, dir_fd=source)]
+        return False
+    return True
+
+
+def _descend(here: list[int], name: bytes, new_name: bytes) -> _Level:
+    old = os.open(name, linux.DIRECTORY, dir_fd=here[0])
     try:
-        os.mkdir(new_name, 0o700, dir_fd=target)
-        try:
-            opened.append(os.open(new_name, linux.DIRECTORY, dir_fd=target))
-            _move_entries(*opened)
-        except BaseException:
-            os.rmdir(new_name, dir_fd=target)
-            raise
-        os.rmdir(name, dir_fd=source)
+        level = _Level(name, new_name, old)
     finally:
-        for fd in opened:
-            os.close(fd)
+        os.close(old)
+    os.mkdir(new_name, 0o700, dir_fd=here[1])
+    _step(here, name, new_name)
+    return level
 
 
-def _move_entries(old: int, new: int) -> None:
-    status = os.fstat(old)
-    moved = []
-    try:
-        for name in map(os.fsencode, os.listdir(old)):
-            _move(old, name, new, name)
-            moved.append(name)
-        os.chown(new, status.st_uid, status.st_gid)
-    except BaseException:
-        for name in moved:
-            _rename(new, name, old, name)
-        raise
+def _step(here: list[int], *names: bytes) -> None:
+    for side, name in enumerate(names):
+        there = os.open(name, linux.DIRECTORY, dir_fd=here[side])
+        os.close(here[side])
+        here[side] = there
+
+
+def _copy_status(status: os.stat_result, new: int) -> None:
+    os.chown(new, status.st_uid, status.st_gid)
     os.chmod(new, stat.S_IMODE(status.st_mode))
     os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
 

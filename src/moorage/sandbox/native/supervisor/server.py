@@ -32,7 +32,7 @@ class Server:
         while True:
             for fd, _ in poller.poll(self._patience()):
                 if fd == rename_listener:
-                    renames.assist(fd, self._layers.devices)
+                    renames.assist(fd, self._layers.devices, self._shell.deadline or 0)
                 elif fd == child_signals:
                     os.read(fd, 4096)
                     self._reap()
@@ -76,7 +76,9 @@ class Server:
 
     def _finish(self) -> None:
         shell, layers = self._shell, self._layers
-        self._shell = self._offer_shell((wire.ENDED, *shell.finish(), layers.slot + 1))
+        ending = shell.finish()
+        replaced = [] if ending[0] == "timed_out" else layers.replaced_directories()
+        self._shell = self._offer_shell((wire.ENDED, *ending, replaced, layers.slot + 1))
         # The owner is busy with the result, so none of this is waited for.
         shell.close()
         layers.detach()

@@ -3,7 +3,8 @@
     owner                                        supervisor
     Plan, as a tuple                             MADE + report, and what it shares if it is first
                                                  READY, slot + stdout, stderr
-    RUN, timeout, limits, scope + setup, script  ENDED, status, code, excess, strays, slot + pipes
+    RUN, timeout, limits, scope + setup, script  ENDED, status, code, excess, strays, replaced,
+                                                     slot + pipes
     REFRESH + a pipe                             (the pipe is closed when it is done)
     STOP, TERMINATE                              (the command's ENDED comes early)
     OPEN, name, flags + directory                OPENED, errno + descriptor

@@ -8,6 +8,7 @@ const SIGNS = { created: "+", modified: "±", renamed: "→", deleted: "−" };
 const FLAGS = {
   deletes: "Deletion",
   empties: "Emptied",
+  overwrites: "Overwritten",
   protected: "Protected",
   "runs-outside": "Runs outside the sandbox",
 };

@@ -6,6 +6,8 @@ const EFFECTS = {
   changes: "Changing",
   deletes: "Deleting",
   empties: "Emptying",
+  overwrites: "Overwriting",
+  "loses-history": "Losing the git history in",
   "runs-outside": "Changing what runs outside the sandbox",
 };
 

@@ -167,7 +167,9 @@ function Spill({ path, stream, spill }) {
 }
 
 function Effects({ item: { effects, verdicts, isUndone }, path, onReview }) {
-  const { changes, conflicts, outcome, seq } = effects;
+  const { changes, conflicts, notes = [], outcome, seq } = effects;
+  // A note gives the reason for each path that it starts with. The others were edited.
+  const edited = conflicts.filter((name) => !notes.some((note) => note.startsWith(`${name} `)));
   const [word, tone] = OUTCOMES[isUndone && outcome === "applied" ? "undone" : outcome] ?? [
     outcome,
   ];
@@ -195,14 +197,15 @@ function Effects({ item: { effects, verdicts, isUndone }, path, onReview }) {
         }
       </div>
       ${
-        conflicts.length > 0 &&
+        edited.length > 0 &&
         html`
           <p class="card-note">
-            Nothing was applied, because ${listed(conflicts)} changed in the meantime. Run the
-            command again.
+            Nothing was applied, because ${listed(edited)} changed in the meantime. Run the command
+            again.
           </p>
         `
       }
+      ${notes.map((note) => html`<p class="card-note">${note}</p>`)}
       ${
         isListed &&
         html`

@@ -67,7 +67,7 @@ const UNDONE = {
   deleted: "removed",
 };
 
-function Reversal({ item: { isUndo, changes, left, seq }, path, onReview }) {
+function Reversal({ item: { isUndo, changes, left, notes, seq }, path, onReview }) {
   const title = isUndo ? "Undone" : "Redone";
   const review = () => onReview({ title, changes, diffPath: `${path}/events/${seq}/diff` });
   return html`
@@ -75,7 +75,7 @@ function Reversal({ item: { isUndo, changes, left, seq }, path, onReview }) {
       <${Icon} name=${isUndo ? "undo" : "redo"} />
       <p>
         ${title}${changes.length > 0 && `: ${summaryOf(changes, isUndo ? UNDONE : {})}`}.
-        ${left.length > 0 && ` Left as they were: ${listed(left)}.`}
+        ${left.length > 0 && ` Left as they were: ${listed(left)}.`} ${notes.join(" ")}
       </p>
       ${
         changes.length > 0 &&

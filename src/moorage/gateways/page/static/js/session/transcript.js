@@ -118,11 +118,11 @@ export class Transcript {
   }
 
   #reverse(event, isUndone) {
-    const { turn, changes, left, outside = [] } = event.data;
+    const { turn, changes, left, outside = [], notes = [] } = event.data;
     for (const item of this.items) {
       if (item.turn === turn) this.#update(item.key, () => ({ isUndone }));
     }
-    this.#append(event, "reversal", { isUndo: isUndone, changes, left, seq: event.seq });
+    this.#append(event, "reversal", { isUndo: isUndone, changes, left, notes, seq: event.seq });
     if (outside.length) {
       const text = `Undo cannot take back what connectors sent: ${outside.join("; ")}.`;
       this.#append(

@@ -1,0 +1,159 @@
+"""What the built-in stores have in common: they answer from a log's queries and a file tree."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from moorage.core.blobs import BlobWriter
+from moorage.core.effects import Entry, Step
+from moorage.core.events import Event
+from moorage.core.maintenance import CheckReport, ExportReport
+from moorage.core.progress import ProgressSink
+from moorage.core.records import SessionInfo, TurnInfo, TurnState
+from moorage.core.store import Commit, FileInfo, JournalEntry, Moment, Obstacle
+from moorage.core.threads import run_stoppable, run_to_end
+from moorage.store.file_tree import FileTree
+
+if TYPE_CHECKING:
+    from moorage.store.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+class Queries(Protocol):
+    """Each blocks. See `WorkspaceStore` for their meanings."""
+
+    def events(
+        self,
+        session: str,
+        after: int,
+        limit: int | None,
+        turn: str | None,
+        types: Collection[str] | None,
+    ) -> list[Event]: ...
+
+    def session(self, session: str) -> SessionInfo | None: ...
+
+    def sessions(self, limit: int | None) -> list[SessionInfo]: ...
+
+    def turn(self, turn: str) -> TurnInfo | None: ...
+
+    def turns(
+        self, session: str | None, states: Collection[str] | None, limit: int | None
+    ) -> list[TurnInfo]: ...
+
+    def pending_approvals(self) -> list[Event]: ...
+
+    def journal(self, session: str | None, turn: str | None, after: int) -> list[JournalEntry]: ...
+
+    def last_changed_turn(self, session: str | None, undone: bool) -> TurnInfo | None: ...
+
+
+class BaseStore(ABC):
+    """Part of an `AtomicStore`. A subclass adds the lease, the blobs and the writing of the log."""
+
+    _queries: Queries
+    _files: FileTree
+    _imported: Mapping[str, int]
+
+    @abstractmethod
+    async def _query(self, work: Callable[[], T]) -> T:
+        """Run one of `_queries`."""
+
+    @abstractmethod
+    async def _write(self, commit: Commit) -> list[Event]:
+        """Store a commit that has no file update."""
+
+    @abstractmethod
+    def _snapshot(self) -> AbstractContextManager["Snapshot"]: ...
+
+    async def commit(self, commit: Commit) -> list[Event]:
+        return await (self._files.commit(commit) if commit.files else self._write(commit))
+
+    async def now(self) -> Moment:
+        return await self._files.now()
+
+    async def review(
+        self, steps: Sequence[Step], since: Moment | None, held: Mapping[str, bytes] | None = None
+    ) -> list[Obstacle]:
+        return await self._files.review(steps, since, held)
+
+    async def apply(self, commit: Commit, since: Moment | None) -> list[Event]:
+        return await (self._files.apply(commit, since) if commit.files else self._write(commit))
+
+    async def recover(self) -> list[str]:
+        return await self._files.recover()
+
+    async def roll_forward(self) -> None:
+        await self._files.recover()
+
+    async def check(self, steps: Sequence[Step], *, since_ns: int | None = None) -> list[Obstacle]:
+        return await self._files.check(steps, since_ns)
+
+    async def repository_fingerprint(self, root: str, directory: bytes) -> str:
+        return await run_to_end(partial(self._files.fingerprint, root, directory))
+
+    async def list_directory(self, path: bytes) -> list[FileInfo]:
+        return await run_to_end(partial(self._files.list_directory, path))
+
+    async def read_file(self, path: bytes, offset: int, size: int) -> bytes:
+        return await run_to_end(partial(self._files.read, path, offset, size))
+
+    async def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
+        return await run_to_end(partial(self._files.capture, path, blobs))
+
+    async def read_events(
+        self,
+        session: str,
+        after: int = 0,
+        *,
+        limit: int | None = None,
+        turn: str | None = None,
+        types: Collection[str] | None = None,
+    ) -> list[Event]:
+        return await self._query(partial(self._queries.events, session, after, limit, turn, types))
+
+    async def session(self, session: str) -> SessionInfo | None:
+        return await self._query(partial(self._queries.session, session))
+
+    async def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        return await self._query(partial(self._queries.sessions, limit))
+
+    async def turn(self, turn: str) -> TurnInfo | None:
+        return await self._query(partial(self._queries.turn, turn))
+
+    async def turns(
+        self,
+        session: str | None = None,
+        *,
+        states: Collection[TurnState] | None = None,
+        limit: int | None = None,
+    ) -> list[TurnInfo]:
+        return await self._query(partial(self._queries.turns, session, states, limit))
+
+    async def pending_approvals(self) -> list[Event]:
+        return await self._query(self._queries.pending_approvals)
+
+    async def journal(
+        self, *, session: str | None = None, turn: str | None = None, after: int = 0
+    ) -> list[JournalEntry]:
+        return await self._query(partial(self._queries.journal, session, turn, after))
+
+    async def last_changed_turn(self, session: str | None, *, undone: bool) -> TurnInfo | None:
+        return await self._query(partial(self._queries.last_changed_turn, session, undone))
+
+    async def imported_through(self, session: str) -> int:
+        return self._imported.get(session, 0)
+
+    async def export(self, archive: Path, on_progress: ProgressSink) -> ExportReport:
+        from moorage.store.transfer.export import export
+
+        return await run_stoppable(partial(export, self._snapshot(), archive), on_progress)
+
+    async def verify(self, on_progress: ProgressSink) -> CheckReport:
+        from moorage.store.fsck import verify
+
+        return await run_stoppable(partial(verify, self._snapshot()), on_progress)
