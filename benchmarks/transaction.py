@@ -73,7 +73,12 @@ async def many_files(session: moorage.Session, folder: Path, *, is_new: bool) ->
             time.sleep(0.2)
             times.append((await medians(1, {"once": work}))["once"])
     place = "a new" if is_new else "an old"
-    report(f"10,000 files in {place} folder / bash", sorted(ours)[2], sorted(theirs)[2], 3)
+    report(
+        f"10,000 files in {place} folder / bash",
+        sorted(ours)[2],
+        sorted(theirs)[2],
+        3 if is_new else 4,
+    )
 
 
 async def main() -> None:
