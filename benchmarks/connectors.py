@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import report
-from moorage.app.examined_connectors import harness_in
+from moorage.app.conformance_subjects.connectors import harness_in
 from moorage.conformance.harness.connector.service import Service
 
 _ROUNDS = 5

@@ -12,7 +12,7 @@ from moorage.core.effects import Change
 from moorage.core.event_schema import event_schema
 from moorage.gateways.api.application import OPERATIONS
 from moorage.gateways.api.openapi import document
-from moorage.runtime.bash_tool import BASH
+from moorage.runtime.agent.bash_tool import BASH
 from moorage.store.sqlite.database import MIGRATIONS
 
 SCHEMAS = Path(__file__).resolve().parent.parent / "contracts/harness/2/schemas"

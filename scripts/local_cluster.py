@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from moorage.app.home import find_home
-from moorage.core.cabinet import write_private
+from moorage.core.documents import write_private
 from scripts.cluster_servers import MissingProgramError, Postgres, SeaweedFS
 
 

@@ -59,9 +59,9 @@ MODULES = [
 HANDED = {
     "Workspace.files": "moorage.runtime.files:Files",
     "Workspace.maintenance": "moorage.runtime.maintenance:Maintenance",
-    "Workspace.connectors": "moorage.runtime.connectors.access:Connectors",
+    "Workspace.connectors": "moorage.runtime.egress.connectors.access:Connectors",
     "Workspace.diff()": "moorage.runtime.diffs:FileDiff",
-    "Session.jobs()": "moorage.runtime.jobs:JobInfo",
+    "Session.jobs()": "moorage.runtime.transaction.jobs:JobInfo",
 }
 _ONLY_MEMBERS = {"moorage.Workspace.connectors": ("attach", "attachments", "detach")}
 _NOT_CONSTRUCTED = {

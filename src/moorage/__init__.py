@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from moorage.core.results import BashResult
     from moorage.core.scope import Scope
     from moorage.core.settings import Limits, Network, Rule, Settings
+    from moorage.runtime.control.turn_handle import Turn
     from moorage.runtime.session import Session
-    from moorage.runtime.turn import Turn
     from moorage.runtime.workspace import Approval, Workspace
 
 __all__ = [

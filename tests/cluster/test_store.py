@@ -27,11 +27,11 @@ from moorage.core.errors import ConflictError, LeaseError, MoorageError, OutageE
 from moorage.core.progress import Meter, ignore_progress
 from moorage.core.store import Commit
 from moorage.store.postgres import database
-from moorage.store.postgres.cabinet import reseal
+from moorage.store.postgres.documents import reseal
 from moorage.store.transfer.archive import ArchiveReader, write_archive
 from moorage.store.transfer.members import Member
 from scripts.cluster_servers import free_ports
-from tests.runtime.test_equivalence import START, commands, plain_bash
+from tests.runtime.transaction.test_equivalence import START, commands, plain_bash
 from tests.support import command_line, web
 from tests.support.cluster import sql
 from tests.support.connectors import BEARER, SECRET, TOOLS

@@ -12,7 +12,7 @@ from moorage.connectors.requests import build
 from moorage.connectors.scrubbing import Scrubber
 from moorage.core.connector import ConnectorTool
 from moorage.core.errors import UsageError
-from moorage.runtime.connectors.flags import read_flags
+from moorage.runtime.egress.connectors.flags import read_flags
 
 AWKWARD = st.text(st.sampled_from("./\\%2eE?#&=;:@ \r\n{}é\u202e") | st.characters(codec="utf-8"))
 SCHEMA = {

@@ -33,12 +33,12 @@ from moorage.models.hosted.failures import Refusal
 from moorage.models.hosted.ollama import Chat
 from moorage.models.hosted.openai import ChatCompletions
 from moorage.protocols.refine import ProtocolError, frames, messages
-from moorage.runtime.gateway import proxy  # noqa: F401  Loaded now, so that it is instrumented.
-from moorage.runtime.gateway.programs import Caller, Reply
-from moorage.runtime.gateway.server import Gateway
+from moorage.runtime.egress import proxy  # noqa: F401  Loaded now, so that it is instrumented.
+from moorage.runtime.egress.programs import Caller, Reply
+from moorage.runtime.egress.server import Gateway
 from moorage.sandbox.shell_state import ShellCarrier
 from moorage.store.transfer.archive import write_archive
-from moorage.store.transfer.arrival import ArchiveError
+from moorage.store.transfer.importer import ArchiveError
 from moorage.store.transfer.members import Member
 from moorage.store.tree import remove_tree
 from moorage.writing import document

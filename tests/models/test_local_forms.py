@@ -10,7 +10,7 @@ from moorage.core.model import AssistantMessage, ModelRequest, ToolCall, ToolRes
 from moorage.models import open_model
 from moorage.models.local import adapter
 from moorage.models.local.shell_form import ShellForm
-from moorage.runtime.prompt import folder_context
+from moorage.runtime.agent.prompt import folder_context
 
 
 def ran(command, failed=False):

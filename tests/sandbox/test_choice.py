@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from moorage.core.errors import SandboxError
 from moorage.core.settings import Limits
-from moorage.sandbox.choice import BestProvider
 from moorage.sandbox.mirror import MirrorProvider
-from moorage.sandbox.proof import prove
+from moorage.sandbox.selection import BestProvider
+from moorage.sandbox.self_check import prove
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.sandbox import Driver, leftovers, until
 

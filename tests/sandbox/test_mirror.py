@@ -9,8 +9,8 @@ import pytest
 
 from moorage.core.errors import SandboxError
 from moorage.sandbox.mirror import MirrorProvider
-from moorage.sandbox.native.warden.orders import Orders
-from moorage.sandbox.native.warden.seatbelt import confined
+from moorage.sandbox.native.mirror_supervisor.config import Config
+from moorage.sandbox.native.mirror_supervisor.seatbelt import confined
 from tests.sandbox import test_contract_confinement as contract
 from tests.sandbox.test_overlay import OWNER, PROJECT
 from tests.support.sandbox import Driver, processes_with, until, write
@@ -66,9 +66,9 @@ async def test_a_landlock_that_is_too_old_is_refused(folder, scratch):
         await Driver(MirrorProvider(landlock=2), folder, scratch).run("true")
 
 
-async def test_a_warden_that_crashes_is_quoted(box, monkeypatch):
+async def test_a_supervisor_that_crashes_is_quoted(box, monkeypatch):
     crash = [sys.executable, "-c", "raise LookupError('no such flag')"]
-    monkeypatch.setattr("moorage.sandbox.mirror.warden.command_line", lambda *_: crash)
+    monkeypatch.setattr("moorage.sandbox.mirror.supervisor_client.command_line", lambda *_: crash)
     with pytest.raises(SandboxError, match=r"unexpectedly \(LookupError: no such flag\)"):
         await box.run("true")
 
@@ -85,13 +85,13 @@ async def test_commands_die_with_their_owner(folder, scratch):
 
 def test_no_path_becomes_part_of_the_seatbelt_profile():
     odd = b'/a")) (allow default) (("'
-    orders = Orders([b"/bin/bash"], {}, [b"/usr"], [odd], [], b"", 4321, 1, (1, 1), 0)
-    _, _, profile, *rest = confined(orders)
+    config = Config([b"/bin/bash"], {}, [b"/usr"], [odd], [], b"", 4321, 1, (1, 1), 0)
+    _, _, profile, *rest = confined(config)
     assert b"allow default" not in profile and b"localhost:4321" in profile
     assert rest == [b"-DP0=/usr", b"-DP1=" + odd, b"--", b"/bin/bash"]
 
 
-async def test_a_signal_does_not_make_the_warden_repeat_a_call(box, folder, monkeypatch):
+async def test_a_signal_does_not_make_the_supervisor_repeat_a_call(box, folder, monkeypatch):
     contract.on_path(monkeypatch, os.path.dirname(sys.executable))
     (folder / "ticking.py").write_text("""
 import signal, socket

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from moorage.core.errors import SandboxError
 from moorage.sandbox.native import linux
-from moorage.sandbox.native.supervisor.shell import Shell
+from moorage.sandbox.native.overlay_supervisor.shell import Shell
 from moorage.sandbox.overlay import OverlayProvider
 from tests.support.sandbox import Driver, leftovers, processes_with, until
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from moorage.app.cluster import shared_cabinet
 from moorage.app.settings import FOLDER_FILE, save_rules, tightened
 from moorage.app.settings_file import LARGEST
-from moorage.core.cabinet import Cabinet, FolderCabinet
 from moorage.core.cluster import Role, SharedWorkspace
+from moorage.core.documents import DocumentStore, FolderDocuments
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.model import ModelAdapter
 from moorage.core.progress import Progress, ProgressSink, ignore_progress
@@ -20,10 +20,10 @@ from moorage.core.sandbox import SandboxProvider
 from moorage.core.settings import Settings
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import listed
-from moorage.runtime.parts import Parts
+from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
-from moorage.sandbox.choice import BUILT_IN, BestProvider
+from moorage.sandbox.selection import BUILT_IN, BestProvider
 from moorage.sandbox.toolchains import trusted_program
 from moorage.store.sqlite.catalog import SqliteCatalog
 
@@ -58,7 +58,7 @@ class Assembly:
         self.settings = settings
         self.cluster = cluster
         self.catalog = catalog_of(home, cluster, role)
-        self.cabinet: Cabinet = shared_cabinet(cluster) or FolderCabinet(home)
+        self.cabinet: DocumentStore = shared_cabinet(cluster) or FolderDocuments(home)
         self._on_progress = on_progress
 
     async def workspace(
@@ -71,9 +71,9 @@ class Assembly:
     ) -> Workspace:
         """It takes over the store, which is closed if this fails."""
         try:
-            parts = await self.parts(store, model, sandbox)
+            dependencies = await self.dependencies(store, model, sandbox)
             model_name = model if isinstance(model, str | None) else model.name
-            workspace = Workspace(parts, mode and checked_mode(mode), model_name)
+            workspace = Workspace(dependencies, mode and checked_mode(mode), model_name)
         except BaseException:
             await store.close()
             raise
@@ -84,12 +84,12 @@ class Assembly:
             raise
         return workspace
 
-    async def parts(
+    async def dependencies(
         self,
         store: WorkspaceStore,
         model: str | ModelAdapter | None = None,
         sandbox: str | SandboxProvider | None = None,
-    ) -> Parts:
+    ) -> Dependencies:
         shared = self._shared(store)
         try:
             settings, fault = await self._settings_in(store, self._on_progress), None
@@ -98,7 +98,7 @@ class Assembly:
                 raise
             settings, fault = self.settings, error
         blobs = self.cluster and self.cluster.blob_folder
-        return Parts(
+        return Dependencies(
             store=store,
             provider=new_provider(sandbox or settings.sandbox, self._on_progress),
             open_model=_model_opener(model, settings, self.home, self._on_progress),

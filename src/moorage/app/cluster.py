@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from moorage.core.cabinet import Cabinet
+from moorage.core.documents import DocumentStore
 from moorage.core.errors import UsageError
 from moorage.core.extras import install_advice
 
@@ -52,9 +52,9 @@ def joined_blocking(config: "ClusterConfig | None") -> Iterator["Cluster | None"
         yield cluster
 
 
-def shared_cabinet(cluster: "Cluster | None", *, must_seal: bool = False) -> Cabinet | None:
+def shared_cabinet(cluster: "Cluster | None", *, must_seal: bool = False) -> DocumentStore | None:
     if cluster is None:
         return None
-    from moorage.store.postgres.cabinet import PostgresCabinet
+    from moorage.store.postgres.documents import PostgresDocuments
 
-    return PostgresCabinet(cluster.database, must_seal=must_seal)
+    return PostgresDocuments(cluster.database, must_seal=must_seal)

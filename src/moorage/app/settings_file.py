@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from moorage.core.errors import UsageError
+from moorage.core.parsing import load_toml
 from moorage.core.text import decode_saved
-from moorage.core.written import load_toml
 
 T = TypeVar("T")
 

@@ -3,14 +3,14 @@
 import secrets
 from collections.abc import Mapping
 
-from moorage.core.cabinet import Cabinet
+from moorage.core.documents import DocumentStore
 from moorage.core.errors import UsageError
 
 _NAME = "api-token"
 _SHORTEST = 16
 
 
-def api_token(cabinet: Cabinet, environ: Mapping[str, str]) -> str:
+def api_token(cabinet: DocumentStore, environ: Mapping[str, str]) -> str:
     source = "MOORAGE_TOKEN" if environ.get("MOORAGE_TOKEN") else cabinet.place_of(_NAME)
     token = (environ.get("MOORAGE_TOKEN") or _stored(cabinet)).strip()
     if len(token) < _SHORTEST or not (token.isascii() and token.isprintable()):
@@ -21,7 +21,7 @@ def api_token(cabinet: Cabinet, environ: Mapping[str, str]) -> str:
     return token
 
 
-def _stored(cabinet: Cabinet) -> str:
+def _stored(cabinet: DocumentStore) -> str:
     with cabinet.locked(_NAME):
         if not (content := cabinet.read(_NAME)):
             cabinet.write(_NAME, content := f"{secrets.token_urlsafe(32)}\n".encode(), secret=True)

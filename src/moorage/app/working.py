@@ -23,10 +23,10 @@ from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.tokens import Tokens
 from moorage.gateways.listener import Address, listening
 from moorage.gateways.monitoring import Monitor
-from moorage.runtime.parts import Parts
-from moorage.runtime.worker import Worker
+from moorage.runtime.cluster.worker import Worker
+from moorage.runtime.dependencies import Dependencies
 from moorage.store.postgres import cache, queue
-from moorage.store.postgres.cabinet import reseal
+from moorage.store.postgres.documents import reseal
 
 _UNUSED_CACHE_SECONDS = 3 * 24 * 3600
 _LEAVING_SECONDS = 5  # For telling the queue, which does without if it must.
@@ -60,10 +60,10 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
     monitor = Monitor(gate, cluster.check)
     metrics = TurnMetrics(monitor.metrics)
 
-    async def open_parts(id: str) -> Parts:
+    async def open_dependencies(id: str) -> Dependencies:
         store = await assembly.catalog.open(id)
         try:
-            return await assembly.parts(store, options.model)
+            return await assembly.dependencies(store, options.model)
         except BaseException:
             await store.close()
             raise
@@ -86,7 +86,7 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
             fields = {"workspace": workspace, "code": "internal"}
             _log.exception("Left a workspace for later", extra={"fields": fields})
 
-    worker = Worker(open_parts, on_rest)
+    worker = Worker(open_dependencies, on_rest)
     monitor.metrics.register(Backlog(cluster.database))
     busy = Gauge("moorage_workspaces_held", "Workspaces at work here.", registry=monitor.metrics)
     busy.set_function(lambda: worker.busy)

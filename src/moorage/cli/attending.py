@@ -15,8 +15,8 @@ from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, has_terminal, print_json
 from moorage.core import events
 from moorage.core.errors import NotFoundError
-from moorage.runtime.rules import describe_rule
-from moorage.runtime.turn import Turn
+from moorage.runtime.control.turn_handle import Turn
+from moorage.runtime.policy.rules import describe_rule
 from moorage.runtime.workspace import Approval, Workspace
 
 _STATUSES = {

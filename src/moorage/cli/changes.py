@@ -9,7 +9,7 @@ from moorage.cli.terminal import Terminal
 from moorage.core.effects import Change, ChangeKind, path_label
 from moorage.core.text import counted, inert_line
 from moorage.runtime.diffs import FileDiff
-from moorage.runtime.tool_results import is_housekeeping
+from moorage.runtime.log.tool_results import is_housekeeping
 from moorage.runtime.workspace import Workspace
 
 _COLOURS: dict[ChangeKind, str] = {

@@ -13,8 +13,8 @@ from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, has_terminal
 from moorage.core.errors import MoorageError, UsageError
 from moorage.core.results import Mode
+from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.session import Session
-from moorage.runtime.turn import Turn
 from moorage.runtime.workspace import Workspace
 
 COMMANDS = {

@@ -89,7 +89,7 @@ def connectors(context: click.Context) -> Iterable[str]:
 
 @_offering
 def sandboxes(context: click.Context) -> Iterable[str]:
-    from moorage.sandbox.choice import BUILT_IN
+    from moorage.sandbox.selection import BUILT_IN
 
     return list(BUILT_IN)
 

@@ -6,8 +6,8 @@ from moorage.core import events
 from moorage.core.events import Event
 from moorage.core.model import Usage
 from moorage.core.text import counted, listed
-from moorage.runtime.outside import describe_write
-from moorage.runtime.tool_results import describe_conflict
+from moorage.runtime.log.external_effects import describe_write
+from moorage.runtime.log.tool_results import describe_conflict
 from moorage.runtime.workspace import Approval, Workspace
 
 _OUTPUT_LINES = 15

@@ -9,8 +9,8 @@ from moorage.core.effects import Change
 from moorage.core.events import EffectsUndone
 from moorage.core.records import TurnInfo
 from moorage.core.text import listed
-from moorage.runtime.history import Reversal
-from moorage.runtime.tool_results import is_housekeeping
+from moorage.runtime.control.undo import Reversal
+from moorage.runtime.log.tool_results import is_housekeeping
 from moorage.runtime.workspace import Workspace
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import msgspec
 
 from moorage.core.errors import UsageError
+from moorage.core.parsing import load_json
 from moorage.core.text import decode_saved
-from moorage.core.written import load_json
 
 T = TypeVar("T")
 

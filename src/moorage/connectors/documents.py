@@ -13,8 +13,8 @@ import yaml
 from moorage.connectors.budget import LARGEST, Budget
 from moorage.connectors.yaml_values import load_yaml
 from moorage.core.errors import UsageError
+from moorage.core.parsing import load_json, load_toml
 from moorage.core.text import decode_saved, inert_line, valid_text
-from moorage.core.written import load_json, load_toml
 
 Keys = Sequence[str | int]
 

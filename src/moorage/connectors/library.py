@@ -13,8 +13,8 @@ from moorage.connectors.credentials import Credentials
 from moorage.connectors.declaration import Coded, HttpService, LocalMcp, RemoteMcp, urls_of
 from moorage.connectors.registry import Registration, Registry
 from moorage.connectors.scrubbing import Scrubber
-from moorage.core.cabinet import Cabinet
 from moorage.core.connector import Connector, Listing, RefusedError
+from moorage.core.documents import DocumentStore
 from moorage.core.text import inert_line
 
 
@@ -26,7 +26,7 @@ class Library:
         home: Path,
         environ: Mapping[str, str] = os.environ,
         writable: Sequence[str] = (),
-        shared: Cabinet | None = None,
+        shared: DocumentStore | None = None,
     ) -> None:
         self._registry = Registry(home, shared=shared)
         self._environ = environ

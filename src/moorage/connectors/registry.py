@@ -20,7 +20,7 @@ from moorage.connectors.declaration import (
     urls_of,
 )
 from moorage.core.addresses import is_plainly_private
-from moorage.core.cabinet import Cabinet, FolderCabinet
+from moorage.core.documents import DocumentStore, FolderDocuments
 from moorage.core.errors import NotFoundError, StoreError, UsageError
 from moorage.core.records import new_id
 from moorage.core.text import inert_line, valid_text
@@ -61,11 +61,11 @@ class Contents(Struct):
 
 class Registry:
     def __init__(
-        self, home: Path, *, use_keyring: bool = True, shared: Cabinet | None = None
+        self, home: Path, *, use_keyring: bool = True, shared: DocumentStore | None = None
     ) -> None:
         self.home = home
         self._shared = shared
-        self._cabinet = shared or FolderCabinet(home)
+        self._cabinet = shared or FolderDocuments(home)
         self._vault = Vault(home, use_keyring=use_keyring, cabinet=shared)
         self._last = (b"", Contents())
 

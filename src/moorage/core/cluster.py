@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, Protocol
 
-from moorage.core.cabinet import Cabinet
+from moorage.core.documents import DocumentStore
 from moorage.core.records import TurnInfo
 from moorage.core.scope import Scope
 
@@ -36,7 +36,7 @@ class SharedWorkspace(Protocol):
     def role(self) -> Role: ...
 
     @property
-    def notes(self) -> Cabinet:
+    def notes(self) -> DocumentStore:
         """Its grants, which every machine sees."""
 
     @property

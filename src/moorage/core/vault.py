@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from moorage.core.cabinet import Cabinet, FolderCabinet
+from moorage.core.documents import DocumentStore, FolderDocuments
 from moorage.core.errors import StoreError
 from moorage.core.text import inert_line
 
@@ -36,9 +36,9 @@ class Vault:
     """
 
     def __init__(
-        self, home: Path, *, use_keyring: bool = True, cabinet: Cabinet | None = None
+        self, home: Path, *, use_keyring: bool = True, cabinet: DocumentStore | None = None
     ) -> None:
-        self._cabinet = cabinet or FolderCabinet(home)
+        self._cabinet = cabinet or FolderDocuments(home)
         self._service = f"moorage:{home}"
         self._use_keyring = (
             use_keyring and not cabinet and os.environ.get("MOORAGE_VAULT") != "file"

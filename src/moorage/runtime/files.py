@@ -9,10 +9,10 @@ from moorage.core.errors import UsageError
 from moorage.core.store import FileInfo
 from moorage.core.text import valid_text
 from moorage.core.threads import run_to_end
-from moorage.runtime.dispatch import submit
-from moorage.runtime.engine import Engine
-from moorage.runtime.orders import Upload
-from moorage.runtime.uploads import Content, shown
+from moorage.runtime.control.requests import Upload
+from moorage.runtime.control.router import submit
+from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.control.upload import Content, shown
 
 _CHUNK = 1 << 20
 _LONGEST_NAME = 255

@@ -9,7 +9,7 @@ from moorage.core.catalog import Arrival, Catalog
 from moorage.core.errors import UsageError
 from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
 from moorage.core.records import timestamp
-from moorage.runtime.engine import Engine
+from moorage.runtime.control.scheduler import Engine
 
 _DAY = 24 * 3600
 _LONGEST_RETENTION = 18_000
@@ -19,7 +19,7 @@ class Maintenance:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._store = engine.store
-        self._on_progress = engine.parts.on_progress
+        self._on_progress = engine.dependencies.on_progress
 
     async def export(self, archive: str | os.PathLike[str]) -> ExportReport:
         """Write the files and the whole history to one file, which `import` makes the same of."""
@@ -32,7 +32,7 @@ class Maintenance:
 
         `folder` must be missing or empty. With `None`, the new workspace owns its files.
         """
-        catalog: Catalog | None = self._engine.parts.catalog
+        catalog: Catalog | None = self._engine.dependencies.catalog
         if catalog is None:
             raise UsageError("This workspace was opened with no catalog to keep a fork in.")
         target = None if folder is None else Path(folder)
@@ -48,7 +48,9 @@ class Maintenance:
     async def gc(self, retention_days: float | None = None) -> GarbageReport:
         """Drop old file content and raw output. The log, and what is pending, always stay."""
         days = (
-            self._engine.parts.settings.retention_days if retention_days is None else retention_days
+            self._engine.dependencies.settings.retention_days
+            if retention_days is None
+            else retention_days
         )
         if not days >= 0:
             raise UsageError("The retention must be a number of days, zero or more.")

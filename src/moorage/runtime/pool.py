@@ -12,7 +12,7 @@ from moorage.core.errors import MoorageError, NotFoundError, StateError
 from moorage.core.progress import ignore_progress
 from moorage.core.records import timestamp
 from moorage.core.store import WorkspaceStore
-from moorage.runtime.provenance import is_imported
+from moorage.runtime.policy.imported_sessions import is_imported
 from moorage.runtime.workspace import Workspace
 
 _RESUME_WITHIN = 24 * 3600  # Nobody expects an older turn to start changing files again.

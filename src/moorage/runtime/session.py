@@ -14,13 +14,13 @@ from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import OutputSink
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.text import valid_text
-from moorage.runtime import orders, turns
-from moorage.runtime.dispatch import start, submit
-from moorage.runtime.engine import Engine
-from moorage.runtime.execution import Command
-from moorage.runtime.jobs import JobInfo
-from moorage.runtime.provenance import SessionOutlook, trusted_session
-from moorage.runtime.turn import PAGE, Turn
+from moorage.runtime.control import lifecycle, requests
+from moorage.runtime.control.router import start, submit
+from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.control.turn_handle import PAGE, Turn
+from moorage.runtime.policy.imported_sessions import SessionOutlook, trusted_session
+from moorage.runtime.transaction.execution import Command
+from moorage.runtime.transaction.jobs import JobInfo
 
 
 def checked_mode(mode: Mode) -> Mode:
@@ -46,7 +46,7 @@ class Session:
 
     async def outlook(self) -> SessionOutlook:
         """`info`, with the mode and the model that the next turn would have."""
-        default = self._engine.parts.settings.mode
+        default = self._engine.dependencies.settings.mode
         info = await trusted_session(self._engine.store, await self.info(), default)
         return replace(info, mode=self._mode or info.mode, model=self._model or info.model)
 
@@ -72,7 +72,7 @@ class Session:
         if model is not None:
             self._engine.model(model)
         update = events.SessionUpdated(mode, model, title and valid_text(title), archived)
-        await submit(self._engine, orders.Configure(self.id, update))
+        await submit(self._engine, requests.Configure(self.id, update))
         self._mode = None if mode else self._mode
         self._model = None if model else self._model
 
@@ -113,20 +113,20 @@ class Session:
         seconds = self._engine.limits.timeout if timeout is None else timeout
         request = Command(command, seconds, None, on_output, scope, background)
         mode, _ = await self.choices()
-        order = orders.StartCommand(self.id, turn_id or new_id("t"), mode, request)
+        order = requests.StartCommand(self.id, turn_id or new_id("t"), mode, request)
         return await start(self._engine, order)
 
     async def set_scope(self, scope: Scope) -> None:
         """Limit the session's later commands to a part of what the settings let them reach."""
-        await submit(self._engine, orders.SetScope(self.id, events.ScopeSet(scope)))
+        await submit(self._engine, requests.SetScope(self.id, events.ScopeSet(scope)))
 
     async def jobs(self) -> list[JobInfo]:
         """The background jobs that this process, or the worker, has for it, oldest first."""
-        return await submit(self._engine, orders.ListJobs(self.id))
+        return await submit(self._engine, requests.ListJobs(self.id))
 
     async def stop_job(self, number: int) -> BashResult:
         """End a job, and return the result of the execution that carries its changes."""
-        return await submit(self._engine, orders.StopJob(self.id, number))
+        return await submit(self._engine, requests.StopJob(self.id, number))
 
     async def stop_jobs(self) -> list[str]:
         """End them all, and return a sentence on what came of each that still ran."""
@@ -152,32 +152,32 @@ class Session:
         """Begin an agent turn that goes on by itself. A `turn_id` can be used only once."""
         _check_message(task)
         mode, model = await self.choices()
-        order = orders.StartAgent(self.id, turn_id or new_id("t"), mode, model, valid_text(task))
+        order = requests.StartAgent(self.id, turn_id or new_id("t"), mode, model, valid_text(task))
         return await start(self._engine, order)
 
     async def steer(self, message: str) -> str | None:
         """Add a message to the open agent turn, if there is one, and return that turn's ID."""
         _check_message(message)
-        return await submit(self._engine, orders.Steer(self.id, valid_text(message)))
+        return await submit(self._engine, requests.Steer(self.id, valid_text(message)))
 
     async def resume(self) -> Turn:
         """Go on with a turn that a crash or a shutdown interrupted. No command is run again."""
-        turn = await turns.open_agent_turn(self._engine, self.id)
+        turn = await lifecycle.open_agent_turn(self._engine, self.id)
         if turn is None or turn.state != "interrupted":
             raise StateError("This session has no interrupted turn.")
-        return await start(self._engine, orders.Resume(turn))
+        return await start(self._engine, requests.Resume(turn))
 
     async def cancel(self) -> None:
         """Cancel every turn of this session that has not ended, and drop its pending changes."""
         for turn in await self._engine.store.turns(self.id, states=OPEN_STATES):
-            await submit(self._engine, orders.Cancel(self.id, turn.id))
+            await submit(self._engine, requests.Cancel(self.id, turn.id))
 
     async def undo(self) -> events.EffectsUndone:
         """Take back this session's newest turn that changed something, or raise `ConflictError`."""
-        return await submit(self._engine, orders.Undo(self.id))
+        return await submit(self._engine, requests.Undo(self.id))
 
     async def redo(self) -> events.EffectsRedone:
-        return await submit(self._engine, orders.Redo(self.id))
+        return await submit(self._engine, requests.Redo(self.id))
 
     async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
         """Each event past `after`, once and in order. With `follow`, new ones too, without end."""

@@ -15,19 +15,19 @@ from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
 from moorage.core.text import inert_line, valid_text
-from moorage.runtime import history, orders
+from moorage.runtime.control import requests, undo
+from moorage.runtime.control.router import start, submit
+from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.control.turn_handle import Turn
+from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.diffs import FileDiff, diff_of
-from moorage.runtime.dispatch import start, submit
-from moorage.runtime.engine import Engine
 from moorage.runtime.files import Files
 from moorage.runtime.maintenance import Maintenance
-from moorage.runtime.parts import Parts
-from moorage.runtime.rules import checked_rules, rules_for
+from moorage.runtime.policy.rules import checked_rules, rules_for
 from moorage.runtime.session import Session, checked_mode
-from moorage.runtime.turn import Turn
 
 if TYPE_CHECKING:
-    from moorage.runtime.connectors.access import Connectors
+    from moorage.runtime.egress.connectors.access import Connectors
 
 
 class Approval(Struct, frozen=True):
@@ -50,9 +50,11 @@ class Approval(Struct, frozen=True):
 class Workspace:
     """Get one from `moorage.open`. `mode` and `model`, if given, hold for every session."""
 
-    def __init__(self, parts: Parts, mode: Mode | None = None, model: str | None = None) -> None:
-        self._engine = Engine(parts)
-        self._store = parts.store
+    def __init__(
+        self, dependencies: Dependencies, mode: Mode | None = None, model: str | None = None
+    ) -> None:
+        self._engine = Engine(dependencies)
+        self._store = dependencies.store
         self._mode = mode
         self._model = model
         self.files = Files(self._engine)
@@ -80,7 +82,7 @@ class Workspace:
     @property
     def default_mode(self) -> Mode:
         """That of a new session."""
-        return self._mode or self._engine.parts.settings.mode
+        return self._mode or self._engine.dependencies.settings.mode
 
     @property
     def connectors(self) -> "Connectors":
@@ -95,7 +97,7 @@ class Workspace:
             model or self._model,
             valid_text(title),
         )
-        await submit(self._engine, order := orders.StartSession(new_id("s"), started))
+        await submit(self._engine, order := requests.StartSession(new_id("s"), started))
         return Session(self._engine, order.session, None, None)
 
     async def session(self, id: str | None = None) -> Session:
@@ -140,7 +142,7 @@ class Workspace:
 
     async def changes(self, turn: str) -> list[Change]:
         """What a turn's commands changed in all."""
-        return await history.turn_changes(self._store, (await self.turn(turn)).id)
+        return await undo.turn_changes(self._store, (await self.turn(turn)).id)
 
     async def diff(self, change: Change) -> FileDiff:
         return await diff_of(self._store, change)
@@ -194,7 +196,7 @@ class Workspace:
                 raise UsageError("Each write of a connector is approved by itself.")
             rules = checked_rules(self.rules_for(approval, paths))
         decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
-        order = orders.Decide(await self.turn(approval.turn), decision, rules)
+        order = requests.Decide(await self.turn(approval.turn), decision, rules)
         return await start(self._engine, order)
 
     def rules_for(self, approval: Approval, paths: Sequence[str] = ()) -> list[Rule]:
@@ -222,14 +224,14 @@ class Workspace:
         Enter it only while you watch for `approval.requested`. Outside it, such a command is
         refused at once, and its turn waits.
         """
-        return self._engine.transactions.desk.attended(session)
+        return self._engine.transactions.broker.attended(session)
 
     async def undo(self) -> events.EffectsUndone:
         """Take back the newest turn that changed something, or raise `ConflictError`."""
-        return await submit(self._engine, orders.Undo(None))
+        return await submit(self._engine, requests.Undo(None))
 
     async def redo(self) -> events.EffectsRedone:
-        return await submit(self._engine, orders.Redo(None))
+        return await submit(self._engine, requests.Redo(None))
 
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""

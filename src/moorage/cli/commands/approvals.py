@@ -11,7 +11,7 @@ from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal
 from moorage.core.events import ConnectorAnswered
-from moorage.runtime.rules import describe_rule
+from moorage.runtime.policy.rules import describe_rule
 from moorage.runtime.workspace import Approval, Workspace
 
 _approval_id = click.argument(

@@ -26,7 +26,7 @@ from moorage.connectors.schema import declaration_schema
 from moorage.connectors.shipped import shipped
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.text import counted, inert_line, listed
-from moorage.runtime.connectors.attachments import Attachment
+from moorage.runtime.egress.connectors.attachments import Attachment
 
 _name = click.argument("name", shell_complete=completion.connectors)
 

@@ -15,8 +15,8 @@ from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
 from moorage.core.errors import StoreError, UsageError
-from moorage.sandbox.choice import BUILT_IN
-from moorage.sandbox.trials import Examination, examine
+from moorage.sandbox.doctor import Examination, examine
+from moorage.sandbox.selection import BUILT_IN
 from moorage.store.folder.abilities import Ability, examine_folder
 
 

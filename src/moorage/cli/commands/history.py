@@ -10,7 +10,7 @@ from moorage.cli.history import changes_to_show, show_diff, show_log, show_rever
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
-from moorage.runtime.history import Direction
+from moorage.runtime.control.undo import Direction
 
 
 @click.command("log")

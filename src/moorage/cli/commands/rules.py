@@ -8,7 +8,7 @@ from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
 from moorage.core.text import inert_line
-from moorage.runtime.rules import describe_rule
+from moorage.runtime.policy.rules import describe_rule
 
 
 @click.command("rules")

@@ -19,8 +19,8 @@ from moorage.core.errors import UsageError
 from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import Stream
 from moorage.core.scope import WHOLE, Scope
-from moorage.runtime.execution import check_command
-from moorage.runtime.output import plain_text
+from moorage.runtime.transaction.execution import check_command
+from moorage.runtime.transaction.output import plain_text
 
 
 def _scope_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.core.results import BashResult
 from moorage.gateways.api.operations import SESSION, Call, Operations
-from moorage.runtime.jobs import JobInfo
+from moorage.runtime.transaction.jobs import JobInfo
 
 operations = Operations()
 

@@ -20,7 +20,7 @@ from moorage.gateways.api.operations import (
     require_operator,
 )
 from moorage.gateways.api.problems import Problem
-from moorage.runtime.provenance import SessionOutlook
+from moorage.runtime.policy.imported_sessions import SessionOutlook
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
 

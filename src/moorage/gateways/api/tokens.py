@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from moorage.core.blobs import digest_of
-from moorage.core.cabinet import Cabinet
+from moorage.core.documents import DocumentStore
 from moorage.core.errors import NotFoundError, StateError, StoreError, UsageError
 from moorage.core.records import timestamp
 from moorage.core.text import inert_line
@@ -59,7 +59,7 @@ class _Book(Struct):
 class Tokens:
     """Every call blocks briefly, and reads afresh, so a revocation holds at once on every node."""
 
-    def __init__(self, cabinet: Cabinet) -> None:
+    def __init__(self, cabinet: DocumentStore) -> None:
         self._cabinet = cabinet
 
     def grants(self) -> list[Grant]:

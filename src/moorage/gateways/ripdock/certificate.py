@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from moorage.core.cabinet import write_private
+from moorage.core.documents import write_private
 from moorage.core.errors import StoreError, UsageError
 from moorage.gateways.listener import Tls
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.text import counted, inert, inert_line, listed
-from moorage.runtime.tool_results import describe_conflict, is_housekeeping
+from moorage.runtime.log.tool_results import describe_conflict, is_housekeeping
 from moorage.runtime.workspace import Approval, Workspace
 
 BRIEF, WHOLE = 6_000, 500_000  # Characters of a diff.

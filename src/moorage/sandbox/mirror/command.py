@@ -14,18 +14,18 @@ from moorage.core.file_clock import dividing_time
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.threads import run_to_end
-from moorage.sandbox.guards import check_runnable, ending_notes, start_times, within_limits
+from moorage.sandbox.cooperative import run_paced
+from moorage.sandbox.limits import check_runnable, ending_notes, start_times, within_limits
 from moorage.sandbox.mirror.collect import Collection
 from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly
+from moorage.sandbox.mirror.home import SandboxHome
 from moorage.sandbox.mirror.hydrate import Hydration
-from moorage.sandbox.mirror.quarters import Quarters
-from moorage.sandbox.mirror.warden import Warden
-from moorage.sandbox.native.warden.orders import TERMINATE, Orders
-from moorage.sandbox.pacing import run_paced
+from moorage.sandbox.mirror.supervisor_client import Supervisor
+from moorage.sandbox.native.mirror_supervisor.config import TERMINATE, Config
 from moorage.sandbox.paths import is_within, resolved
+from moorage.sandbox.pool import OnRelease
 from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier, quoted
 from moorage.sandbox.tree import Cursor
-from moorage.sandbox.warmth import OnRelease
 
 _LONGEST_ARGUMENT = 100_000
 _EVALUATE = b'eval -- "$BASH_EXECUTION_STRING"'
@@ -36,21 +36,21 @@ class MirrorSandbox:
         self,
         spec: SandboxSpec,
         copy: Copy,
-        quarters: Quarters,
+        home: SandboxHome,
         gateway_port: int,
         on_release: OnRelease,
     ) -> None:
         self.gateway_port = gateway_port
         self._spec = spec
         self._copy = copy
-        self._quarters = quarters
+        self._home = home
         self._on_release = on_release
-        self._warden: Warden | None = None
+        self._supervisor: Supervisor | None = None
         self._is_ending = self._is_over = self._is_released = False
         self._walking = asyncio.Lock()
         self._since_ns: Mapping[str, int] = {}
         copy.make_roots()
-        quarters.unlock()
+        home.unlock()
 
     async def hydrate(self) -> None:
         async with self._walking:
@@ -59,20 +59,22 @@ class MirrorSandbox:
             try:
                 await run_paced(self._hydrating())
             except (OSError, RecursionError) as error:
-                if self._warden is None:  # Otherwise a job got in the way, and next time may not.
+                if (
+                    self._supervisor is None
+                ):  # Otherwise a job got in the way, and next time may not.
                     raise SandboxError(
                         f"The folder could not be copied: {error}.",
                         "Check that the disk that holds MOORAGE_HOME has room for it.",
                     ) from error
 
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
-        check_runnable(request, is_used=self._warden is not None or self._is_over)
+        check_runnable(request, is_used=self._supervisor is not None or self._is_over)
         self._since_ns = start_times(request, self._spec)
         folder, variables = (
             self._copy.places[self._spec.roots[0]],
-            self._quarters.variables(self._copy),
+            self._home.variables(self._copy),
         )
-        report, prelude, orders = (f"{self._copy.tree}.{x}" for x in ("report", "sh", "orders"))
+        report, prelude, config = (f"{self._copy.tree}.{x}" for x in ("report", "sh", "config"))
         carrier = ShellCarrier(folder, variables, report)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(report)
@@ -82,11 +84,11 @@ class MirrorSandbox:
                 file.write(b"unset BASH_ENV OLDPWD; export OLDPWD\n")
                 file.write(b"BASH_EXECUTION_STRING=%s; : bash" % quoted(request.script))
             variables |= {"BASH_ENV": prelude}
-            self._warden = Warden(self._orders(request, variables, prelude, report), orders)
+            self._supervisor = Supervisor(self._config(request, variables, prelude, report), config)
             if self._is_ending:
                 self.terminate()
             try:
-                status, code, excess, strays = await self._warden.finish(on_output)
+                status, code, excess, strays = await self._supervisor.finish(on_output)
             finally:
                 self._is_over = True
                 for path in (prelude, report):  # They hold the session's variables.
@@ -99,12 +101,12 @@ class MirrorSandbox:
 
     def terminate(self) -> None:
         self._is_ending = True
-        if self._warden:
-            self._warden.tell(TERMINATE)
+        if self._supervisor:
+            self._supervisor.tell(TERMINATE)
 
     def stop(self) -> None:
-        if self._warden:
-            self._warden.stop()
+        if self._supervisor:
+            self._supervisor.stop()
 
     async def collect(self, blobs: BlobWriter) -> SyncReport:
         report = SyncReport()
@@ -125,30 +127,30 @@ class MirrorSandbox:
             async with self._walking:
                 await self._on_release()
 
-    def _orders(
+    def _config(
         self, request: ExecRequest, variables: dict[str, str], prelude: str, report: str
-    ) -> Orders:
-        quarters, limits, encode = self._quarters, self._spec.limits, os.fsencode
+    ) -> Config:
+        home, limits, encode = self._home, self._spec.limits, os.fsencode
         script = request.script if len(request.script) < _LONGEST_ARGUMENT else _EVALUATE
         copies = [*self._copy.places.values()]
         is_frozen = not self._spec.scope.can_write(FOLDER, b".") and self._spec.scope.only is None
-        return Orders(
-            arguments=[encode(quarters.shell), b"-c", b"--", script, b"bash"],
+        return Config(
+            arguments=[encode(home.shell), b"-c", b"--", script, b"bash"],
             environment={encode(name): encode(value) for name, value in variables.items()},
-            readable=[*map(encode, (*quarters.readable, *copies, prelude))],
-            writable=[*map(encode, (*quarters.writable, *([] if is_frozen else copies), report))],
-            unreadable=[*map(encode, quarters.unreadable)],
-            sockets=encode(quarters.sockets),
+            readable=[*map(encode, (*home.readable, *copies, prelude))],
+            writable=[*map(encode, (*home.writable, *([] if is_frozen else copies), report))],
+            unreadable=[*map(encode, home.unreadable)],
+            sockets=encode(home.sockets),
             gateway=self.gateway_port,
             timeout=request.timeout,
             limits=(limits.memory_bytes, limits.processes),
-            landlock=quarters.landlock,
+            landlock=home.landlock,
         )
 
     def _hydrating(self) -> Iterator[int]:
-        is_running, is_changed = self._warden is not None, False
+        is_running, is_changed = self._supervisor is not None, False
         for root, place in self._copy.places.items():
-            replaced = self._quarters.git_link(self._copy) if root.name == FOLDER else {}
+            replaced = self._home.git_link(self._copy) if root.name == FOLDER else {}
             with (
                 Cursor(root.path, open_plainly) as host,
                 Cursor(place, open_plainly if is_running else open_own) as copy,

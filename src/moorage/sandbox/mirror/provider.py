@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import BACKGROUND_JOBS, Sandbox, SandboxSpec
 from moorage.sandbox import scratch
-from moorage.sandbox.doorway import Doorway
+from moorage.sandbox.cooperative import run_paced
+from moorage.sandbox.gateway_listener import GatewayListener
 from moorage.sandbox.mirror.command import MirrorSandbox
 from moorage.sandbox.mirror.copy import Copy
-from moorage.sandbox.mirror.quarters import Quarters
-from moorage.sandbox.pacing import run_paced
-from moorage.sandbox.warmth import OnRelease, Site, WarmProvider
+from moorage.sandbox.mirror.home import SandboxHome
+from moorage.sandbox.pool import OnRelease, WarmProvider, WarmSandbox
 
 _EVERYWHERE = {"filesystem-isolation", "network-isolation", "resource-limits", "path-scope"}
 
@@ -30,7 +30,7 @@ class MirrorProvider(WarmProvider):
         super().__init__()
         self._landlock = landlock
 
-    async def _start(self, spec: SandboxSpec) -> Site:
+    async def _start(self, spec: SandboxSpec) -> WarmSandbox:
         if sys.platform != "darwin" and os.uname().machine not in ("x86_64", "aarch64"):
             raise SandboxError("The mirror sandbox needs macOS, or Linux on x86_64 or aarch64.")
         return _Mirrors(spec, self._landlock)
@@ -48,11 +48,11 @@ class _Mirrors:
             self._claim = scratch.claim_new(self._area)
             stack.callback(self._claim.remove)
             self.directory = self._claim.path
-            self._quarters = Quarters(spec, self.directory, landlock)
+            self._home = SandboxHome(spec, self.directory, landlock)
             self._copy = Copy(self._area, spec.roots)
             stack.callback(self._copy.close)
             listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-            self._doorway = Doorway(listener, spec.on_connection)
+            self._listener = GatewayListener(listener, spec.on_connection)
             stack.pop_all()
 
     async def open(self, spec: SandboxSpec, on_release: OnRelease) -> Sandbox:
@@ -64,13 +64,13 @@ class _Mirrors:
                 copy.close()
             await on_release()
 
-        sandbox = MirrorSandbox(spec, copy, self._quarters, self._doorway.port, released)
+        sandbox = MirrorSandbox(spec, copy, self._home, self._listener.port, released)
         self._open.add(sandbox)
         return sandbox
 
     async def close(self) -> None:
         for sandbox in self._open:
             sandbox.stop()
-        self._doorway.close()
+        self._listener.close()
         self._copy.close()
         await run_paced(self._claim.removing())

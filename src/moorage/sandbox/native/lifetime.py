@@ -1,4 +1,4 @@
-"""How a command starts and ends, which is the same under the supervisor and the warden."""
+"""How a command starts and ends, which is the same under both supervisors."""
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow.
 

@@ -9,15 +9,15 @@ from moorage.core.blobs import BlobWriter
 from moorage.core.effects import SyncReport
 from moorage.core.errors import SandboxError
 from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
-from moorage.sandbox.guards import check_runnable, ending_notes, start_times, within_limits
+from moorage.sandbox.cooperative import run_paced
+from moorage.sandbox.limits import check_runnable, ending_notes, start_times, within_limits
 from moorage.sandbox.native import linux
-from moorage.sandbox.native.supervisor import wire
+from moorage.sandbox.native.overlay_supervisor import wire
 from moorage.sandbox.output import OutputPipes
 from moorage.sandbox.overlay.collect import Collector, Layer
+from moorage.sandbox.overlay.instance import Instance
 from moorage.sandbox.overlay.plan import scope_mounts
-from moorage.sandbox.overlay.warm import Warm
-from moorage.sandbox.pacing import run_paced
-from moorage.sandbox.warmth import OnRelease
+from moorage.sandbox.pool import OnRelease
 
 _PATIENCE_TO_STOP = 1.0
 
@@ -25,7 +25,7 @@ _PATIENCE_TO_STOP = 1.0
 class OverlaySandbox:
     gateway_port = wire.GATEWAY_PORT
 
-    def __init__(self, warm: Warm, spec: SandboxSpec, on_release: OnRelease) -> None:
+    def __init__(self, warm: Instance, spec: SandboxSpec, on_release: OnRelease) -> None:
         self._warm = warm
         self._link = warm.link
         self._spec = spec

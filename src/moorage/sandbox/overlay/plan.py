@@ -6,7 +6,7 @@ from moorage.core.effects import FOLDER, Root
 from moorage.core.sandbox import SandboxSpec
 from moorage.core.scope import WHOLE
 from moorage.sandbox import environment, toolchains
-from moorage.sandbox.native.supervisor import wire
+from moorage.sandbox.native.overlay_supervisor import wire
 from moorage.sandbox.paths import is_within, resolved, within_any
 
 HOME = "/home/sandbox"

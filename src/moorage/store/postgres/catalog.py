@@ -68,21 +68,21 @@ class PostgresCatalog:
     async def import_archive(
         self, archive: Path, folder: Path | None, on_progress: ProgressSink
     ) -> Arrival:
-        from moorage.store.postgres.landing import landing_in
-        from moorage.store.transfer.arrival import import_archive
+        from moorage.store.postgres.staging import staging_in
+        from moorage.store.transfer.importer import import_archive
 
-        landing = landing_in(self._cluster, self._home, folder, "imported")
-        return await run_stoppable(partial(import_archive, archive, landing), on_progress)
+        staging = staging_in(self._cluster, self._home, folder, "imported")
+        return await run_stoppable(partial(import_archive, archive, staging), on_progress)
 
     async def fork(
         self, id: str, turn: str | None, folder: Path | None, on_progress: ProgressSink
     ) -> Arrival:
-        from moorage.store.postgres.landing import landing_in
         from moorage.store.postgres.snapshot import snapshot_of
-        from moorage.store.transfer.arrival import fork
+        from moorage.store.postgres.staging import staging_in
+        from moorage.store.transfer.importer import fork
 
-        landing = landing_in(self._cluster, self._home, folder, "fork")
-        work = partial(fork, snapshot_of(self._cluster, id), turn, landing)
+        staging = staging_in(self._cluster, self._home, folder, "fork")
+        work = partial(fork, snapshot_of(self._cluster, id), turn, staging)
         return await run_stoppable(work, on_progress)
 
     def _store(self, manifest: Manifest) -> PostgresStore:

@@ -10,7 +10,7 @@ from moorage.core.threads import run_to_end
 from moorage.store.postgres.bucket import Bucket, FolderBucket, open_bucket
 from moorage.store.postgres.config import ClusterConfig
 from moorage.store.postgres.database import Database
-from moorage.store.postgres.notices import Notices
+from moorage.store.postgres.notify import Notices
 from moorage.store.postgres.schema import migrate
 
 _MARKS = "clusters"

@@ -20,17 +20,17 @@ from moorage.store.base import BaseStore
 from moorage.store.folder.files import Folder
 from moorage.store.folder.location import Location
 from moorage.store.manifest import Manifest
-from moorage.store.postgres.attendance import Attendance
 from moorage.store.postgres.blobs import Batch, Blobs
-from moorage.store.postgres.cabinet import PostgresCabinet
 from moorage.store.postgres.cache import FileCache
 from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.commits import Commits
+from moorage.store.postgres.documents import PostgresDocuments
 from moorage.store.postgres.lease import Lease
-from moorage.store.postgres.mailbox import PostgresMailbox
 from moorage.store.postgres.plans import PlanRow
+from moorage.store.postgres.presence import Presence
 from moorage.store.postgres.queries import Queries
 from moorage.store.postgres.row_tree import RowTree
+from moorage.store.postgres.rpc import PostgresMailbox
 from moorage.store.postgres.stored_files import StoredFiles
 from moorage.store.postgres.writer import Writer
 from moorage.store.roots import attached_roots
@@ -62,8 +62,8 @@ class PostgresStore(BaseStore):
         self._queries = Queries(database, id, is_attached=folder is not None)
         self._blobs = Blobs(database, id, cluster.bucket)
         self._lease = Lease(database, id, is_worker=role == "worker")
-        self._attendance = Attendance(database, id)
-        self.notes = PostgresCabinet(database, id)
+        self._presence = Presence(database, id)
+        self.notes = PostgresDocuments(database, id)
         self.mailbox = PostgresMailbox(database, cluster.notices, id, self._lease)
         self._stored = StoredFiles(database, id, self._blobs)
         # A front runs no command, so it needs no place on its disk.
@@ -151,10 +151,10 @@ class PostgresStore(BaseStore):
         return await self._query(self._queries.due_turns)
 
     def attended(self, session: str | None) -> AbstractContextManager[None]:
-        return self._attendance.attended(session)
+        return self._presence.attended(session)
 
     async def is_attended(self, session: str) -> bool:
-        return await self._attendance.is_attended(session)
+        return await self._presence.is_attended(session)
 
     async def _query(self, work: Callable[[], T]) -> T:
         return await self._cluster.database.run(work)

@@ -14,11 +14,11 @@ from moorage.core.effects import Entry
 from moorage.core.events import Event
 from moorage.core.records import TurnInfo, timestamp
 from moorage.core.store import Commit, JournalEntry, Repository
-from moorage.store.admission import Admission, Admitted
 from moorage.store.postgres import tables
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.lease import Hold, lost
 from moorage.store.postgres.queries import Queries
+from moorage.store.sequencer import Admitted, Sequencer
 
 _encode = msgspec.json.Encoder().encode
 
@@ -49,7 +49,7 @@ class Writer:
         self._for_workers = for_workers
         self._database = database
         self._workspace = workspace
-        self._admission = Admission(queries)
+        self._sequencer = Sequencer(queries)
         self._last_event = -1
 
     def write(
@@ -57,9 +57,9 @@ class Writer:
     ) -> list[Event]:
         """`small` are the blobs that ride along. On success, `hold` has moved on."""
         if hold.last_event != self._last_event:
-            self._admission.forget()
-        self._admission.trim()
-        admitted = self._admission.admit(commit, timestamp())
+            self._sequencer.forget()
+        self._sequencer.trim()
+        admitted = self._sequencer.admit(commit, timestamp())
         self._last_event = -1
         last_event = hold.last_event + len(admitted.events)
         entry, stamp = hold.last_entry, hold.stamp

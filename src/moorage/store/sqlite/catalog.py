@@ -89,21 +89,21 @@ class SqliteCatalog:
     async def import_archive(
         self, archive: Path, folder: Path | None, on_progress: ProgressSink
     ) -> Arrival:
-        from moorage.store.sqlite.landing import landing_in
-        from moorage.store.transfer.arrival import import_archive
+        from moorage.store.sqlite.staging import staging_in
+        from moorage.store.transfer.importer import import_archive
 
-        work = partial(import_archive, archive, landing_in(self._home, folder, "imported"))
+        work = partial(import_archive, archive, staging_in(self._home, folder, "imported"))
         return await run_stoppable(work, on_progress)
 
     async def fork(
         self, id: str, turn: str | None, folder: Path | None, on_progress: ProgressSink
     ) -> Arrival:
-        from moorage.store.sqlite.landing import landing_in
         from moorage.store.sqlite.snapshot import snapshot_of
-        from moorage.store.transfer.arrival import fork
+        from moorage.store.sqlite.staging import staging_in
+        from moorage.store.transfer.importer import fork
 
-        source, landing = snapshot_of(self._find(id)[0]), landing_in(self._home, folder, "fork")
-        return await run_stoppable(partial(fork, source, turn, landing), on_progress)
+        source, staging = snapshot_of(self._find(id)[0]), staging_in(self._home, folder, "fork")
+        return await run_stoppable(partial(fork, source, turn, staging), on_progress)
 
     def _places(self) -> Iterator[tuple[Path, Manifest]]:
         for directory in sorted((self._home / "workspaces").glob("[!.]*")):

@@ -17,7 +17,7 @@ from moorage.core.records import (
     timestamp,
 )
 from moorage.core.store import Commit, JournalEntry, Repository
-from moorage.store.admission import Admission
+from moorage.store.sequencer import Sequencer
 from moorage.store.sqlite.blobs import insert_blobs
 from moorage.store.sqlite.database import Connection, explained, transaction
 from moorage.store.sqlite.lease import Lease
@@ -45,10 +45,10 @@ class Writer:
         self._on_news = on_news
         self._waiting: list[_Waiting] = []
         self._queries = Queries(connection)
-        self._admission = Admission(self._queries)
+        self._sequencer = Sequencer(self._queries)
 
     def forget(self) -> None:
-        self._admission.forget()
+        self._sequencer.forget()
 
     async def write(
         self, commit: Commit, repositories: Sequence[Repository] = (), *, is_applied: bool = True
@@ -105,13 +105,13 @@ class Writer:
                 waiting.done.set_result(result)
 
     def _write_group(self, group: list[_Waiting]) -> list[list[Event] | Exception]:
-        self._admission.trim()
+        self._sequencer.trim()
         at = timestamp()
         rows: list[tuple[object, ...]] = []
         results: list[list[Event] | Exception] = []
         for waiting in group:
             try:
-                admitted = self._admission.admit(waiting.commit, at)
+                admitted = self._sequencer.admit(waiting.commit, at)
             except (MoorageError, UnicodeError) as error:
                 results.append(error)
                 continue

@@ -12,8 +12,13 @@ from typing import Any
 import click
 
 from moorage.app.assembly import new_provider
-from moorage.app.examined import catalog_in, private_server, provider_name, store_name
-from moorage.app.examined_connectors import harness_in
+from moorage.app.conformance_subjects.connectors import harness_in
+from moorage.app.conformance_subjects.harness import (
+    catalog_in,
+    private_server,
+    provider_name,
+    store_name,
+)
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.conformance import Facts, Subject, Suite, Trial
 from moorage.conformance.harness import connector, protocol, sandbox, store

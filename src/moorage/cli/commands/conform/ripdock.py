@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from moorage.app.ripdock_subject import own_runtime, tls_listener
+from moorage.app.conformance_subjects.ripdock import own_runtime, tls_listener
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.cli.commands.conform.output import STYLES, json_option, status_of
 from moorage.cli.commands.conform.roots import makers_root

@@ -8,7 +8,7 @@ import msgspec
 
 from moorage.gateways.ripdock.trust.devices import Device
 from moorage.store.postgres.database import Database, Row
-from moorage.store.postgres.notices import Notices
+from moorage.store.postgres.notify import Notices
 
 _LOOK_SECONDS = 0.5
 _TOPIC = "devices"

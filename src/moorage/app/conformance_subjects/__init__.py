@@ -1,0 +1,1 @@
+"""Moorage's own parts, put together for the conformance suites to test."""

@@ -1,0 +1,1 @@
+"""The loop in which a model decides and its commands are run."""

@@ -1,0 +1,1 @@
+"""What the runtime does differently when many machines share a workspace."""

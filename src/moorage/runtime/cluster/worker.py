@@ -1,0 +1,81 @@
+"""A cluster's worker: it is told which workspace to look at, and does what its log says is due."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from moorage.core.records import TurnInfo
+from moorage.runtime.cluster.workspace_runner import WorkspaceRunner
+from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.dependencies import Dependencies
+
+_KEPT_WARM = 32
+
+
+class Worker:
+    """`on_rest` is given a workspace's ID, a turn that has come to rest, and its seconds."""
+
+    def __init__(
+        self,
+        open_dependencies: Callable[[str], Awaitable[Dependencies]],
+        on_rest: Callable[[str, TurnInfo, float], None] = lambda *_: None,
+    ) -> None:
+        self._open_dependencies = open_dependencies
+        self._on_rest = on_rest
+        self._idle: dict[str, Engine] = {}
+        self._shifts: set[WorkspaceRunner] = set()
+        self._asked_again: dict[str, bool] = {}
+        self._is_free = asyncio.Event()
+        self.is_draining = False
+
+    @property
+    def busy(self) -> int:
+        return len(self._asked_again)
+
+    async def advance(self, workspace: str) -> None:
+        """It is harmless to call this at any time, any number of times, on any machines."""
+        is_busy = workspace in self._asked_again
+        self._asked_again[workspace] = True
+        if is_busy:
+            return
+        self._is_free.clear()
+        try:
+            while self._asked_again[workspace] and not self.is_draining:
+                self._asked_again[workspace] = False
+                await self._work_in(workspace)
+        finally:
+            del self._asked_again[workspace]
+            if not self.busy:
+                self._is_free.set()
+
+    async def drain(self, seconds: float) -> None:
+        """Give the running turns so long to come to rest, and then interrupt them."""
+        self.is_draining = True
+        for stop, patience in ((WorkspaceRunner.end, seconds), (WorkspaceRunner.interrupt, None)):
+            for shift in self._shifts:
+                stop(shift)
+            if self.busy:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._is_free.wait(), patience)
+        await asyncio.gather(*(engine.close() for engine in self._idle.values()))
+        self._idle.clear()
+
+    async def _work_in(self, workspace: str) -> None:
+        engine = self._idle.pop(workspace, None) or Engine(await self._open_dependencies(workspace))
+        assert engine.shared is not None
+        shift = WorkspaceRunner(
+            engine, engine.shared, lambda *rest: self._on_rest(workspace, *rest)
+        )
+        self._shifts.add(shift)
+        try:
+            if not self.is_draining:
+                await shift.work()
+        finally:
+            self._shifts.discard(shift)
+            if shift.is_outdated:
+                self._asked_again[workspace] = True
+                await engine.close()
+            else:
+                self._idle[workspace] = engine
+            if len(self._idle) > _KEPT_WARM:
+                await self._idle.pop(next(iter(self._idle))).close()

@@ -1,0 +1,39 @@
+"""What the runtime is handed."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from moorage.core.catalog import Catalog
+from moorage.core.cluster import SharedWorkspace
+from moorage.core.errors import UsageError
+from moorage.core.model import ModelAdapter
+from moorage.core.progress import ProgressSink, ignore_progress
+from moorage.core.sandbox import SandboxProvider
+from moorage.core.settings import Rule, Settings
+from moorage.core.store import WorkspaceStore
+
+if TYPE_CHECKING:
+    from moorage.core.connector import ConnectorLibrary
+
+
+class Dependencies(Struct, frozen=True):
+    """What a workspace is built from. `hidden` are paths that no command may see."""
+
+    store: WorkspaceStore
+    provider: SandboxProvider
+    open_model: Callable[[str | None], ModelAdapter]
+    settings: Settings = Settings()
+    hidden: tuple[str, ...] = ()
+    on_progress: ProgressSink = ignore_progress
+    save_rules: Callable[[Sequence[Rule]], None] = lambda rules: None
+    catalog: Catalog | None = None
+    open_connectors: "Callable[[], ConnectorLibrary] | None" = None
+    find_git: Callable[[], str | None] = lambda: None
+    """A git that is safe to run outside the sandbox, because no command could have written it."""
+    shared: SharedWorkspace | None = None
+    reread_settings: Callable[[], Awaitable[Settings]] | None = None
+    """In a cluster: as they are now. Raises `UsageError` if the workspace's own are not valid."""
+    settings_fault: UsageError | None = None
+    """If they were not, nothing may run here, but an undo or an upload can still mend them."""

@@ -1,0 +1,1 @@
+"""A sandbox's only way out: the proxy, the helper programs and the connectors."""

@@ -1,0 +1,95 @@
+"""Deciding which hosts a command may reach."""
+
+from moorage.core.documents import DocumentStore
+from moorage.core.errors import MoorageError
+from moorage.core.events import ApprovalRequested, Concern
+from moorage.core.hosts import Host, parse_pattern
+from moorage.core.settings import Network
+from moorage.runtime.egress.programs import Caller
+from moorage.runtime.egress.streams import Streams
+from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.policy.rules import RuleBook
+from moorage.runtime.private_state import PrivateState
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_NEXT_SESSION = "next"
+_PRIVATE_REMEDY = "Only the user can allow it, by naming it under network.private in the settings."
+
+
+class HostRefusedError(MoorageError):
+    code = "host_refused"
+
+
+class HostPolicy:
+    """A host that is approved once is allowed to its session, in this copy of the workspace."""
+
+    def __init__(self, settings: Network, rules: RuleBook, documents: DocumentStore) -> None:
+        self._settings = settings
+        self._rules = rules
+        self._grants = PrivateState(documents, "hosts", list[str])
+        self._private = (*settings.private, *filter(_names_a_private_place, settings.allow))
+        private = {parse_pattern(pattern).name for pattern in self._private}
+        self.direct = ",".join(name for name in _LOOPBACK if name not in private)
+        """The names that mean the sandbox's own loopback, and not the host's."""
+
+    async def dial(self, caller: Caller, host: Host) -> Streams:
+        from moorage.core.addresses import PrivateAddressError, connect, is_plainly_private
+
+        if not self._settings.enabled or host.is_among(self._settings.deny, on_any_port=True):
+            raise HostRefusedError(f"The settings forbid connecting to {host.pattern}.")
+        allow_private = host.is_among(self._private)
+        if not allow_private:
+            if is_plainly_private(host.name):
+                raise HostRefusedError(f"{host.pattern} is a private address.", _PRIVATE_REMEDY)
+            if not self._is_allowed(caller, host):
+                await self._ask(caller, host)
+        try:
+            return await connect(*host, allow_private=allow_private)
+        except PrivateAddressError as error:
+            raise HostRefusedError(error.cause, _PRIVATE_REMEDY) from error
+
+    async def grant_later(self, recorder: Recorder, request: ApprovalRequested) -> None:
+        self._grant(request.subject, recorder.session)
+        # Whoever approves an `exec` will run it again, and that starts another session.
+        if recorder.progress.execution and recorder.progress.execution.started.call is None:
+            self._grant(request.subject, _NEXT_SESSION)
+
+    def _is_allowed(self, caller: Caller, host: Host) -> bool:
+        if caller.mode == "trust" or host.is_among((*self._settings.allow, *self._rules.hosts)):
+            return True
+        grants = self._grants.read()
+        holders = grants.get(host.pattern, [])
+        if caller.session not in holders and _NEXT_SESSION in holders and caller.questions:
+            holders[holders.index(_NEXT_SESSION)] = caller.session
+            self._grants.write(grants)
+        return caller.session in holders
+
+    async def _ask(self, caller: Caller, host: Host) -> None:
+        name = host.pattern
+        if caller.mode == "read-only":
+            raise HostRefusedError(f"{name} is not allowed, and this session is read-only.")
+        if caller.questions is None:
+            raise HostRefusedError(
+                f"{name} is not allowed, and a background job cannot ask.",
+                "Reach it from an ordinary command first.",
+            )
+        concern = Concern("host", f"Connects to a new host, {name}")
+        decision = await caller.questions.ask("host", name, concern)
+        if decision is None:
+            raise HostRefusedError(f"Connecting to {name} needs approval, so it was refused.")
+        if not decision.approved:
+            raise HostRefusedError(f"The user did not allow {name}.")
+        self._grant(name, caller.session)
+
+    def _grant(self, name: str, holder: str) -> None:
+        grants = self._grants.read()
+        if holder not in grants.setdefault(name, []):
+            grants[name].append(holder)
+            self._grants.write(grants)
+
+
+def _names_a_private_place(pattern: str) -> bool:
+    """Whoever allows `localhost:8080` or `10.0.0.5` knows that it is private."""
+    from moorage.core.addresses import is_plainly_private
+
+    return is_plainly_private(parse_pattern(pattern).name)

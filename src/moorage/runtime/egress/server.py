@@ -1,0 +1,121 @@
+"""Taking connections from sandboxes, and telling by its token which command made each."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from moorage.core.hosts import Host
+from moorage.runtime.egress import programs
+from moorage.runtime.egress.programs import Caller, Program, Reply
+from moorage.runtime.egress.streams import SECONDS_TO_SPEAK, Streams, say_last
+
+Dial = Callable[[Caller, Host], Awaitable[Streams]]
+
+_MOST_CONNECTIONS = 256
+_FULL = f"{_MOST_CONNECTIONS} connections out of the sandbox are open already. Make fewer at once."
+_LONGEST_LINE = 256 * 1024
+
+
+@dataclass
+class _Pass:
+    caller: Caller
+    connections: set[asyncio.Task[None]] = field(default_factory=set)
+
+
+class Gateway:
+    """Add to `programs` before the first command. `direct` names are not sent to the proxy."""
+
+    def __init__(self, dial: Dial, direct: str) -> None:
+        self.programs: dict[str, Program] = {}
+        self._dial = dial
+        self._direct = direct
+        self._passes: dict[str, _Pass] = {}
+        self._connections: set[asyncio.Task[None]] = set()
+        self._refusals: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def admitting(self, caller: Caller, port: int) -> AsyncIterator[dict[str, str]]:
+        """Give one command a token, in these variables. It ends with the block, as does its use."""
+        token = os.urandom(16).hex()
+        self._passes[token] = issued = _Pass(caller)
+        proxy, direct = f"http://moorage:{token}@127.0.0.1:{port}", self._direct
+        try:
+            yield {
+                "MOORAGE_GATEWAY": f"{port}:{token}",
+                **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), proxy),
+                **dict.fromkeys(("no_proxy", "NO_PROXY"), direct),
+            }
+        finally:
+            del self._passes[token]
+            await _end(issued.connections)
+
+    def accept(self, connection: socket.socket) -> None:
+        is_full = len(self._connections) >= _MOST_CONNECTIONS
+        tasks = self._refusals if is_full else self._connections
+        if len(tasks) >= _MOST_CONNECTIONS:  # Even saying why holds a descriptor.
+            connection.close()
+            return
+        task = asyncio.create_task(self._serve(connection, is_full))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+        task.add_done_callback(lambda _: connection.close())
+
+    async def close(self) -> None:
+        await _end(self._connections | self._refusals)
+
+    async def _serve(self, connection: socket.socket, is_full: bool) -> None:
+        reader, writer = streams = await asyncio.open_connection(
+            sock=connection, limit=_LONGEST_LINE
+        )
+        try:
+            with suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
+                async with asyncio.timeout(SECONDS_TO_SPEAK):
+                    line = await reader.readuntil(b"\n")
+                if line.startswith(b"CALL "):
+                    reply = _failure(_FULL) if is_full else await self._answer(line, streams)
+                    await say_last(streams, reply)
+                else:
+                    await self._proxy(line, streams, is_full)
+                writer.close()
+                await writer.wait_closed()
+        finally:
+            writer.transport.abort()
+
+    async def _answer(self, line: bytes, streams: Streams) -> bytes:
+        _, token, name, count = line.decode().split()
+        if (caller := self._claim(token)) is None:
+            return _failure("The token in MOORAGE_GATEWAY is not that of a running command.")
+        if name not in self.programs:
+            return _failure("Moorage has no program of this name.")
+        return await programs.answer(self.programs[name], caller, int(count), *streams)
+
+    async def _proxy(self, line: bytes, streams: Streams, is_full: bool) -> None:
+        from moorage.runtime.egress import proxy
+
+        if is_full:
+            await proxy.refuse(streams, "503 Service Unavailable", _FULL)
+        else:
+            await proxy.serve(line, streams, self._claim, self._dial)
+
+    def _claim(self, token: str) -> Caller | None:
+        """Bind the connection that is being served to the command with this token."""
+        issued, task = self._passes.get(token), asyncio.current_task()
+        if issued is None or task is None:
+            return None
+        issued.connections.add(task)
+        task.add_done_callback(issued.connections.discard)
+        return issued.caller
+
+
+def _failure(problem: str) -> bytes:
+    return programs.encoded(Reply(stderr=f"{problem}\n", code=125))
+
+
+async def _end(tasks: set[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)

@@ -1,0 +1,1 @@
+"""Writing a turn's events, and working out from them where it stands."""

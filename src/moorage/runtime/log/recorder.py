@@ -1,0 +1,100 @@
+"""Writing a turn's events."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from moorage.core.events import Event, EventData, OutputDelta, TextDelta
+from moorage.core.results import Mode
+from moorage.core.store import Commit, FileUpdate, Moment, WorkspaceStore
+from moorage.runtime.applier import applier_of
+from moorage.runtime.log.turn_state import TurnProgress
+
+Delta = TextDelta | OutputDelta
+
+_DELTA_INTERVAL = 0.025
+
+
+@dataclass
+class Recorder:
+    """One turn's way into the log. Its progress follows whatever it stores."""
+
+    store: WorkspaceStore
+    session: str
+    turn: str
+    mode: Mode
+    progress: TurnProgress = field(default_factory=TurnProgress)
+    first_seq: int = 0
+    """Of the first event stored through this recorder."""
+    last_seq: int = 0
+
+    async def record(
+        self,
+        *payloads: EventData,
+        blobs: Mapping[str, bytes] | None = None,
+    ) -> list[Event]:
+        stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs))
+        return self._follow(stored)
+
+    async def apply(
+        self,
+        update: FileUpdate,
+        since: Moment | None,
+        *payloads: EventData,
+        blobs: Mapping[str, bytes] | None = None,
+    ) -> list[Event]:
+        """Change the files and record that, or else raise `NotAppliedError` and do neither."""
+        commit = Commit(self.session, self.turn, payloads, blobs, update)
+        return self._follow(await applier_of(self.store).apply(commit, since))
+
+    def _follow(self, stored: list[Event]) -> list[Event]:
+        self.first_seq = self.first_seq or stored[0].seq
+        self.last_seq = stored[-1].seq
+        for event in stored:
+            self.progress.add(event.data)
+        return stored
+
+
+class DeltaBuffer:
+    """Stores streamed text in the background, joining the pieces that arrive close together."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._runs: list[tuple[Delta, list[str]]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._storing: asyncio.Task[object] | None = None
+
+    def add(self, kind: Delta, text: str) -> None:
+        """`kind` is the delta with no text."""
+        if not text:
+            return
+        if self._runs and self._runs[-1][0] == kind:
+            self._runs[-1][1].append(text)
+        else:
+            self._runs.append((kind, [text]))
+        self._schedule()
+
+    async def drain(self) -> list[Delta]:
+        """Stop, and hand back what is not stored yet so that it can join the next commit."""
+        if self._timer:
+            self._timer.cancel()
+        if self._storing:
+            await self._storing
+        return self._take()
+
+    def _schedule(self) -> None:
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_DELTA_INTERVAL, self._store)
+
+    def _store(self) -> None:
+        self._timer = None
+        if self._storing and not self._storing.done():
+            self._schedule()
+        elif not (self._storing and self._storing.exception()):  # `drain` raises a failure.
+            self._storing = asyncio.create_task(self._recorder.record(*self._take()))
+
+    def _take(self) -> list[Delta]:
+        runs, self._runs = self._runs, []
+        return [replace(kind, text="".join(pieces)) for kind, pieces in runs]

@@ -1,0 +1,1 @@
+"""Deciding what needs a person's approval."""

@@ -1,0 +1,138 @@
+"""Deciding from a command's effects whether a person must be asked."""
+
+import os
+import stat
+from collections.abc import Callable
+from functools import partial
+
+from moorage.core.documents import DocumentStore
+from moorage.core.effects import FOLDER, GIT, Change, Entry, Root, Step, path_label, steps_of
+from moorage.core.events import Concern
+from moorage.core.git_index import staged_paths
+from moorage.core.results import Mode
+from moorage.core.store import WorkspaceStore
+from moorage.core.threads import run_to_end
+from moorage.runtime.path_kinds import is_inert_git_config, runs_outside
+from moorage.runtime.policy.build_output import BuildOutput, may_plant
+from moorage.runtime.policy.git_view import Contents, GitViews
+from moorage.runtime.policy.hook_aliases import stand_ins
+from moorage.runtime.policy.losses import Loss, Losses, may_lose
+from moorage.runtime.policy.rules import RuleBook, labels_of
+from moorage.runtime.policy.session_work import SessionWork
+
+ReadBlob = Callable[[str], bytes]
+
+_SET_ID = stat.S_ISUID | stat.S_ISGID
+_DESCRIPTIONS = {
+    "ask": "Every change needs approval in ask mode",
+    "deletes": "Deletes what was here before this session",
+    "empties": "Empties a file that was here before this session",
+    "overwrites": "Overwrites most of some work that git does not hold",
+    "loses-history": "Makes git history unreachable",
+    "runs-outside": "Changes a file that runs outside the sandbox",
+    "protected": "Changes a path that the settings protect",
+    "unstages-outside": "Tells git that files outside this folder were deleted",
+}
+
+
+class Policy:
+    def __init__(
+        self,
+        store: WorkspaceStore,
+        rules: RuleBook,
+        documents: DocumentStore,
+        find_git: Callable[[], str | None],
+    ) -> None:
+        self._store = store
+        self._rules = rules
+        self._documents = documents
+        self._find_git = find_git
+
+    async def concerns(
+        self, session: str, mode: Mode, changes: list[Change], contents: Contents
+    ) -> tuple[Concern, ...]:
+        """The reasons to ask about `changes`. With none, they may be applied."""
+        rules, steps = self._rules, [*steps_of(changes)]
+        losses = await self._losses(session, mode, steps, contents)
+        if mode == "trust":
+            return ()
+        found: dict[str, list[str]] = {rule: [] for rule in _DESCRIPTIONS}
+        for loss in losses:
+            found[loss.rule].append(path_label(*loss.place).rstrip("/"))
+        self._add_other_concerns(found, steps, contents.read)
+        found = {
+            rule: [p for p in each if not rules.allows(rule, p)] for rule, each in found.items()
+        }
+        asks = mode == "ask" and not all(rules.allows("changes", p) for p in labels_of(changes))
+        details = {loss.rule: f" ({loss.detail})" for loss in losses if loss.detail}
+        return tuple(
+            Concern(rule, _DESCRIPTIONS[rule] + details.get(rule, ""), tuple(paths))
+            for rule, paths in found.items()
+            if paths or (asks and rule == "ask")
+        )
+
+    async def _losses(
+        self, session: str, mode: Mode, steps: list[Step], contents: Contents
+    ) -> list[Loss]:
+        is_planting, is_losing = (
+            any(map(may_plant, steps)),
+            mode != "trust" and any(map(may_lose, steps)),
+        )
+        if not (is_planting or is_losing):
+            return []
+        steps = sorted(steps, key=lambda step: (step.root, step.path))
+        with GitViews(self._find_git, self._store.roots, steps, contents) as views:
+            output, found = BuildOutput(views, self._rules, self._documents), []
+            losses = Losses(steps, contents, views, output)
+            if is_losing and (suspects := await run_to_end(losses.suspects)):
+                work = SessionWork(await self._store.journal(session=session))
+                found = await run_to_end(partial(losses.confirmed, suspects, work))
+            if is_planting:  # In every mode, since a later session may be a stricter one.
+                await run_to_end(partial(output.note_planted, steps))
+        return found
+
+    def _add_other_concerns(
+        self, found: dict[str, list[str]], steps: list[Step], read: ReadBlob
+    ) -> None:
+        standing_in = stand_ins(self._store.roots)
+        for step in (each for each in steps if not _is_plain_directory(each)):
+            label = path_label(step.root, step.path)
+            stands_in = step.root == FOLDER and (step.path.lower() + b"/").startswith(standing_in)
+            if stands_in or _runs_outside(step, read):
+                found["runs-outside"].append(label)
+            if self._rules.protects(label):
+                found["protected"].append(label)
+            if step.root == GIT and step.path == b"index":
+                found["unstages-outside"] += _unstaged_outside(step, self._store.roots, read)
+
+
+def _is_plain_directory(step: Step) -> bool:
+    return all(entry is None or entry.type == "directory" for entry in (step.before, step.after))
+
+
+def _runs_outside(step: Step, read: ReadBlob) -> bool:
+    after = step.after
+    if _set_id_bits(after):
+        return True
+    if not runs_outside(step.root, step.path, is_link=bool(after and after.type == "symlink")):
+        return False
+    is_new_config = step.before is None and step.path.endswith(b".git/config")
+    if is_new_config and after and after.type == "file" and after.digest and after.size < 1024:
+        return not is_inert_git_config(read(after.digest))
+    return True
+
+
+def _set_id_bits(entry: Entry | None) -> int:
+    return entry.mode & _SET_ID if entry and entry.type == "file" else 0
+
+
+def _unstaged_outside(step: Step, roots: tuple[Root, ...], read: ReadBlob) -> list[str]:
+    """In a subfolder of a repository, git sees the rest as missing, and `commit -a` records it."""
+    top = os.path.dirname(roots[-1].path)
+    inside = os.fsencode(os.path.relpath(roots[0].path, top)) + b"/"
+    before, after = (
+        set(staged_paths(read(entry.digest))) if entry and entry.digest else set()
+        for entry in (step.before, step.after)
+    )
+    outside = (path for path in sorted(before - after) if not path.startswith(inside))
+    return [path.decode(errors="replace") for path in outside]

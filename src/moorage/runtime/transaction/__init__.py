@@ -1,0 +1,1 @@
+"""One command, from its sandbox to its commit."""

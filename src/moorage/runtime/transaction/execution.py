@@ -1,0 +1,174 @@
+"""Running one command in its sandbox, and gathering its output and its changes."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage.core import events
+from moorage.core.effects import SyncReport, path_label
+from moorage.core.errors import UsageError
+from moorage.core.records import new_id
+from moorage.core.sandbox import (
+    ChangeLimitError,
+    ExecRequest,
+    Exit,
+    OutputSink,
+    Sandbox,
+    SandboxSpec,
+    ShellState,
+    Stream,
+)
+from moorage.core.scope import WHOLE, Scope
+from moorage.core.store import BlobBatch, Moment
+from moorage.core.text import listed, valid_text
+from moorage.runtime.cancellation import CancelToken, Stopped
+from moorage.runtime.egress.programs import Caller
+from moorage.runtime.egress.server import Gateway
+from moorage.runtime.transaction.output import Outputs
+
+_REFUSALS = ("Read-only file system", "Permission denied", "Device or resource busy")
+
+
+def check_command(text: str, timeout: float | None) -> None:
+    if "\0" in text:
+        raise UsageError("A command cannot hold a NUL character.", "Write it as \\0 in printf.")
+    try:
+        text.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            "A command cannot hold half of a surrogate pair.", "Pass valid text."
+        ) from error
+    if timeout is not None and not 0 < timeout < float("inf"):
+        raise UsageError("The timeout must be a number of seconds above zero.")
+
+
+class Command(Struct, frozen=True):
+    """`call` is the tool call behind it. A command without one is a whole turn by itself."""
+
+    text: str
+    timeout: float
+    call: str | None = None
+    on_output: OutputSink | None = None
+    scope: Scope = WHOLE
+    background: bool = False
+
+    def __post_init__(self) -> None:
+        check_command(self.text, self.timeout)
+
+    def intent(self) -> events.CommandStarted:
+        return events.CommandStarted(new_id("x"), valid_text(self.text), self.call, self.background)
+
+
+class ExecutionResult(Struct, frozen=True):
+    """How a run went and what it left. The outcome in `finished` is still to be decided.
+
+    Unless it `is_whole`, it was cut short and may have left anything half done. One that
+    `is_refused` overstepped its limits or its scope. The changes of neither may be applied.
+    """
+
+    finished: events.CommandFinished
+    since: Moment | None
+    is_whole: bool = False
+    report: SyncReport = SyncReport()
+    shell: ShellState | None = None
+    is_refused: bool = False
+
+
+@dataclass
+class Attempt:
+    """A command, and everything that it runs with."""
+
+    command: Command
+    sandbox: Sandbox
+    spec: SandboxSpec
+    shell: ShellState
+    gateway: Gateway
+    caller: Caller
+
+    async def run(
+        self,
+        execution: str,
+        since: Moment,
+        outputs: Outputs,
+        token: CancelToken,
+        blobs: BlobBatch,
+        on_exit: Callable[[], Awaitable[None]] | None = None,
+    ) -> ExecutionResult:
+        """`on_exit` is awaited once its processes have ended, and before anything is collected."""
+        began = time.monotonic()
+        with closing(outputs):
+            try:
+                ended = await self._exec(since, outputs, token)
+            except Stopped as stop:
+                ending = ExecutionResult(
+                    events.CommandFinished(execution, stop.kind, None, "discarded"), since
+                )
+            else:
+                if on_exit:
+                    await on_exit()
+                finished = events.CommandFinished(
+                    execution, ended.status, ended.code, "discarded", notes=ended.notes
+                )
+                is_whole = ended.status == "exited"
+                ending = ExecutionResult(finished, since, is_whole, shell=ended.shell)
+                ending = await self._collect(ending, blobs)
+            finished = outputs.added_to(ending.finished, blobs)
+        notes = (*self.caller.notes, *finished.notes, *self._explanations(finished))
+        seconds = round(time.monotonic() - began, 4)
+        return replace(
+            ending, finished=replace(finished, notes=tuple(map(valid_text, notes)), seconds=seconds)
+        )
+
+    async def _exec(self, since: Moment, outputs: Outputs, token: CancelToken) -> Exit:
+        def on_output(stream: Stream, data: bytes) -> None:
+            outputs.add(stream, data)
+            if self.command.on_output:
+                self.command.on_output(stream, data)
+
+        script = self.command.text.encode(errors="surrogateescape")
+        async with self.gateway.admitting(self.caller, self.sandbox.gateway_port) as variables:
+            request = ExecRequest(
+                script, self.command.timeout, self.shell, variables, since.times_ns
+            )
+            with token.stoppable():
+                await self.sandbox.hydrate()
+                return await self.sandbox.exec(request, on_output)
+
+    async def _collect(self, ending: ExecutionResult, blobs: BlobBatch) -> ExecutionResult:
+        try:
+            report = await self.sandbox.collect(blobs)
+        except ChangeLimitError as error:
+            self.caller.notes.append(str(error))
+            return replace(ending, is_refused=True)
+        self.caller.notes += report.notes
+        if (scope := self.spec.scope) == WHOLE:
+            return replace(ending, report=report)
+        # Whatever the provider let through, nothing out of scope reaches the folder.
+        report = replace(report, times=[t for t in report.times if scope.can_write(t.root, t.path)])
+        if outside := [s for s in report.steps if not scope.can_write(s.root, s.path)]:
+            paths = listed(sorted(path_label(step.root, step.path) for step in outside))
+            self.caller.notes.append(f"It wrote where its scope does not allow: {paths}.")
+            return replace(ending, is_refused=True, report=report)
+        return replace(ending, report=report)
+
+    def _explanations(self, finished: events.CommandFinished) -> list[str]:
+        notes = []
+        if finished.status == "timed_out" and not self.command.background:
+            notes.append(f"The time limit was {self.command.timeout:g} s.")
+        if self.spec.scope != WHOLE and (
+            finished.exit_code or any(words in finished.stderr for words in _REFUSALS)
+        ):
+            notes.append(describe_scope(self.spec.scope))
+        return notes
+
+
+def describe_scope(scope: Scope) -> str:
+    parts = [] if scope.only is None else [f"only {listed(list(scope.only)) or 'nothing'} is shown"]
+    for paths, word in ((scope.hidden, "hidden"), (scope.read_only, "read-only")):
+        if paths:
+            parts.append(f"{listed(list(paths))} is {word}")
+    return f"What is out of scope is refused: {'; '.join(parts)}."

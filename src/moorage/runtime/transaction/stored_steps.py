@@ -1,0 +1,112 @@
+"""Preparing recorded steps to be applied later, by an approval, an undo or a redo."""
+
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from moorage.core.effects import FOLDER, Entry, Step, TimeChange, path_label, steps_of
+from moorage.core.errors import NotFoundError
+from moorage.core.events import EffectsReported
+from moorage.core.records import TurnInfo
+from moorage.core.renames import move_sources
+from moorage.core.store import WorkspaceStore
+from moorage.core.text import listed
+from moorage.runtime.applier import applier_of
+from moorage.runtime.path_kinds import COMPILED_MAGIC, is_named_as_output
+from moorage.runtime.policy.imported_sessions import is_imported
+
+_SET_ID = stat.S_ISUID | stat.S_ISGID
+_CLOCK_SLACK_NS = 20_000_000
+
+
+async def as_approved_now(
+    store: WorkspaceStore, turn_id: str, pending: EffectsReported
+) -> tuple[list[Step], list[TimeChange], tuple[str, ...]]:
+    """The steps, the times and any notes with which to apply a pending change.
+
+    The user may have run a build while it waited, so what the command wrote must look new. But if
+    it built something too, its times stay, or that would look newer than the user's later edits.
+    """
+    turn = await store.turn(turn_id)
+    assert turn is not None
+    steps, times = [*steps_of(pending.changes)], [*pending.times]
+    notes: tuple[str, ...] = ()
+    if await is_imported(store, turn):
+        steps, notes = await _with_known_owners(store, turn, steps)
+    began_ns = int(datetime.fromisoformat(turn.started_at).timestamp() * 10**9) - _CLOCK_SLACK_NS
+    written = [step for step in _written(steps) if step.after and step.after.mtime_ns >= began_ns]
+    for step in written:
+        if await _is_built(store, step):
+            return steps, times, notes
+    old = [s.after.mtime_ns for s in written if s.after]
+    renewed = await _renewal(store, old + [t.after_ns for t in times if t.after_ns >= began_ns])
+    times = [replace(each, after_ns=renewed(each.after_ns)) for each in times]
+    return _retimed(steps, written, renewed), times, notes
+
+
+async def as_reversed_now(
+    store: WorkspaceStore, turn: TurnInfo, steps: list[Step]
+) -> tuple[list[Step], tuple[str, ...]]:
+    """The steps and any notes with which to undo or redo a turn.
+
+    A source whose content changes must look new, so that a build notices. A file that returns keeps
+    its time, and so does build output, which must not look newer than its sources.
+    """
+    steps, notes = await _with_known_owners(store, turn, steps)
+    changed = [step for step in _written(steps) if step.before and not await _is_built(store, step)]
+    renewed = await _renewal(store, [step.after.mtime_ns for step in changed if step.after])
+    return _retimed(steps, changed, renewed), notes
+
+
+async def _with_known_owners(
+    store: WorkspaceStore, turn: TurnInfo, steps: list[Step]
+) -> tuple[list[Step], tuple[str, ...]]:
+    """An archive's word on owners and attributes is not taken. A set-ID bit needs an owner."""
+    is_trusted, result, weakened = not await is_imported(store, turn), [], []
+    for step in steps:
+        if after := step.after:
+            after = after if is_trusted else replace(after, owner=None, xattrs=None)
+            if after.type == "file" and after.owner is None and after.mode & _SET_ID:
+                after = replace(after, mode=after.mode & ~_SET_ID)
+                weakened.append(path_label(step.root, step.path))
+        result.append(step if after is step.after else replace(step, after=after))
+    note = f"The history does not say who owned {listed(weakened)}, so set-ID bits were left off."
+    return result, (note,) if weakened else ()
+
+
+def _written(steps: Sequence[Step]) -> list[Step]:
+    """Those that give a path new content, and not a file that was moved there."""
+    moved = move_sources(sorted(steps, key=lambda step: (step.root, step.path)))
+    return [
+        step
+        for step in steps
+        if step.after and step.after.digest and (step.root, step.path) not in moved
+        if not (step.before and step.before.digest == step.after.digest)
+    ]
+
+
+async def _is_built(store: WorkspaceStore, step: Step) -> bool:
+    if is_named_as_output(step.path):
+        return True
+    if (after := step.after) and after.digest and after.mode & stat.S_IXUSR:
+        with suppress(NotFoundError):
+            return (await store.read_blob(after.digest, 0, 8)).startswith(COMPILED_MAGIC)
+    return False
+
+
+async def _renewal(store: WorkspaceStore, times: list[int]) -> Callable[[int], int]:
+    """Maps `times` to the present, in order and a nanosecond apart, and any other to itself."""
+    now = (await applier_of(store).now()).times_ns[FOLDER] if times else 0
+    renewed = {old: now + rank for rank, old in enumerate(sorted(set(times)), start=1)}
+    return lambda time_ns: renewed.get(time_ns, time_ns)
+
+
+def _retimed(steps: list[Step], chosen: list[Step], renewed: Callable[[int], int]) -> list[Step]:
+    def retimed(entry: Entry | None) -> Entry | None:
+        return entry and replace(entry, mtime_ns=renewed(entry.mtime_ns))
+
+    places = {(step.root, step.path) for step in chosen}
+    return [replace(s, after=retimed(s.after)) if (s.root, s.path) in places else s for s in steps]
