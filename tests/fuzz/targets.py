@@ -151,8 +151,7 @@ def gateway(data):
         return Reply(await caller.read_input() if "-" in arguments else b"", " ".join(arguments))
 
     async def serve():
-        door = Gateway(dial, "")
-        door.programs["echo"] = echo
+        door = Gateway(dial, "", {"echo": echo})
         with patch("os.urandom", bytes):
             async with door.admitting(Caller("s", "auto"), 1):
                 await asyncio.create_task(door._serve(talking(request), is_full=False))

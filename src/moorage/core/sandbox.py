@@ -16,6 +16,7 @@ Stream = Literal["stdout", "stderr"]
 OutputSink = Callable[[Stream, bytes], None]
 
 BACKGROUND_JOBS = "background-jobs"
+PARALLEL_COMMANDS = "parallel-commands"
 
 
 class ChangeLimitError(SandboxError):
@@ -30,7 +31,8 @@ class SandboxSpec(Struct, frozen=True):
 
     `programs` are bash scripts to put at the end of PATH, by name. `on_connection` is handed each
     connection that a command makes to the gateway, which is its one way out. A `background`
-    sandbox runs beside others and shares their loopback; it needs `BACKGROUND_JOBS`.
+    sandbox runs beside others and shares their loopback; it needs `BACKGROUND_JOBS`. A `parallel`
+    one may be asked for while other commands run; it needs `PARALLEL_COMMANDS`.
     """
 
     roots: tuple[Root, ...]
@@ -41,6 +43,7 @@ class SandboxSpec(Struct, frozen=True):
     programs: Mapping[str, bytes] = {}
     on_connection: Callable[[socket.socket], None] = socket.socket.close
     background: bool = False
+    parallel: bool = False
 
 
 class ShellState(Struct, frozen=True):

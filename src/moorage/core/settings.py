@@ -39,6 +39,8 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """Input and output tokens in one turn, cached input aside."""
     lease_wait: Seconds = 600
     """How long to wait for another process that is using the workspace."""
+    parallel: Count = 32
+    """Commands that one process runs at a time in a workspace. With 1, all commands take turns."""
 
 
 Effect = Literal[

@@ -101,15 +101,17 @@ class NotAppliedError(ConflictError):
 
 
 class Moment(Struct, frozen=True):
-    """A point in time, as the files tell it. Each member but the last is by root.
+    """A point in time, as the files tell it. The mappings are by root.
 
     No change that ended before this moment gave a path a time past `times_ns`, and every later
     change does. `inodes` and `monotonic_ns` let a store notice a replaced root or a reset clock.
+    `entry` is the number of the newest journal entry, or 0 if there is none.
     """
 
     times_ns: Mapping[str, int]
     inodes: Mapping[str, int] = {}
     monotonic_ns: int = 0
+    entry: int | None = None
 
 
 class FileInfo(Struct, frozen=True, omit_defaults=True):
@@ -240,6 +242,8 @@ class AtomicStore(WorkspaceStore, Protocol):
 
     With `since`, a path that was touched after that moment is `changed`. Without, its content is
     compared. Either way, a file that is only moved, or only given a new mode, may have grown.
+
+    The processes that share such a store share its `scratch` too, and lock files in it.
     """
 
     async def now(self) -> Moment: ...

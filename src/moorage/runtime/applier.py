@@ -25,8 +25,12 @@ class Applier(Protocol):
     async def recover(self) -> list[str]: ...
 
 
+def is_atomic(store: WorkspaceStore) -> bool:
+    return hasattr(store, "review")
+
+
 def applier_of(store: WorkspaceStore) -> Applier:
-    return cast(Applier, store) if hasattr(store, "review") else _CheckThenCommit(store)
+    return cast(Applier, store) if is_atomic(store) else _CheckThenCommit(store)
 
 
 class _CheckThenCommit:

@@ -9,9 +9,8 @@ from moorage.core.errors import UsageError
 from moorage.core.store import FileInfo
 from moorage.core.text import valid_text
 from moorage.core.threads import run_to_end
+from moorage.runtime.assembly import Runtime
 from moorage.runtime.control.requests import Upload
-from moorage.runtime.control.router import submit
-from moorage.runtime.control.scheduler import Engine
 from moorage.runtime.control.upload import Content, shown
 
 _CHUNK = 1 << 20
@@ -21,9 +20,10 @@ _LONGEST_NAME = 255
 class Files:
     """Paths are relative to the folder, and no link in them is followed."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._store = engine.store
+    def __init__(self, runtime: Runtime) -> None:
+        self._router = runtime.router
+        self._deployment = runtime.deployment
+        self._store = runtime.store
 
     async def directory(self, path: str | bytes = "") -> list[FileInfo]:
         return await self._store.list_directory(_exact(path))
@@ -48,12 +48,9 @@ class Files:
         content.flush()
         blobs = self._store.blob_batch()
         digest, size = await run_to_end(partial(blobs.put_file, content.fileno()))
-        held = dict(blobs.held)
-        if shared := self._engine.shared:  # The order may travel, and should do so light.
-            await shared.stow(held)
-            held = {}
-        order = Upload(session, exact, Content(digest, size, held), replace)
-        return await submit(self._engine, order)
+        held = await self._deployment.pack(blobs.held)
+        request = Upload(session, exact, Content(digest, size, held), replace)
+        return await self._router.submit(request)
 
 
 def _exact(path: str | bytes) -> bytes:

@@ -9,22 +9,22 @@ from moorage.core.catalog import Arrival, Catalog
 from moorage.core.errors import UsageError
 from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
 from moorage.core.records import timestamp
-from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.assembly import Runtime
 
 _DAY = 24 * 3600
 _LONGEST_RETENTION = 18_000
 
 
 class Maintenance:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._store = engine.store
-        self._on_progress = engine.dependencies.on_progress
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._on_progress = runtime.dependencies.on_progress
 
     async def export(self, archive: str | os.PathLike[str]) -> ExportReport:
         """Write the files and the whole history to one file, which `import` makes the same of."""
         async with self._still():
-            await self._engine.connectors.refresh_declarations()
+            await self._runtime.connectors.refresh_declarations()
             return await self._store.export(Path(archive), self._on_progress)
 
     async def fork(self, folder: str | os.PathLike[str] | None, turn: str | None = None) -> Arrival:
@@ -32,7 +32,7 @@ class Maintenance:
 
         `folder` must be missing or empty. With `None`, the new workspace owns its files.
         """
-        catalog: Catalog | None = self._engine.dependencies.catalog
+        catalog: Catalog | None = self._runtime.dependencies.catalog
         if catalog is None:
             raise UsageError("This workspace was opened with no catalog to keep a fork in.")
         target = None if folder is None else Path(folder)
@@ -48,7 +48,7 @@ class Maintenance:
     async def gc(self, retention_days: float | None = None) -> GarbageReport:
         """Drop old file content and raw output. The log, and what is pending, always stay."""
         days = (
-            self._engine.dependencies.settings.retention_days
+            self._runtime.deployment.settings.retention_days
             if retention_days is None
             else retention_days
         )
@@ -60,9 +60,8 @@ class Maintenance:
 
     @asynccontextmanager
     async def _still(self) -> AsyncIterator[None]:
-        engine = self._engine
-        if engine.shared and engine.shared.holds_files:
+        if self._runtime.deployment.holds_files:
             yield
             return
-        async with engine.lease.held(), engine.transactions.exclusive():
+        async with self._runtime.files.exclusive():
             yield

@@ -14,9 +14,8 @@ from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import OutputSink
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.text import valid_text
+from moorage.runtime.assembly import Runtime
 from moorage.runtime.control import lifecycle, requests
-from moorage.runtime.control.router import start, submit
-from moorage.runtime.control.scheduler import Engine
 from moorage.runtime.control.turn_handle import PAGE, Turn
 from moorage.runtime.policy.imported_sessions import SessionOutlook, trusted_session
 from moorage.runtime.transaction.execution import Command
@@ -32,22 +31,26 @@ def checked_mode(mode: Mode) -> Mode:
 class Session:
     """Get one from a `Workspace`. `mode` and `model`, if given, override the stored ones."""
 
-    def __init__(self, engine: Engine, id: str, mode: Mode | None, model: str | None) -> None:
+    def __init__(self, runtime: Runtime, id: str, mode: Mode | None, model: str | None) -> None:
         self.id = id
-        self._engine = engine
+        self._store = runtime.store
+        self._router = runtime.router
+        self._deployment = runtime.deployment
+        self._models = runtime.models
+        self._jobs = runtime.jobs
         self._mode = mode
         self._model = model
 
     async def info(self) -> SessionInfo:
-        info = await self._engine.store.session(self.id)
+        info = await self._store.session(self.id)
         if info is None:
             raise NotFoundError(f"There is no session {self.id}.")
         return info
 
     async def outlook(self) -> SessionOutlook:
         """`info`, with the mode and the model that the next turn would have."""
-        default = self._engine.dependencies.settings.mode
-        info = await trusted_session(self._engine.store, await self.info(), default)
+        default = self._deployment.settings.mode
+        info = await trusted_session(self._store, await self.info(), default)
         return replace(info, mode=self._mode or info.mode, model=self._model or info.model)
 
     async def choices(self) -> tuple[Mode, str | None]:
@@ -56,7 +59,7 @@ class Session:
         return outlook.mode, outlook.model
 
     async def model_name(self) -> str:
-        return self._engine.model((await self.choices())[1]).name
+        return self._models.get((await self.choices())[1]).name
 
     async def configure(
         self,
@@ -70,9 +73,9 @@ class Session:
         if mode is not None:
             checked_mode(mode)
         if model is not None:
-            self._engine.model(model)
+            self._models.get(model)
         update = events.SessionUpdated(mode, model, title and valid_text(title), archived)
-        await submit(self._engine, requests.Configure(self.id, update))
+        await self._router.submit(requests.Configure(self.id, update))
         self._mode = None if mode else self._mode
         self._model = None if model else self._model
 
@@ -110,28 +113,27 @@ class Session:
         background: bool = False,
     ) -> Turn:
         """`bash`, without waiting for the result."""
-        seconds = self._engine.limits.timeout if timeout is None else timeout
-        request = Command(command, seconds, None, on_output, scope, background)
+        seconds = self._deployment.settings.limits.timeout if timeout is None else timeout
+        given = Command(command, seconds, None, on_output, scope, background)
         mode, _ = await self.choices()
-        order = requests.StartCommand(self.id, turn_id or new_id("t"), mode, request)
-        return await start(self._engine, order)
+        request = requests.StartCommand(self.id, turn_id or new_id("t"), mode, given)
+        return await self._router.start(request)
 
     async def set_scope(self, scope: Scope) -> None:
         """Limit the session's later commands to a part of what the settings let them reach."""
-        await submit(self._engine, requests.SetScope(self.id, events.ScopeSet(scope)))
+        await self._router.submit(requests.SetScope(self.id, events.ScopeSet(scope)))
 
     async def jobs(self) -> list[JobInfo]:
         """The background jobs that this process, or the worker, has for it, oldest first."""
-        return await submit(self._engine, requests.ListJobs(self.id))
+        return await self._router.submit(requests.ListJobs(self.id))
 
     async def stop_job(self, number: int) -> BashResult:
         """End a job, and return the result of the execution that carries its changes."""
-        return await submit(self._engine, requests.StopJob(self.id, number))
+        return await self._router.submit(requests.StopJob(self.id, number))
 
     async def stop_jobs(self) -> list[str]:
         """End them all, and return a sentence on what came of each that still ran."""
-        jobs = self._engine.transactions.jobs
-        return await jobs.stop_all(jobs.of(self.id))
+        return await self._jobs.stop_all(self._jobs.of(self.id))
 
     async def run(self, task: str) -> AsyncIterator[Event]:
         """One agent turn, as its events, until it ends or waits for approval.
@@ -152,32 +154,34 @@ class Session:
         """Begin an agent turn that goes on by itself. A `turn_id` can be used only once."""
         _check_message(task)
         mode, model = await self.choices()
-        order = requests.StartAgent(self.id, turn_id or new_id("t"), mode, model, valid_text(task))
-        return await start(self._engine, order)
+        request = requests.StartAgent(
+            self.id, turn_id or new_id("t"), mode, model, valid_text(task)
+        )
+        return await self._router.start(request)
 
     async def steer(self, message: str) -> str | None:
         """Add a message to the open agent turn, if there is one, and return that turn's ID."""
         _check_message(message)
-        return await submit(self._engine, requests.Steer(self.id, valid_text(message)))
+        return await self._router.submit(requests.Steer(self.id, valid_text(message)))
 
     async def resume(self) -> Turn:
         """Go on with a turn that a crash or a shutdown interrupted. No command is run again."""
-        turn = await lifecycle.open_agent_turn(self._engine, self.id)
+        turn = await lifecycle.open_agent_turn(self._store, self.id)
         if turn is None or turn.state != "interrupted":
             raise StateError("This session has no interrupted turn.")
-        return await start(self._engine, requests.Resume(turn))
+        return await self._router.start(requests.Resume(turn))
 
     async def cancel(self) -> None:
         """Cancel every turn of this session that has not ended, and drop its pending changes."""
-        for turn in await self._engine.store.turns(self.id, states=OPEN_STATES):
-            await submit(self._engine, requests.Cancel(self.id, turn.id))
+        for turn in await self._store.turns(self.id, states=OPEN_STATES):
+            await self._router.submit(requests.Cancel(self.id, turn.id))
 
     async def undo(self) -> events.EffectsUndone:
         """Take back this session's newest turn that changed something, or raise `ConflictError`."""
-        return await submit(self._engine, requests.Undo(self.id))
+        return await self._router.submit(requests.Undo(self.id))
 
     async def redo(self) -> events.EffectsRedone:
-        return await submit(self._engine, requests.Redo(self.id))
+        return await self._router.submit(requests.Redo(self.id))
 
     async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
         """Each event past `after`, once and in order. With `follow`, new ones too, without end."""
@@ -194,7 +198,7 @@ class Session:
         self, after: int = 0, limit: int = PAGE, *, wait: bool = False
     ) -> list[Event]:
         """One page of the log. With `wait`, it is never empty."""
-        store = self._engine.store
+        store = self._store
         while True:
             if wait:
                 await store.wait_for_events(self.id, after)

@@ -15,11 +15,12 @@ from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
 from moorage.core.text import inert_line, valid_text
+from moorage.runtime.applier import is_atomic
+from moorage.runtime.assembly import Runtime
 from moorage.runtime.control import requests, undo
-from moorage.runtime.control.router import start, submit
-from moorage.runtime.control.scheduler import Engine
 from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.dependencies import Dependencies
+from moorage.runtime.deployment import Deployment, OneMachine
 from moorage.runtime.diffs import FileDiff, diff_of
 from moorage.runtime.files import Files
 from moorage.runtime.maintenance import Maintenance
@@ -53,12 +54,14 @@ class Workspace:
     def __init__(
         self, dependencies: Dependencies, mode: Mode | None = None, model: str | None = None
     ) -> None:
-        self._engine = Engine(dependencies)
+        self._runtime = _runtime_for(dependencies)
+        self._router = self._runtime.router
+        self._deployment = self._runtime.deployment
         self._store = dependencies.store
         self._mode = mode
         self._model = model
-        self.files = Files(self._engine)
-        self.maintenance = Maintenance(self._engine)
+        self.files = Files(self._runtime)
+        self.maintenance = Maintenance(self._runtime)
 
     @property
     def id(self) -> str:
@@ -71,34 +74,33 @@ class Workspace:
     @property
     def is_detached(self) -> bool:
         """Whether the folder has moved or gone since this was opened."""
-        shared = self._engine.shared
-        return not ((shared and shared.holds_files) or self.folder.is_dir())
+        return not (self._deployment.holds_files or self.folder.is_dir())
 
     @property
     def is_idle(self) -> bool:
         """Whether closing it now would stop no turn or job of this process."""
-        return self._engine.is_idle
+        return self._runtime.scheduler.is_idle and not self._runtime.jobs.are_busy
 
     @property
     def default_mode(self) -> Mode:
         """That of a new session."""
-        return self._mode or self._engine.dependencies.settings.mode
+        return self._mode or self._deployment.settings.mode
 
     @property
     def connectors(self) -> "Connectors":
-        return self._engine.connectors
+        return self._runtime.connectors
 
     async def new_session(
         self, *, mode: Mode | None = None, model: str | None = None, title: str = ""
     ) -> Session:
-        await self._engine.refresh_settings()
+        await self._deployment.refresh_settings()
         started = events.SessionStarted(
             checked_mode(mode or self.default_mode),
             model or self._model,
             valid_text(title),
         )
-        await submit(self._engine, order := requests.StartSession(new_id("s"), started))
-        return Session(self._engine, order.session, None, None)
+        await self._router.submit(request := requests.StartSession(new_id("s"), started))
+        return Session(self._runtime, request.session, None, None)
 
     async def session(self, id: str | None = None) -> Session:
         """The session with this ID, or the newest."""
@@ -113,7 +115,7 @@ class Workspace:
             raise NotFoundError(
                 f"This folder has no session {inert_line(id)}.", "`moorage sessions` lists them."
             )
-        return Session(self._engine, id, self._mode, self._model)
+        return Session(self._runtime, id, self._mode, self._model)
 
     async def sessions(self, limit: int | None = None) -> list[SessionInfo]:
         """Newest first."""
@@ -196,8 +198,8 @@ class Workspace:
                 raise UsageError("Each write of a connector is approved by itself.")
             rules = checked_rules(self.rules_for(approval, paths))
         decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
-        order = requests.Decide(await self.turn(approval.turn), decision, rules)
-        return await start(self._engine, order)
+        request = requests.Decide(await self.turn(approval.turn), decision, rules)
+        return await self._router.start(request)
 
     def rules_for(self, approval: Approval, paths: Sequence[str] = ()) -> list[Rule]:
         """What "always allow" would allow. `paths` are patterns to use in place of its own."""
@@ -207,16 +209,12 @@ class Workspace:
 
     def rules(self) -> list[Rule]:
         """What is allowed here without asking."""
-        self._engine.refresh_rules()
-        return list(self._engine.transactions.rules)
+        self._deployment.refresh_rules()
+        return list(self._deployment.rules)
 
     def forget_rules(self) -> None:
         """Drop what "always allow" has saved in a cluster's workspace."""
-        if self._engine.shared is None:
-            raise UsageError(
-                "On one machine the rules are in settings.toml, in MOORAGE_HOME.", "Edit that file."
-            )
-        self._engine.saved_rules.clear()
+        self._deployment.forget_rules()
 
     def attended(self, session: str | None = None) -> AbstractContextManager[None]:
         """Within this block, a command that needs a new host or a write waits for `decide`.
@@ -224,25 +222,25 @@ class Workspace:
         Enter it only while you watch for `approval.requested`. Outside it, such a command is
         refused at once, and its turn waits.
         """
-        return self._engine.transactions.broker.attended(session)
+        return self._deployment.approvals.attended(session)
 
     async def undo(self) -> events.EffectsUndone:
         """Take back the newest turn that changed something, or raise `ConflictError`."""
-        return await submit(self._engine, requests.Undo(None))
+        return await self._router.submit(requests.Undo(None))
 
     async def redo(self) -> events.EffectsRedone:
-        return await submit(self._engine, requests.Redo(None))
+        return await self._router.submit(requests.Redo(None))
 
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""
         if await self._store.needs_recovery():
-            # If the lease is taken, the work is not abandoned: its process is alive.
+            # If the lease is taken, its holder has done this already.
             with suppress(LeaseError):
-                async with self._engine.lease.held(wait=0):
+                async with self._runtime.lease.held(wait=0):
                     pass
 
     async def close(self) -> None:
-        await self._engine.close()
+        await self._runtime.close()
 
     async def _approval(self, event: Event) -> Approval:
         request = event.data
@@ -261,3 +259,12 @@ class Workspace:
             subject=request.subject,
             request=request.request,
         )
+
+
+def _runtime_for(dependencies: Dependencies) -> Runtime:
+    if dependencies.shared:
+        from moorage.runtime.cluster.assembly import ClusterRuntime
+
+        return ClusterRuntime(dependencies)
+    kind = OneMachine if is_atomic(dependencies.store) else Deployment
+    return Runtime(dependencies, kind(dependencies))

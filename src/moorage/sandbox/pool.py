@@ -3,9 +3,9 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 from moorage.core.errors import SandboxError, StateError
@@ -19,7 +19,7 @@ OnRelease = Callable[[], Awaitable[None]]
 
 
 class WarmSandbox(Protocol):
-    """What lasts from one command to the next, and is shared with background jobs."""
+    """What lasts from one command to the next, and is shared by those that run at once."""
 
     @property
     def directory(self) -> str:
@@ -41,24 +41,40 @@ class _Kept:
     made_for: object
     seen: Scope
     users: int = 0
+    commands: int = 0
+    """Those of its users that are not background jobs."""
 
     def serves(self, spec: SandboxSpec, wanted: object) -> bool:
         """Limits and scope are set for each command, so any warm sandbox meets them.
 
-        But its home and /tmp may hold copies of whatever it has been shown.
+        But its home and /tmp may hold copies of whatever it has been shown, and a command
+        that is running could read what one with a wider scope puts there.
         """
-        is_no_wider = self.seen == spec.scope or self.seen.shows_no_more_than(spec.scope)
+        is_no_wider = self.seen == spec.scope or (
+            not self.commands and self.seen.shows_no_more_than(spec.scope)
+        )
         return self.made_for == wanted and is_no_wider and self.warm.is_sound
+
+    @contextmanager
+    def used_for(self, spec: SandboxSpec) -> Iterator[None]:
+        self.users += 1
+        self.commands += not spec.background
+        try:
+            yield
+        finally:
+            self.users -= 1
+            self.commands -= not spec.background
 
 
 class WarmProvider(ABC):
-    """Serves one workspace: one command at a time, and background jobs beside it."""
+    """Serves one workspace. Its caller limits how many commands run at once."""
 
     name: str
 
     def __init__(self) -> None:
         self._kept: list[_Kept] = []
-        self._is_busy = False
+        self._commands = 0
+        self._finding = asyncio.Lock()
         self._is_proven = False
         self._reclaim: asyncio.TimerHandle | None = None
         self._chores: set[asyncio.Future[None]] = set()
@@ -67,22 +83,22 @@ class WarmProvider(ABC):
     async def _start(self, spec: SandboxSpec) -> WarmSandbox: ...
 
     async def acquire(self, spec: SandboxSpec) -> Sandbox:
-        if self._is_busy:
+        if self._commands and not spec.parallel:
             raise StateError("The sandbox is running another command.", "Wait for it to end.")
-        self._is_busy = True
         try:
-            kept = await self._find_or_start(spec)
-            sandbox = await kept.warm.open(spec, partial(self._released, kept, spec))
-        except BaseException as error:
-            self._is_busy = False
-            if not isinstance(error, OSError):
-                raise
+            with ExitStack() as use:
+                self._commands += not spec.background
+                use.callback(self._end_command, spec)
+                async with self._finding:
+                    kept = await self._find_or_start(spec)
+                    use.enter_context(kept.used_for(spec))
+                sandbox = await kept.warm.open(spec, lambda: _end(lasting_use))
+                lasting_use = use.pop_all()
+        except OSError as error:
             raise SandboxError(
                 f"The sandbox could not be made: {error}.",
                 "Check that the folder exists and that MOORAGE_HOME is writable.",
             ) from error
-        kept.users += 1
-        self._is_busy = not spec.background
         return sandbox
 
     async def destroy(self) -> None:
@@ -114,16 +130,15 @@ class WarmProvider(ABC):
             self._do_later(asyncio.get_running_loop().run_in_executor(None, _remove, abandoned))
         return kept
 
-    async def _released(self, kept: _Kept, spec: SandboxSpec) -> None:
-        kept.users -= 1
-        self._is_busy &= spec.background
+    def _end_command(self, spec: SandboxSpec) -> None:
+        self._commands -= not spec.background
         if self._reclaim:
             self._reclaim.cancel()
         if self._kept:
             self._reclaim = asyncio.get_running_loop().call_later(spec.limits.idle, self._on_idle)
 
     def _on_idle(self) -> None:
-        if not self._is_busy:
+        if not self._commands:
             self._do_later(asyncio.create_task(_close(self._take_unused())))
 
     def _take_unused(self) -> list[_Kept]:
@@ -152,6 +167,10 @@ def _identities(spec: SandboxSpec) -> list[tuple[int, ...]]:
     """A warm sandbox holds on to each root itself, and would miss one being replaced."""
     statuses = [os.stat(root.path) for root in spec.roots]
     return [(each.st_dev, each.st_ino, each.st_mode, each.st_uid) for each in statuses]
+
+
+async def _end(use: ExitStack) -> None:
+    use.close()
 
 
 async def _close(taken: list[_Kept]) -> None:

@@ -1,5 +1,6 @@
 """Using the best provider that works on this machine."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 
 from moorage.core.errors import SandboxError
@@ -28,6 +29,7 @@ class BestProvider:
         self._on_progress = on_progress
         self._provider = candidates[0]()
         self._is_chosen = False
+        self._choosing = asyncio.Lock()
 
     @property
     def name(self) -> str:
@@ -38,8 +40,15 @@ class BestProvider:
         return self._provider.capabilities
 
     async def acquire(self, spec: SandboxSpec) -> Sandbox:
-        if self._is_chosen:
-            return await self._provider.acquire(spec)
+        async with self._choosing:
+            if not self._is_chosen:
+                return await self._choose(spec)
+        return await self._provider.acquire(spec)
+
+    async def destroy(self) -> None:
+        await self._provider.destroy()
+
+    async def _choose(self, spec: SandboxSpec) -> Sandbox:
         refusals: dict[str, SandboxError] = {}
         for make in self._candidates:
             self._provider = make()
@@ -56,6 +65,3 @@ class BestProvider:
             return sandbox
         reasons = "".join(f"\n  {name}: {error}" for name, error in refusals.items())
         raise SandboxError(f"No sandbox works here, so nothing was run.{reasons}")
-
-    async def destroy(self) -> None:
-        await self._provider.destroy()

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Entry, Step
 from moorage.core.events import Event
@@ -68,13 +70,18 @@ class BaseStore(ABC):
         """Store a commit that has no file update."""
 
     @abstractmethod
+    async def _newest_entry(self) -> int | None:
+        """The number of the journal's, if that is known."""
+
+    @abstractmethod
     def _snapshot(self) -> AbstractContextManager["Snapshot"]: ...
 
     async def commit(self, commit: Commit) -> list[Event]:
         return await (self._files.commit(commit) if commit.files else self._write(commit))
 
     async def now(self) -> Moment:
-        return await self._files.now()
+        entry = await self._newest_entry()
+        return replace(await self._files.now(), entry=entry)
 
     async def review(
         self, steps: Sequence[Step], since: Moment | None, held: Mapping[str, bytes] | None = None

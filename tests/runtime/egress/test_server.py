@@ -20,8 +20,7 @@ async def door():
         while True:
             gateway.accept((await asyncio.get_running_loop().sock_accept(listener))[0])
 
-    gateway = Gateway(None, "")
-    gateway.programs["count"] = count
+    gateway = Gateway(None, "", {"count": count})
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
         accepting, port = asyncio.create_task(accept()), listener.getsockname()[1]

@@ -19,6 +19,7 @@ from moorage.runtime.cancellation import CancelToken
 from moorage.runtime.log import tool_results
 from moorage.runtime.log.conversation import Conversation
 from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.transaction.jobs import Jobs
 from moorage.runtime.transaction.manager import Transactions
 
 _REFUSALS_IN_A_ROW = 4
@@ -35,6 +36,7 @@ class Agent:
     conversation: Conversation
     model: ModelAdapter
     transactions: Transactions
+    jobs: Jobs
     limits: Limits
     token: CancelToken
     session_lock: asyncio.Lock
@@ -48,12 +50,12 @@ class Agent:
         context += self.briefing and f"\n{self.briefing}"
         while progress.approval is None:
             if progress.execution:
-                news = await self.transactions.jobs.news(self.recorder.session)
+                news = await self.jobs.news(self.recorder.session)
                 await self.recorder.record(tool_results.answer(progress.execution, mode, news))
             elif progress.unanswered:
                 await self._run(progress.unanswered[0])
-            elif progress.queued_messages:
-                await self.recorder.record(events.MessageDelivered(progress.queued_messages))
+            elif queued := await self.recorder.queued_messages():
+                await self.recorder.record(events.MessageDelivered(queued))
             elif progress.needs_decision:
                 await self._decide(context)
             elif await self._complete():
@@ -95,9 +97,9 @@ class Agent:
         return compaction is not None
 
     async def _complete(self) -> bool:
-        # The lock keeps a message from slipping in between this look and the end of the turn.
-        async with self.session_lock:
-            if self.recorder.progress.queued_messages:
+        # The locks keep a message from slipping in between this look and the end of the turn.
+        async with self.recorder.lease.held(), self.session_lock:
+            if await self.recorder.queued_messages():
                 return False
             await self.recorder.record(events.TurnCompleted())
             return True

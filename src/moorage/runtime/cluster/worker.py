@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from moorage.core.records import TurnInfo
+from moorage.runtime.cluster.assembly import ClusterRuntime
 from moorage.runtime.cluster.workspace_runner import WorkspaceRunner
-from moorage.runtime.control.scheduler import Engine
 from moorage.runtime.dependencies import Dependencies
 
 _KEPT_WARM = 32
@@ -22,8 +22,8 @@ class Worker:
     ) -> None:
         self._open_dependencies = open_dependencies
         self._on_rest = on_rest
-        self._idle: dict[str, Engine] = {}
-        self._shifts: set[WorkspaceRunner] = set()
+        self._idle: dict[str, ClusterRuntime] = {}
+        self._runners: set[WorkspaceRunner] = set()
         self._asked_again: dict[str, bool] = {}
         self._is_free = asyncio.Event()
         self.is_draining = False
@@ -52,30 +52,29 @@ class Worker:
         """Give the running turns so long to come to rest, and then interrupt them."""
         self.is_draining = True
         for stop, patience in ((WorkspaceRunner.end, seconds), (WorkspaceRunner.interrupt, None)):
-            for shift in self._shifts:
-                stop(shift)
+            for runner in self._runners:
+                stop(runner)
             if self.busy:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._is_free.wait(), patience)
-        await asyncio.gather(*(engine.close() for engine in self._idle.values()))
+        await asyncio.gather(*(runtime.close() for runtime in self._idle.values()))
         self._idle.clear()
 
     async def _work_in(self, workspace: str) -> None:
-        engine = self._idle.pop(workspace, None) or Engine(await self._open_dependencies(workspace))
-        assert engine.shared is not None
-        shift = WorkspaceRunner(
-            engine, engine.shared, lambda *rest: self._on_rest(workspace, *rest)
+        runtime = self._idle.pop(workspace, None) or ClusterRuntime(
+            await self._open_dependencies(workspace)
         )
-        self._shifts.add(shift)
+        runner = WorkspaceRunner(runtime, lambda *rest: self._on_rest(workspace, *rest))
+        self._runners.add(runner)
         try:
             if not self.is_draining:
-                await shift.work()
+                await runner.work()
         finally:
-            self._shifts.discard(shift)
-            if shift.is_outdated:
+            self._runners.discard(runner)
+            if runner.is_outdated:
                 self._asked_again[workspace] = True
-                await engine.close()
+                await runtime.close()
             else:
-                self._idle[workspace] = engine
+                self._idle[workspace] = runtime
             if len(self._idle) > _KEPT_WARM:
                 await self._idle.pop(next(iter(self._idle))).close()

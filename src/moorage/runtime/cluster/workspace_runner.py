@@ -1,4 +1,4 @@
-"""One hold of a workspace's lease by a worker: run what is due, one turn at a time, and leave."""
+"""One hold of a workspace's lease by a worker: run what is due, and leave."""
 
 import asyncio
 import time
@@ -6,12 +6,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from moorage.core.cluster import SharedWorkspace
 from moorage.core.errors import LeaseError, StoreError
 from moorage.core.records import TurnInfo
 from moorage.runtime.cluster import takeover
-from moorage.runtime.control import router
-from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.cluster.assembly import ClusterRuntime
 from moorage.runtime.control.turn_handle import ActiveTurn
 
 _LOOK_SECONDS = 1.0
@@ -22,22 +20,21 @@ _RETRY_SECONDS = 0.01
 class WorkspaceRunner:
     """`on_rest` is told of each turn that comes to rest, and how many seconds that took."""
 
-    def __init__(
-        self, engine: Engine, shared: SharedWorkspace, on_rest: Callable[[TurnInfo, float], None]
-    ) -> None:
-        self._engine = engine
-        self._shared = shared
+    def __init__(self, runtime: ClusterRuntime, on_rest: Callable[[TurnInfo, float], None]) -> None:
+        self._runtime = runtime
+        self._shared = runtime.shared
+        self._limits = runtime.dependencies.settings.limits
         self._on_rest = on_rest
-        self._jobs = engine.transactions.jobs
+        self._jobs = runtime.jobs
         self._alarm = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._turn: asyncio.Task[None] | None = None
+        self._busy_sessions: set[str] = set()
         self._failure: BaseException | None = None
         self._active_at = time.monotonic()
         self._is_ending = False
         self._is_interrupted = False
         self.is_outdated = False
-        """The workspace's settings have changed, so what is due needs a new engine."""
+        """The workspace's settings have changed, so what is due needs a new runtime."""
 
     def end(self) -> None:
         """Begin no other turn."""
@@ -45,11 +42,10 @@ class WorkspaceRunner:
         self._alarm.set()
 
     def interrupt(self) -> None:
-        """Stop the running turn too, which another worker will go on with."""
+        """Stop the running turns too, which another worker will go on with."""
         self._is_interrupted = True
         self.end()
-        for run in self._engine.runs.values():
-            run.token.cancel("interrupted")
+        self._runtime.scheduler.interrupt()
 
     async def work(self) -> None:
         with self._shared.mailbox.listening() as self._alarm:
@@ -68,7 +64,7 @@ class WorkspaceRunner:
                     await self._jobs.close()
                 finally:
                     losing.cancel()
-                    await self._engine.lease.release()
+                    await self._runtime.lease.release()
         if self._failure:
             raise self._failure
 
@@ -76,7 +72,7 @@ class WorkspaceRunner:
         deadline = time.monotonic() + _YIELDING_SECONDS
         while not self._is_ending:
             with suppress(LeaseError):
-                await self._engine.lease.acquire(wait=0)
+                await self._runtime.lease.acquire(wait=0)
                 return True
             if time.monotonic() > deadline or await self._shared.is_with_a_worker():
                 break
@@ -90,12 +86,16 @@ class WorkspaceRunner:
 
     async def _has_work(self) -> bool:
         if self._is_ending:
-            return bool(self._turn)
-        if self._turn is None:
-            for turn in (await self._shared.due_turns())[:1]:
-                self._turn = self._spawn(self._run(turn))
+            return bool(self._busy_sessions)
+        # A turn that rests during the query may still be in its answer.
+        busy = set(self._busy_sessions)
+        for turn in await self._shared.due_turns() if len(busy) < self._limits.parallel else ():
+            if turn.session not in busy and len(busy) < self._limits.parallel:
+                busy.add(turn.session)
+                self._busy_sessions.add(turn.session)
+                self._spawn(self._run(turn))
         # The session's next command has to find its background jobs, so they keep us here.
-        is_idle = time.monotonic() - self._active_at > self._engine.limits.idle
+        is_idle = time.monotonic() - self._active_at > self._limits.idle
         return bool(self._tasks) or self._alarm.is_set() or (self._jobs.are_busy and not is_idle)
 
     async def _listen(self) -> None:
@@ -114,40 +114,41 @@ class WorkspaceRunner:
                 if self._is_interrupted:
                     self.interrupt()
                 await run.done.wait()
-            rested = await self._engine.store.turn(turn.id)
+            rested = await self._runtime.store.turn(turn.id)
             assert rested is not None
             if rested.state != "running" and not self.is_outdated:
                 self._on_rest(rested, time.monotonic() - began)
             if run and run.error and rested.state in takeover.DUE_STATES:
                 raise run.error
         finally:
-            self._turn, self._active_at = None, time.monotonic()
+            self._busy_sessions.remove(turn.session)
+            self._active_at = time.monotonic()
 
     async def _take_up(self, turn: TurnInfo) -> ActiveTurn | None:
-        dependencies = self._engine.dependencies
+        dependencies = self._runtime.dependencies
         try:
             if (
                 not dependencies.reread_settings
                 or await dependencies.reread_settings() == dependencies.settings
             ):
-                return await takeover.take_up(self._engine, turn)
+                return await takeover.take_up(self._runtime, turn)
             self.is_outdated = True
             self.end()
         except (StoreError, OSError):  # Another worker, or a later try, may fare better.
             raise
         except Exception as error:
-            await takeover.give_up(self._engine, turn, error)
+            await takeover.give_up(self._runtime, turn, error)
         return None
 
     async def _answer(self, number: int, request: bytes) -> None:
-        await self._shared.mailbox.reply(number, await router.answer(self._engine, request))
+        await self._shared.mailbox.reply(number, await self._runtime.router.answer(request))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(self._guarded(work)))
         return task
 
     async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
-        """A failure ends the shift. What is still due is scheduled again, after a pause."""
+        """A failure ends this hold. What is still due is scheduled again, after a pause."""
         try:
             await work
         except Exception as error:

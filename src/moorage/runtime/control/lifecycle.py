@@ -1,6 +1,7 @@
 """The ways in which a turn starts, goes on again, or is cancelled."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,163 +11,236 @@ from moorage.core.errors import NotFoundError, StateError
 from moorage.core.model import ModelAdapter
 from moorage.core.records import OPEN_STATES, TurnInfo
 from moorage.core.results import Mode
+from moorage.core.settings import Rule
+from moorage.core.store import Commit, WorkspaceStore
+from moorage.runtime.agent.caches import Conversations, Models
 from moorage.runtime.agent.loop import Agent
-from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.control.scheduler import Action, Opening, Scheduler
 from moorage.runtime.control.turn_handle import ActiveTurn, TurnSegment
+from moorage.runtime.deployment import Deployment
+from moorage.runtime.lease import SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
 from moorage.runtime.log.turn_state import read_progress
 from moorage.runtime.policy.imported_sessions import trusted_turn
 from moorage.runtime.transaction.execution import Command
+from moorage.runtime.transaction.jobs import Jobs
+from moorage.runtime.transaction.manager import Transactions
+from moorage.runtime.transaction.outcome import decide_files, resting_events
+
+OnApproved = Callable[[Recorder, events.ApprovalRequested], Awaitable[None]]
 
 
-async def start_exec(
-    engine: Engine, session: str, mode: Mode, command: Command, turn_id: str
-) -> TurnSegment:
-    run = ActiveTurn(Recorder(engine.store, session, turn_id, mode))
-    intent = command.intent()
-    started = events.TurnStarted("exec", intent.command, mode, timeout=command.timeout)
+@dataclass
+class Lifecycle:
+    """`on_approved` has, for each kind but files, what to do when a request is approved after its
+    command has ended. It runs once the decision is stored, so never twice."""
 
-    async def begin() -> None:
-        await run.recorder.record(started, *([] if engine.leaves_turns_to_workers else [intent]))
+    store: WorkspaceStore
+    deployment: Deployment
+    lease: SharedLease
+    waiter: Waiter
+    scheduler: Scheduler
+    transactions: Transactions
+    jobs: Jobs
+    models: Models
+    on_approved: Mapping[events.ApprovalKind, OnApproved]
+    briefing: Callable[[str], str]
+    _conversations: Conversations = field(init=False)
 
-    work = partial(engine.transactions.run, run.recorder, command, run.token)
-    return await _set_going(engine, run, begin, work)
+    def __post_init__(self) -> None:
+        self._conversations = Conversations(self.store)
+
+    async def append(self, session: str, payload: events.EventData) -> None:
+        """Store an event that belongs to no turn."""
+        await self.scheduler.write(partial(self.store.commit, Commit(session, None, [payload])))
+
+    async def start_exec(self, session: str, id: str, mode: Mode, command: Command) -> TurnSegment:
+        turn, intent = self._activate(session, id, mode), command.intent()
+        started = events.TurnStarted("exec", intent.command, mode, timeout=command.timeout)
+        intents = [] if self.deployment.leaves_turns_to_workers else [intent]
+        opening = Opening(partial(turn.recorder.record, started, *intents))
+        work = partial(self.transactions.run, turn.recorder, command, turn.token)
+        return await self._set_going(turn, opening, work)
+
+    async def start_agent(
+        self, session: str, id: str, mode: Mode, model_name: str | None, task: str
+    ) -> TurnSegment:
+        model, turn = self.models.get(model_name), self._activate(session, id, mode)
+
+        async def record() -> None:
+            if earlier := await open_agent_turn(self.store, session):
+                await self._make_room(earlier)
+            await turn.recorder.record(events.TurnStarted("agent", task, mode, model.name))
+
+        return await self._set_going(turn, Opening(record), partial(self.advance, turn, model))
+
+    async def decide(
+        self, info: TurnInfo, decision: events.ApprovalDecided, rules: Sequence[Rule]
+    ) -> TurnSegment:
+        if rules:
+            self.deployment.refresh_rules()
+            self.deployment.rules.add(rules)
+        if segment := await self._answer_live(info, decision):
+            return segment
+        turn = await self.reactivate(info)
+        recorder = turn.recorder
+        # A model that cannot be opened is reported now, while the approval is still pending.
+        model = self.models.get(info.model) if info.kind == "agent" else None
+        request = await self._undecided(recorder, info, decision.id)
+
+        async def record() -> None:
+            await self._undecided(recorder, info, decision.id)
+            if request.kind == "files":
+                await decide_files(recorder, decision)
+            else:
+                await recorder.record(decision, events.TurnResumed())
+
+        async def follow_up() -> None:
+            if request.kind == "files":
+                return
+            if decision.approved:
+                await self.on_approved[request.kind](recorder, request)
+            execution = recorder.progress.execution
+            assert execution is not None
+            if resting := resting_events(execution.started, [*execution.undecided]):
+                await recorder.record(*resting)
+
+        opening = Opening(record, follow_up, decision.approved and request.kind == "files")
+        return await self._set_going(turn, opening, partial(self.advance, turn, model))
+
+    async def resume(self, info: TurnInfo) -> TurnSegment:
+        turn, model = await self.reactivate(info), self.models.get(info.model)
+
+        async def record() -> None:
+            turn.recorder.progress = await read_progress(self.store, info)
+            if turn.recorder.progress.approval:
+                raise StateError(f"Turn {info.id} is waiting for approval.", "Approve or deny it.")
+            await turn.recorder.record(events.TurnResumed())
+
+        return await self._set_going(turn, Opening(record), partial(self.advance, turn, model))
+
+    async def cancel(self, session: str, id: str) -> None:
+        """Cancel a turn in any state. One that has already ended is left as it is."""
+
+        async def halt_unless_running() -> bool:
+            async with self.scheduler.session_lock(session):
+                info = await self.store.turn(id)
+                if id in self.scheduler.active or (info and self.deployment.send(info, None)):
+                    return False
+                await halt(self.store, id, events.TurnCancelled())
+                return True
+
+        async def has_ended() -> bool:
+            # It may come to rest as waiting before it notices, so look again afterwards.
+            if turn := self.scheduler.active.get(id):
+                turn.token.cancel("cancelled")
+                await turn.done.wait()
+            return await self.scheduler.write(halt_unless_running)
+
+        await self.waiter.until(has_ended)
+
+    async def queue_message(self, session: str, text: str) -> str | None:
+        """Add a message to the session's running or waiting turn, and return that turn's ID."""
+
+        async def queue() -> str | None:
+            async with self.scheduler.session_lock(session):
+                info = await open_agent_turn(self.store, session)
+                if info is None or info.state == "interrupted":
+                    return None
+                await self.store.commit(Commit(session, info.id, [events.MessageQueued(text)]))
+                return info.id
+
+        return await self.scheduler.write(queue)
+
+    async def reactivate(self, info: TurnInfo) -> ActiveTurn:
+        info = await trusted_turn(self.store, info, self.deployment.settings.mode)
+        return self._activate(info.session, info.id, info.mode)
+
+    async def advance(self, turn: ActiveTurn, model: ModelAdapter | None) -> None:
+        if model is None:
+            return
+        session = turn.recorder.session
+        await Agent(
+            recorder=turn.recorder,
+            conversation=await self._conversations.get(session),
+            model=model,
+            transactions=self.transactions,
+            jobs=self.jobs,
+            limits=self.deployment.settings.limits,
+            token=turn.token,
+            session_lock=self.scheduler.session_lock(session),
+            briefing=self.briefing(session),
+        ).advance()
+
+    def _activate(self, session: str, id: str, mode: Mode) -> ActiveTurn:
+        return ActiveTurn(Recorder(self.store, self.lease, session, id, mode))
+
+    async def _set_going(self, turn: ActiveTurn, opening: Opening, work: Action) -> TurnSegment:
+        if self.deployment.leaves_turns_to_workers:
+            await self.scheduler.accept(turn.recorder.session, opening)
+            return replace(turn.segment, run=None)
+        await self.scheduler.launch(turn, opening, work)
+        return turn.segment
+
+    async def _make_room(self, earlier: TurnInfo) -> None:
+        if earlier.state == "waiting":
+            raise StateError(
+                "This session's last turn is waiting for approval.",
+                "Approve or deny it first, or start a new session.",
+            )
+        if self.scheduler.is_running(earlier):
+            raise StateError(
+                "A turn is already running in this session.", "Wait for it, or cancel it."
+            )
+        await halt(self.store, earlier.id, events.TurnCancelled())
+
+    async def _undecided(
+        self, recorder: Recorder, info: TurnInfo, approval: str
+    ) -> events.ApprovalRequested:
+        recorder.progress = await read_progress(self.store, info)
+        execution = recorder.progress.execution
+        if execution is None or approval not in execution.undecided:
+            raise _already_decided(approval)
+        return execution.undecided[approval]
+
+    async def _answer_live(
+        self, info: TurnInfo, decision: events.ApprovalDecided
+    ) -> TurnSegment | None:
+        """Give the decision to a command that waits for it, or else wait until the turn rests."""
+        if (turn := self.scheduler.active.get(info.id)) is None:
+            return await self._answer_elsewhere(info, decision)
+        approvals, execution = self.deployment.approvals, turn.recorder.progress.execution
+        if decision.id in approvals.arriving or (execution and decision.id in execution.undecided):
+            if await approvals.answer(decision):
+                return turn.segment
+            await turn.done.wait()
+        return None
+
+    async def _answer_elsewhere(
+        self, info: TurnInfo, decision: events.ApprovalDecided
+    ) -> TurnSegment | None:
+        stored: list[events.Event] = []
+
+        async def is_settled() -> bool:
+            found = await self.store.read_events(
+                info.session, info.first_seq, turn=info.id, types=[decision.type]
+            )
+            stored.extend(each for each in found if getattr(each.data, "id", None) == decision.id)
+            now = await self.store.turn(info.id)
+            return bool(stored) or not (now and self.deployment.send(now, decision))
+
+        if info.state == "running":
+            await self.waiter.until(partial(self.scheduler.write, is_settled))
+        if stored and stored[0].data != decision:
+            raise _already_decided(decision.id)
+        return TurnSegment(info.session, info.id, stored[0].seq) if stored else None
 
 
-async def start_agent(
-    engine: Engine,
-    session: str,
-    mode: Mode,
-    model_name: str | None,
-    task: str,
-    turn_id: str,
-) -> TurnSegment:
-    model = engine.model(model_name)
-    run = ActiveTurn(Recorder(engine.store, session, turn_id, mode))
-
-    async def begin() -> None:
-        if earlier := await open_agent_turn(engine, session):
-            await _give_way(engine, earlier)
-        await run.recorder.record(events.TurnStarted("agent", task, mode, model.name))
-
-    return await _set_going(engine, run, begin, partial(advance, engine, run, model))
-
-
-async def decide(engine: Engine, turn: TurnInfo, decision: events.ApprovalDecided) -> TurnSegment:
-    turn = await trusted_turn(engine.store, turn, engine.dependencies.settings.mode)
-    broker, running = engine.transactions.broker, engine.runs.get(turn.id)
-    if running and (decision.id in broker.arriving or _is_undecided(running, decision.id)):
-        if await broker.answer(decision):
-            return running.segment
-        await running.done.wait()  # Nothing listens, so it is decided once the turn waits.
-    # A model that cannot be opened is reported now, while the approval is still pending.
-    model = engine.model(turn.model) if turn.kind == "agent" else None
-    run = ActiveTurn(Recorder(engine.store, turn.session, turn.id, turn.mode))
-
-    async def begin() -> None:
-        run.recorder.progress = await read_progress(engine.store, turn)
-        if not _is_undecided(run, decision.id):
-            raise NotFoundError(f"The approval {decision.id} has already been decided.")
-        await engine.transactions.decide(run.recorder, decision)
-
-    return await _set_going(engine, run, begin, partial(advance, engine, run, model))
-
-
-async def resume(engine: Engine, turn: TurnInfo) -> TurnSegment:
-    turn = await trusted_turn(engine.store, turn, engine.dependencies.settings.mode)
-    model = engine.model(turn.model)
-    run = ActiveTurn(Recorder(engine.store, turn.session, turn.id, turn.mode))
-
-    async def begin() -> None:
-        run.recorder.progress = await read_progress(engine.store, turn)
-        if run.recorder.progress.approval:
-            raise StateError(f"Turn {turn.id} is waiting for approval.", "Approve or deny it.")
-        await run.recorder.record(events.TurnResumed())
-
-    return await _set_going(engine, run, begin, partial(advance, engine, run, model))
-
-
-async def cancel(engine: Engine, session: str, turn: str) -> None:
-    """Cancel a turn in any state. One that has already ended is left as it is."""
-
-    async def cancel_resting() -> ActiveTurn | None:
-        async with engine.session_lock(session):
-            if turn not in engine.runs:
-                await halt(engine.store, turn, events.TurnCancelled())
-            return engine.runs.get(turn)
-
-    # A run may come to rest as waiting before it notices the token, so look again after each.
-    while run := engine.runs.get(turn) or await engine.write(cancel_resting):
-        run.token.cancel("cancelled")
-        await run.done.wait()
-
-
-async def queue_message(engine: Engine, session: str, text: str) -> str | None:
-    """Add a message to the session's running or waiting turn and return that turn's ID, if any."""
-
-    async def queue() -> str | None:
-        async with engine.session_lock(session):
-            turn = await open_agent_turn(engine, session)
-            if turn is None or turn.state == "interrupted":
-                return None
-            run = engine.runs.get(turn.id)
-            recorder = run.recorder if run else Recorder(engine.store, session, turn.id, turn.mode)
-            await recorder.record(events.MessageQueued(text))
-            return turn.id
-
-    return await engine.write(queue)
-
-
-async def open_agent_turn(engine: Engine, session: str) -> TurnInfo | None:
-    turns = await engine.store.turns(session, states=OPEN_STATES)
+async def open_agent_turn(store: WorkspaceStore, session: str) -> TurnInfo | None:
+    turns = await store.turns(session, states=OPEN_STATES)
     return next((turn for turn in turns if turn.kind == "agent"), None)
 
 
-async def _set_going(
-    engine: Engine,
-    run: ActiveTurn,
-    begin: Callable[[], Awaitable[None]],
-    work: Callable[[], Awaitable[None]],
-) -> TurnSegment:
-    async def accept() -> None:
-        async with engine.session_lock(run.recorder.session):
-            await begin()
-
-    if engine.leaves_turns_to_workers:
-        await engine.write(accept)
-        return replace(run.segment, run=None)
-    await engine.launch(run, begin, work)
-    return run.segment
-
-
-def _is_undecided(run: ActiveTurn, approval: str) -> bool:
-    execution = run.recorder.progress.execution
-    return execution is not None and approval in execution.undecided
-
-
-async def _give_way(engine: Engine, earlier: TurnInfo) -> None:
-    if earlier.state == "waiting":
-        raise StateError(
-            "This session's last turn is waiting for approval.",
-            "Approve or deny it first, or start a new session.",
-        )
-    if engine.is_running(earlier):
-        raise StateError("A turn is already running in this session.", "Wait for it, or cancel it.")
-    await halt(engine.store, earlier.id, events.TurnCancelled())
-
-
-async def advance(engine: Engine, run: ActiveTurn, model: ModelAdapter | None) -> None:
-    if model is None:
-        return
-    session = run.recorder.session
-    await Agent(
-        recorder=run.recorder,
-        conversation=await engine.conversation(session),
-        model=model,
-        transactions=engine.transactions,
-        limits=engine.limits,
-        token=run.token,
-        session_lock=engine.session_lock(session),
-        briefing=engine.connectors.briefing(session),
-    ).advance()
+def _already_decided(approval: str) -> NotFoundError:
+    return NotFoundError(f"The approval {approval} has already been decided.")

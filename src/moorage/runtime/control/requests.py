@@ -1,8 +1,4 @@
-"""Each way in which a person changes a workspace, as data.
-
-Only the holder of the lease may write. In a cluster that may be a worker on another machine, so an
-order is carried out here if the lease can be had, and is otherwise sent there (`dispatch.py`).
-"""
+"""Each way in which a person changes a workspace, as data, so that a cluster can forward it."""
 
 from abc import abstractmethod
 from functools import partial
@@ -15,152 +11,156 @@ from moorage.core.effects import Change
 from moorage.core.records import TurnInfo
 from moorage.core.results import BashResult, Mode
 from moorage.core.settings import Rule
-from moorage.core.store import Commit
-from moorage.runtime.control import lifecycle, undo
-from moorage.runtime.control.scheduler import Engine
+from moorage.core.store import WorkspaceStore
+from moorage.runtime.control import undo
+from moorage.runtime.control.lifecycle import Lifecycle
+from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.control.turn_handle import TurnSegment
 from moorage.runtime.control.upload import Content, store_upload
 from moorage.runtime.transaction.execution import Command
-from moorage.runtime.transaction.jobs import JobInfo
+from moorage.runtime.transaction.jobs import JobInfo, Jobs
 
 R = TypeVar("R")
 
 
-class Request(Struct, Generic[R], frozen=True, tag=True):
-    """Nodes of two releases exchange these, so a member may be added but never changed."""
+class Control(Struct, frozen=True):
+    """What requests are carried out with."""
+
+    store: WorkspaceStore
+    scheduler: Scheduler
+    lifecycle: Lifecycle
+    jobs: Jobs
+
+
+class Request(Struct, Generic[R], frozen=True):
+    """Nodes of two releases exchange these, so tags and members may be added but never changed."""
 
     @abstractmethod
-    async def carry_out(self, engine: Engine) -> R: ...
+    async def carry_out(self, control: Control) -> R: ...
 
 
-async def _append(engine: Engine, session: str, payload: events.EventData) -> None:
-    await engine.write(partial(engine.store.commit, Commit(session, None, [payload])))
-
-
-class StartSession(Request[None], frozen=True):
+class StartSession(Request[None], frozen=True, tag="StartSession"):
     session: str
     started: events.SessionStarted
 
-    async def carry_out(self, engine: Engine) -> None:
-        await _append(engine, self.session, self.started)
+    async def carry_out(self, control: Control) -> None:
+        await control.lifecycle.append(self.session, self.started)
 
 
-class Configure(Request[None], frozen=True):
+class Configure(Request[None], frozen=True, tag="Configure"):
     session: str
     update: events.SessionUpdated
 
-    async def carry_out(self, engine: Engine) -> None:
-        await _append(engine, self.session, self.update)
+    async def carry_out(self, control: Control) -> None:
+        await control.lifecycle.append(self.session, self.update)
 
 
-class SetScope(Request[None], frozen=True):
+class SetScope(Request[None], frozen=True, tag="SetScope"):
     session: str
     update: events.ScopeSet
 
-    async def carry_out(self, engine: Engine) -> None:
-        await _append(engine, self.session, self.update)
+    async def carry_out(self, control: Control) -> None:
+        await control.lifecycle.append(self.session, self.update)
 
 
-class StartAgent(Request[TurnSegment], frozen=True):
+class StartAgent(Request[TurnSegment], frozen=True, tag="StartAgent"):
     session: str
     turn: str
     mode: Mode
     model: str | None
     task: str
 
-    async def carry_out(self, engine: Engine) -> TurnSegment:
-        return await lifecycle.start_agent(
-            engine, self.session, self.mode, self.model, self.task, self.turn
+    async def carry_out(self, control: Control) -> TurnSegment:
+        return await control.lifecycle.start_agent(
+            self.session, self.turn, self.mode, self.model, self.task
         )
 
 
-class StartCommand(Request[TurnSegment], frozen=True):
+class StartCommand(Request[TurnSegment], frozen=True, tag="StartCommand"):
     session: str
     turn: str
     mode: Mode
     command: Command
 
-    async def carry_out(self, engine: Engine) -> TurnSegment:
-        return await lifecycle.start_exec(engine, self.session, self.mode, self.command, self.turn)
+    async def carry_out(self, control: Control) -> TurnSegment:
+        return await control.lifecycle.start_exec(self.session, self.turn, self.mode, self.command)
 
 
-class Decide(Request[TurnSegment], frozen=True):
+class Decide(Request[TurnSegment], frozen=True, tag="Decide"):
     """`rules` are to be saved first."""
 
     turn: TurnInfo
     decision: events.ApprovalDecided
     rules: list[Rule]
 
-    async def carry_out(self, engine: Engine) -> TurnSegment:
-        if self.rules:
-            engine.refresh_rules()
-            engine.transactions.rules.add(self.rules)
-        return await lifecycle.decide(engine, self.turn, self.decision)
+    async def carry_out(self, control: Control) -> TurnSegment:
+        return await control.lifecycle.decide(self.turn, self.decision, self.rules)
 
 
-class Resume(Request[TurnSegment], frozen=True):
+class Resume(Request[TurnSegment], frozen=True, tag="Resume"):
     turn: TurnInfo
 
-    async def carry_out(self, engine: Engine) -> TurnSegment:
-        return await lifecycle.resume(engine, self.turn)
+    async def carry_out(self, control: Control) -> TurnSegment:
+        return await control.lifecycle.resume(self.turn)
 
 
-class Steer(Request[str | None], frozen=True):
+class Steer(Request[str | None], frozen=True, tag="Steer"):
     session: str
     message: str
 
-    async def carry_out(self, engine: Engine) -> str | None:
-        return await lifecycle.queue_message(engine, self.session, self.message)
+    async def carry_out(self, control: Control) -> str | None:
+        return await control.lifecycle.queue_message(self.session, self.message)
 
 
-class Cancel(Request[None], frozen=True):
+class Cancel(Request[None], frozen=True, tag="Cancel"):
     session: str
     turn: str
 
-    async def carry_out(self, engine: Engine) -> None:
-        await lifecycle.cancel(engine, self.session, self.turn)
+    async def carry_out(self, control: Control) -> None:
+        await control.lifecycle.cancel(self.session, self.turn)
 
 
-class Undo(Request[events.EffectsUndone], frozen=True):
+class Undo(Request[events.EffectsUndone], frozen=True, tag="Undo"):
     session: str | None
 
-    async def carry_out(self, engine: Engine) -> events.EffectsUndone:
-        reversal = await undo.reverse_last(engine, self.session, "undo")
+    async def carry_out(self, control: Control) -> events.EffectsUndone:
+        reversal = await undo.reverse_last(control.store, control.scheduler, self.session, "undo")
         assert isinstance(reversal, events.EffectsUndone)
         return reversal
 
 
-class Redo(Request[events.EffectsRedone], frozen=True):
+class Redo(Request[events.EffectsRedone], frozen=True, tag="Redo"):
     session: str | None
 
-    async def carry_out(self, engine: Engine) -> events.EffectsRedone:
-        reversal = await undo.reverse_last(engine, self.session, "redo")
+    async def carry_out(self, control: Control) -> events.EffectsRedone:
+        reversal = await undo.reverse_last(control.store, control.scheduler, self.session, "redo")
         assert isinstance(reversal, events.EffectsRedone)
         return reversal
 
 
-class Upload(Request[list[Change]], frozen=True):
+class Upload(Request[list[Change]], frozen=True, tag="Upload"):
     session: str
     path: bytes
     content: Content
     replace: bool
 
-    async def carry_out(self, engine: Engine) -> list[Change]:
-        work = partial(store_upload, engine, self.session, self.path, self.content, self.replace)
-        return await engine.write(work)
+    async def carry_out(self, control: Control) -> list[Change]:
+        work = partial(
+            store_upload, control.store, self.session, self.path, self.content, self.replace
+        )
+        return await control.scheduler.write(work, changes_files=True)
 
 
-class ListJobs(Request[list[JobInfo]], frozen=True):
+class ListJobs(Request[list[JobInfo]], frozen=True, tag="ListJobs"):
     session: str
 
-    async def carry_out(self, engine: Engine) -> list[JobInfo]:
-        return [job.info() for job in engine.transactions.jobs.of(self.session)]
+    async def carry_out(self, control: Control) -> list[JobInfo]:
+        return [job.info() for job in control.jobs.of(self.session)]
 
 
-class StopJob(Request[BashResult], frozen=True):
+class StopJob(Request[BashResult], frozen=True, tag="StopJob"):
     session: str
     number: int
 
-    async def carry_out(self, engine: Engine) -> BashResult:
-        jobs = engine.transactions.jobs
-        return await jobs.stop(jobs.find(self.session, self.number))
+    async def carry_out(self, control: Control) -> BashResult:
+        return await control.jobs.stop(control.jobs.find(self.session, self.number))

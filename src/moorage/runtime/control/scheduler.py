@@ -1,157 +1,103 @@
-"""Running a workspace's turns as tasks, under its lease, and seeing each to a recorded end."""
+"""Running a workspace's turns as tasks, and seeing each to a recorded end."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
-from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from msgspec.structs import replace
+from msgspec import Struct
 
 from moorage.core import events
-from moorage.core.documents import FolderDocuments
-from moorage.core.errors import MoorageError, OutageError, StateError, StoreError, UsageError
-from moorage.core.model import ModelAdapter
+from moorage.core.errors import MoorageError, OutageError, StateError, StoreError
 from moorage.core.records import TurnInfo
+from moorage.core.store import WorkspaceStore
 from moorage.core.text import valid_text
 from moorage.runtime.cancellation import Stopped
 from moorage.runtime.control.turn_handle import ActiveTurn
-from moorage.runtime.dependencies import Dependencies
-from moorage.runtime.egress.programs import Caller, Reply
+from moorage.runtime.deployment import Deployment
 from moorage.runtime.lease import SharedLease
-from moorage.runtime.log.conversation import Conversation
-from moorage.runtime.log.recorder import Recorder
-from moorage.runtime.log.recovery import Halt, halt, recover
-from moorage.runtime.policy.rules import RuleBook, SavedRules
-from moorage.runtime.transaction.manager import Transactions
-
-if TYPE_CHECKING:
-    from moorage.runtime.egress.connectors.access import Connectors
+from moorage.runtime.log.recovery import Halt, halt
+from moorage.runtime.log.turn_locks import Message
+from moorage.runtime.transaction.file_access import FileAccess
 
 T = TypeVar("T")
+Action = Callable[[], Awaitable[object]]
 
-_REMEMBERED_CONVERSATIONS = 256
+
+async def _nothing() -> None:
+    pass
 
 
-class Engine:
-    def __init__(self, dependencies: Dependencies) -> None:
-        self.dependencies = dependencies
-        self.store = dependencies.store
-        self.limits = dependencies.settings.limits
-        self.shared = shared = dependencies.shared
-        self.notes = shared.notes if shared else FolderDocuments(Path(dependencies.store.scratch))
-        self.lease = SharedLease(
-            dependencies.store,
-            self._recover,
-            self.limits.lease_wait,
-            dependencies.on_progress,
-            shared,
-        )
-        # In a cluster no machine's settings are seen by all, so the workspace keeps its own rules.
-        self.saved_rules = SavedRules(self.notes)
-        save = self.saved_rules.add if shared else dependencies.save_rules
-        self.transactions = Transactions(
-            dependencies,
-            RuleBook(dependencies.settings, dependencies.store.roots[0].place, save),
-            self.lease,
-            self.notes,
-        )
-        self.transactions.gateway.programs["connector"] = self._run_connector
-        self.transactions.broker.on_approved["connector"] = self._send_approved
-        self.runs: dict[str, ActiveTurn] = {}
+class Opening(Struct, frozen=True):
+    """How a turn starts or goes on again.
+
+    `record` stores the first events, with the lease and, if it `changes_files`, the commit lock.
+    `follow_up` comes next, without them, and the caller waits for both.
+    """
+
+    record: Action
+    follow_up: Action = _nothing
+    changes_files: bool = False
+
+
+class Scheduler:
+    def __init__(
+        self, store: WorkspaceStore, deployment: Deployment, lease: SharedLease, files: FileAccess
+    ) -> None:
+        self.active: dict[str, ActiveTurn] = {}
+        self._store = store
+        self._deployment = deployment
+        self._lease = lease
+        self._files = files
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._models: dict[str | None, ModelAdapter] = {}
-        self._conversations: dict[str, Conversation] = {}
         self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._is_closed = False
-
-    @cached_property
-    def connectors(self) -> "Connectors":
-        from moorage.runtime.egress.connectors.access import Connectors
-
-        dependencies = self.dependencies
-        return Connectors(
-            self.store,
-            self.lease,
-            dependencies.open_connectors,
-            dependencies.settings.mode,
-            self.notes,
-        )
-
-    @property
-    def leaves_turns_to_workers(self) -> bool:
-        """If so, starting a turn only stores its first events, and `takeover` does the rest."""
-        return self.shared is not None and self.shared.role != "alone"
+        self.is_closed = False
 
     @property
     def is_idle(self) -> bool:
-        return not (self._tasks or self.transactions.jobs.are_busy)
-
-    def refresh_rules(self) -> None:
-        """Take in what other machines have saved or dropped."""
-        if self.shared:
-            self.transactions.rules.adopt(self.saved_rules.all())
-
-    async def refresh_settings(self) -> None:
-        """A front outlives many changes of them, and every front must give the same answers."""
-        if (
-            self.shared
-            and self.shared.role == "front"
-            and (reread := self.dependencies.reread_settings)
-        ):
-            with suppress(UsageError):  # The turn will say so.
-                self.dependencies = replace(self.dependencies, settings=await reread())
+        return not self._tasks
 
     def is_running(self, turn: TurnInfo) -> bool:
-        """Here, or as soon as a worker comes. Needs the lease."""
-        return turn.id in self.runs or (self.shared is not None and turn.state == "running")
-
-    def model(self, name: str | None) -> ModelAdapter:
-        if name not in self._models:
-            model = self.dependencies.open_model(name)
-            self._models[name] = self._models.setdefault(model.name, model)
-        return self._models[name]
-
-    async def conversation(self, session: str) -> Conversation:
-        conversation = self._conversations.pop(session, None)
-        if conversation is None:
-            info = await self.store.session(session)
-            conversation = Conversation(session, info.context_from if info else 1)
-        self._conversations[session] = conversation
-        if len(self._conversations) > _REMEMBERED_CONVERSATIONS:
-            del self._conversations[next(iter(self._conversations))]
-        return conversation
+        """Here or elsewhere. Needs the lease."""
+        return turn.id in self.active or self._deployment.is_running(turn)
 
     def session_lock(self, session: str) -> asyncio.Lock:
-        """Held around any look at a session's turns that leads to a change of them."""
+        """Held, within the lease, around any look at a session's turns that leads to a change."""
         return self._session_locks.setdefault(session, asyncio.Lock())
 
-    async def write(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Do `work` under the lease. Once begun, it ends even if the caller is cancelled."""
-        await self._acquire()
-        return await asyncio.shield(self._spawn(work()))
+    async def write(self, work: Callable[[], Awaitable[T]], *, changes_files: bool = False) -> T:
+        """Do `work` under the locks. Once begun, it ends even if the caller is cancelled."""
+        locks = await self._lock(changes_files)
 
-    async def launch(
-        self,
-        run: ActiveTurn,
-        begin: Callable[[], Awaitable[None]],
-        work: Callable[[], Awaitable[None]],
-    ) -> None:
-        """Return once `begin` has stored the run's first events. `work` goes on by itself."""
-        if self.shared:
-            if self.shared.role == "alone" and (fault := self.dependencies.settings_fault):
-                raise fault
-            await asyncio.to_thread(self.refresh_rules)
-        await self._acquire()
-        begun: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        task = self._spawn(self._drive(run, begin, work, begun))
-        task.add_done_callback(lambda _: run.done.set())
+        async def locked() -> T:
+            async with locks:
+                return await work()
+
+        return await asyncio.shield(self.keep(locked()))
+
+    async def accept(self, session: str, opening: Opening) -> None:
+        """Open a turn that a worker will run."""
+
+        async def open_turn() -> None:
+            async with self.session_lock(session):
+                await opening.record()
+                await opening.follow_up()
+
+        await self.write(open_turn, changes_files=opening.changes_files)
+
+    async def launch(self, turn: ActiveTurn, opening: Opening, work: Action) -> None:
+        """Return once the turn is open. `work` goes on by itself."""
+        await self._deployment.prepare_turn()
+        locks = await self._lock(opening.changes_files)
+        opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        task = self.keep(self._drive(turn, locks, opening, opened, work))
+        task.add_done_callback(lambda _: turn.done.set())
         try:
-            await begun
+            await opened
         except asyncio.CancelledError:
-            run.token.cancel("cancelled")
+            turn.token.cancel("cancelled")
             raise
 
     def keep(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -161,96 +107,83 @@ class Engine:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    def interrupt(self) -> None:
+        """Stop the running turns in such a way that they can be resumed."""
+        for turn in self.active.values():
+            turn.token.cancel("interrupted")
+
     async def close(self) -> None:
-        """Running turns stop as `interrupted`, so that they can be resumed."""
-        if self._is_closed:
-            return
-        self._is_closed = True
-        for run in self.runs.values():
-            run.token.cancel("interrupted")
-        try:
-            while self._tasks:
-                await asyncio.wait(self._tasks)
-            await self.transactions.close(self.dependencies.on_progress)
-            await self.dependencies.provider.destroy()
-            if "connectors" in vars(self):
-                await self.connectors.aclose()
-            for model in {id(model): model for model in self._models.values()}.values():
-                await model.aclose()
-        finally:
-            await self.store.close()
+        self.is_closed = True
+        self.interrupt()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
-    async def _run_connector(self, caller: Caller, words: list[str]) -> Reply:
-        from moorage.runtime.egress.connectors.program import run
+    def _locks(self, changes_files: bool) -> AbstractAsyncContextManager[None]:
+        return self._files.exclusive() if changes_files else self._lease.held()
 
-        return await run(self.connectors, caller, words)
-
-    async def _send_approved(self, recorder: Recorder, asked: events.ApprovalRequested) -> None:
-        from moorage.runtime.egress.connectors.writes import send_approved
-
-        await send_approved(self.connectors, recorder, asked)
-
-    async def _acquire(self) -> None:
-        if self._is_closed:
+    async def _lock(self, changes_files: bool) -> AsyncExitStack:
+        """Wait in the caller's task, which can be cancelled, for locks that another will free."""
+        if self.is_closed:
             raise StateError("The workspace is closed.", "Open it again.")
-        await self.lease.acquire()
-
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """The task takes over the caller's hold on the lease."""
-
-        async def leased() -> T:
-            try:
-                return await work
-            finally:
-                await self.lease.release()
-
-        return self.keep(leased())
+        await (locks := AsyncExitStack()).enter_async_context(self._locks(changes_files))
+        return locks
 
     async def _drive(
         self,
-        run: ActiveTurn,
-        begin: Callable[[], Awaitable[None]],
-        work: Callable[[], Awaitable[None]],
-        begun: asyncio.Future[None],
+        turn: ActiveTurn,
+        locks: AsyncExitStack,
+        opening: Opening,
+        opened: asyncio.Future[None],
+        work: Action,
     ) -> None:
-        turn = run.recorder.turn
-        try:
-            async with self.session_lock(run.recorder.session):
-                await begin()
-                self.runs[turn] = run
-        except Exception as error:
-            if not begun.cancelled():
-                begun.set_exception(error)
-            return
-        if not begun.cancelled():
-            begun.set_result(None)
-        if self._is_closed:
-            run.token.cancel("interrupted")
-        try:
-            await work()
-        except Exception as error:
-            run.error = None if isinstance(error, Stopped) else error
-            await self._halt(run, ending_for(error))
-        finally:
-            if self.runs.get(turn) is run:
-                del self.runs[turn]
+        async with AsyncExitStack() as while_running:
+            try:
+                async with locks, self.session_lock(turn.recorder.session):
+                    await self._show_life(turn, while_running)
+                    await opening.record()
+                    self.active[turn.id] = turn
+                    while_running.callback(self._forget, turn)
+                    await locks.aclose()
+                    await opening.follow_up()
+            except Exception as error:
+                if not opened.cancelled():
+                    opened.set_exception(error)
+                return
+            if not opened.cancelled():
+                opened.set_result(None)
+            if self.is_closed:
+                turn.token.cancel("interrupted")
+            try:
+                await work()
+            except Exception as error:
+                turn.error = None if isinstance(error, Stopped) else error
+                await self._halt(turn, ending_for(error))
 
-    async def _halt(self, run: ActiveTurn, ending: Halt) -> None:
-        stop = partial(halt, self.store, run.recorder.turn, ending)
+    async def _show_life(self, turn: ActiveTurn, while_running: AsyncExitStack) -> None:
+        if self._deployment.turns_keep_the_lease:
+            await while_running.enter_async_context(self._lease.held())
+        on_message = partial(self._receive, turn)
+        while_running.enter_context(self._deployment.sign_of_life(turn.id, on_message))
+
+    def _receive(self, turn: ActiveTurn, message: Message) -> None:
+        if message is None:
+            turn.token.cancel("cancelled")
+        else:
+            self.keep(self._deployment.approvals.answer(message))
+
+    def _forget(self, turn: ActiveTurn) -> None:
+        if self.active.get(turn.id) is turn:
+            del self.active[turn.id]
+
+    async def _halt(self, turn: ActiveTurn, ending: Halt) -> None:
+        # After a store's failure a commit may be half applied, which hides any later event.
+        changes_files = isinstance(turn.error, StoreError)
         try:
-            if isinstance(run.error, StoreError):
-                # A commit may stand half applied, and its events are unseen until that is mended.
-                async with self.transactions.exclusive():
-                    await stop()
-            else:
-                await stop()
-        except StoreError as error:
+            async with self._locks(changes_files):
+                await halt(self._store, turn.id, ending)
+        except (StoreError, StateError) as error:
             # The turn stays on record as running, and the next holder of the lease recovers it.
-            run.error = run.error or error
-
-    async def _recover(self) -> None:
-        async with self.transactions.exclusive():
-            await recover(self.store, await self.shared.due_turns() if self.shared else ())
+            turn.error = turn.error or error
 
 
 def ending_for(error: Exception) -> Halt:

@@ -42,6 +42,7 @@ class ActiveTurn:
     """A segment that runs in this process."""
 
     def __init__(self, recorder: Recorder) -> None:
+        self.id = recorder.turn
         self.recorder = recorder
         self.token = CancelToken()
         self.done = asyncio.Event()

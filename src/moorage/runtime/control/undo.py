@@ -19,7 +19,7 @@ from moorage.core.store import (
 )
 from moorage.core.text import listed
 from moorage.runtime.applier import applier_of
-from moorage.runtime.control.scheduler import Engine
+from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.log.external_effects import lasting_effects
 from moorage.runtime.log.recovery import halt
 from moorage.runtime.path_kinds import is_cache
@@ -45,35 +45,31 @@ async def turn_changes(store: WorkspaceStore, turn: str) -> list[Change]:
     return changes_of(_net_steps(entry for entry in journal if entry.kind == "command"))
 
 
-async def reverse_last(engine: Engine, session: str | None, direction: Direction) -> Reversal:
+async def reverse_last(
+    store: WorkspaceStore, scheduler: Scheduler, session: str | None, direction: Direction
+) -> Reversal:
     """Undo the turn that changed the files last, or redo the one that was undone last."""
-    store = engine.store
 
     async def reverse() -> Reversal:
         turn = await store.last_changed_turn(session, undone=direction == "redo")
         if turn is None:
             remark = await _remark(store, session) if direction == "undo" else ""
             raise StateError(f"There is nothing to {direction}.", remark)
-        async with engine.session_lock(turn.session):
-            if engine.is_running(turn):
+        async with scheduler.session_lock(turn.session):
+            turn = await store.turn(turn.id) or turn  # It may have gone on meanwhile.
+            if turn.state == "running" and scheduler.is_running(turn):
                 raise StateError("The newest turn is still running.", "Wait for it, or cancel it.")
-            async with engine.transactions.exclusive():
-                if turn != await store.last_changed_turn(session, undone=direction == "redo"):
-                    raise StateError(
-                        "Another turn has just changed the files.", "Look, then retry."
-                    )
-                commit = await _plan(store, turn, direction, session)
-                # A turn that waits for approval cannot go on from files that were taken back.
-                await halt(store, turn.id, events.TurnCancelled())
-                try:
-                    [event] = await applier_of(store).apply(commit, None)
-                except NotAppliedError as error:
-                    raise _refusal(direction, error.obstacles, (), error.put_aside) from error
-        reversal = event.data
-        assert isinstance(reversal, Reversal)
-        return reversal
+            commit = await _plan(store, turn, direction, session)
+            # A turn that waits for approval cannot go on from files that were taken back.
+            await halt(store, turn.id, events.TurnCancelled())
+            try:
+                [event] = await applier_of(store).apply(commit, None)
+            except NotAppliedError as error:
+                raise _refusal(direction, error.obstacles, (), error.put_aside) from error
+        assert isinstance(event.data, Reversal)
+        return event.data
 
-    return await engine.write(reverse)
+    return await scheduler.write(reverse, changes_files=True)
 
 
 async def _remark(store: WorkspaceStore, session: str | None) -> str:

@@ -57,11 +57,11 @@ class HostPolicy:
     def _is_allowed(self, caller: Caller, host: Host) -> bool:
         if caller.mode == "trust" or host.is_among((*self._settings.allow, *self._rules.hosts)):
             return True
-        grants = self._grants.read()
-        holders = grants.get(host.pattern, [])
+        holders = self._grants.read().get(host.pattern, [])
         if caller.session not in holders and _NEXT_SESSION in holders and caller.questions:
-            holders[holders.index(_NEXT_SESSION)] = caller.session
-            self._grants.write(grants)
+            with self._grants.changing() as grants:
+                if _NEXT_SESSION in (holders := grants.get(host.pattern, [])):
+                    holders[holders.index(_NEXT_SESSION)] = caller.session
         return caller.session in holders
 
     async def _ask(self, caller: Caller, host: Host) -> None:
@@ -82,10 +82,9 @@ class HostPolicy:
         self._grant(name, caller.session)
 
     def _grant(self, name: str, holder: str) -> None:
-        grants = self._grants.read()
-        if holder not in grants.setdefault(name, []):
-            grants[name].append(holder)
-            self._grants.write(grants)
+        with self._grants.changing() as grants:
+            if holder not in grants.setdefault(name, []):
+                grants[name].append(holder)
 
 
 def _names_a_private_place(pattern: str) -> bool:

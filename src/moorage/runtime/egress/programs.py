@@ -15,8 +15,10 @@ from functools import partial
 from msgspec import Struct
 
 from moorage.core.errors import MoorageError, UsageError
+from moorage.core.hosts import Host
 from moorage.core.results import Mode
 from moorage.core.text import valid_text
+from moorage.runtime.egress.streams import Streams
 from moorage.runtime.policy.live_approvals import Questions
 
 # Bash opens the socket itself, so the shim needs no interpreter to start and no other tool.
@@ -52,6 +54,8 @@ class Caller:
     notes: list[str] = field(default_factory=list)
     read_input: Callable[[], Awaitable[bytes]] = _no_input
     """The standard input of the program that is being answered. Read it at most once."""
+    has_called_out: bool = False
+    """Whether it has used the gateway, and so may have had effects outside its view."""
 
     def note(self, text: str) -> None:
         """Tell the model something, with the command's result."""
@@ -66,6 +70,7 @@ class Reply(Struct, frozen=True):
     save_to: str = ""
 
 
+Dial = Callable[[Caller, Host], Awaitable[Streams]]
 Program = Callable[[Caller, list[str]], Awaitable[Reply]]
 """A `MoorageError` from one becomes its standard error, and exit code 1, or 2 for wrong usage."""
 

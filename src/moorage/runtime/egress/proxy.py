@@ -9,8 +9,7 @@ from contextlib import suppress
 from moorage.core.errors import MoorageError
 from moorage.core.hosts import Host, parse_host
 from moorage.core.text import inert_line
-from moorage.runtime.egress.programs import Caller
-from moorage.runtime.egress.server import Dial
+from moorage.runtime.egress.programs import Caller, Dial
 from moorage.runtime.egress.streams import CHUNK, SECONDS_TO_SPEAK, Streams, say_last
 
 Header = tuple[bytes, bytes]

@@ -3,16 +3,13 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from moorage.core.hosts import Host
 from moorage.runtime.egress import programs
-from moorage.runtime.egress.programs import Caller, Program, Reply
+from moorage.runtime.egress.programs import Caller, Dial, Program, Reply
 from moorage.runtime.egress.streams import SECONDS_TO_SPEAK, Streams, say_last
-
-Dial = Callable[[Caller, Host], Awaitable[Streams]]
 
 _MOST_CONNECTIONS = 256
 _FULL = f"{_MOST_CONNECTIONS} connections out of the sandbox are open already. Make fewer at once."
@@ -26,10 +23,10 @@ class _Pass:
 
 
 class Gateway:
-    """Add to `programs` before the first command. `direct` names are not sent to the proxy."""
+    """`direct` names are not sent to the proxy."""
 
-    def __init__(self, dial: Dial, direct: str) -> None:
-        self.programs: dict[str, Program] = {}
+    def __init__(self, dial: Dial, direct: str, programs: Mapping[str, Program]) -> None:
+        self.programs = programs
         self._dial = dial
         self._direct = direct
         self._passes: dict[str, _Pass] = {}
@@ -105,6 +102,7 @@ class Gateway:
         issued, task = self._passes.get(token), asyncio.current_task()
         if issued is None or task is None:
             return None
+        issued.caller.has_called_out = True
         issued.connections.add(task)
         task.add_done_callback(issued.connections.discard)
         return issued.caller

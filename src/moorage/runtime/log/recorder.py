@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from moorage.core.events import Event, EventData, OutputDelta, TextDelta
+from moorage.core.events import Event, EventData, MessageQueued, OutputDelta, TextDelta
 from moorage.core.results import Mode
 from moorage.core.store import Commit, FileUpdate, Moment, WorkspaceStore
 from moorage.runtime.applier import applier_of
+from moorage.runtime.lease import SharedLease
 from moorage.runtime.log.turn_state import TurnProgress
 
 Delta = TextDelta | OutputDelta
@@ -19,9 +20,10 @@ _DELTA_INTERVAL = 0.025
 
 @dataclass
 class Recorder:
-    """One turn's way into the log. Its progress follows whatever it stores."""
+    """Writes one turn's events, and keeps `progress` up to date with them."""
 
     store: WorkspaceStore
+    lease: SharedLease
     session: str
     turn: str
     mode: Mode
@@ -35,8 +37,9 @@ class Recorder:
         *payloads: EventData,
         blobs: Mapping[str, bytes] | None = None,
     ) -> list[Event]:
-        stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs))
-        return self._follow(stored)
+        async with self.lease.held():
+            stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs))
+            return self._follow(stored)
 
     async def apply(
         self,
@@ -45,9 +48,23 @@ class Recorder:
         *payloads: EventData,
         blobs: Mapping[str, bytes] | None = None,
     ) -> list[Event]:
-        """Change the files and record that, or else raise `NotAppliedError` and do neither."""
+        """Change the files and record that, or else raise `NotAppliedError` and do neither.
+
+        Needs the commit lock and the lease.
+        """
         commit = Commit(self.session, self.turn, payloads, blobs, update)
         return self._follow(await applier_of(self.store).apply(commit, since))
+
+    async def queued_messages(self) -> int:
+        """How many wait to be delivered. They are the only events that others add to a turn."""
+        progress, own = self.progress, self.last_seq
+        after = progress.read_through or self.first_seq
+        found = await self.store.read_events(
+            self.session, after, turn=self.turn, types=[MessageQueued.type]
+        )
+        progress.queued_messages += len(found)
+        progress.read_through = max(after, own, *(event.seq for event in found))
+        return progress.queued_messages
 
     def _follow(self, stored: list[Event]) -> list[Event]:
         self.first_seq = self.first_seq or stored[0].seq

@@ -1,10 +1,8 @@
 """Leaving a turn's record whole when the turn cannot finish by itself."""
 
-from collections.abc import Collection
-
 from moorage.core import events
 from moorage.core.events import EventData
-from moorage.core.records import OPEN_STATES, TurnInfo
+from moorage.core.records import OPEN_STATES
 from moorage.core.results import Status
 from moorage.core.store import Commit, WorkspaceStore
 from moorage.runtime.log import tool_results
@@ -13,20 +11,10 @@ from moorage.runtime.log.turn_state import read_progress
 Halt = events.TurnInterrupted | events.TurnFailed | events.TurnCancelled
 
 
-async def recover(store: WorkspaceStore, due: Collection[TurnInfo] = ()) -> None:
-    """With the lease newly taken, every turn on record as running has lost its process.
-
-    Those that are `due` are left for the worker that takes them up.
-    """
-    for turn in await store.turns(states=["running"]):
-        if turn not in due:
-            await halt(store, turn.id, events.TurnInterrupted())
-
-
 async def halt(store: WorkspaceStore, turn_id: str, ending: Halt) -> None:
     """Give each command its end, each approval its decision and each call its one result.
 
-    An interrupted agent turn keeps its open calls, since it may be resumed.
+    An interrupted agent turn keeps its open calls, since it may be resumed. Needs the lease.
     """
     turn = await store.turn(turn_id)
     if turn is None or turn.state not in OPEN_STATES:

@@ -63,7 +63,7 @@ class Execution:
 
 @dataclass
 class TurnProgress:
-    """Commands run one at a time, so only the newest execution can be unfinished."""
+    """A turn's commands run one at a time, so only the newest execution can be unfinished."""
 
     execution: Execution | None = None
     unanswered: list[ToolCall] = field(default_factory=list)
@@ -73,6 +73,8 @@ class TurnProgress:
     refusals_in_a_row: int = 0
     interruptions: int = 0
     usage: Usage = field(default_factory=Usage)
+    read_through: int = 0
+    """The `seq` up to which the log has been read."""
 
     @property
     def approval(self) -> events.ApprovalRequested | None:
@@ -120,4 +122,5 @@ async def read_progress(store: WorkspaceStore, turn: TurnInfo) -> TurnProgress:
         turn.session, turn.first_seq - 1, turn=turn.id, types=_TYPES
     ):
         progress.add(event.data)
+        progress.read_through = event.seq
     return progress

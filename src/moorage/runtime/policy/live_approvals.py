@@ -1,15 +1,14 @@
 """Approvals that arise while a command runs, such as for a new host.
 
 Each is stored at once. If someone attends the session, the command waits for their answer. If not,
-or if it ends first, its turn waits instead. A command is never resumed or run again.
+or if it ends first, its turn waits instead. The command is not resumed or run again.
 """
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from moorage.core.cluster import SharedWorkspace
 from moorage.core.errors import StateError
 from moorage.core.events import (
     ApprovalDecided,
@@ -26,32 +25,23 @@ _MOST_UNDECIDED = 8
 
 
 class ApprovalBroker:
-    """Where a workspace's live answers are handed in.
+    """Hands a person's answers to the running commands that wait for them."""
 
-    `on_approved` has, for each kind, what to do when a request is approved after its command has
-    ended. It runs once the decision is stored, so never twice.
-    """
-
-    def __init__(self, shared: SharedWorkspace | None) -> None:
-        self._shared = shared
-        self.on_approved: dict[str, Callable[[Recorder, ApprovalRequested], Awaitable[None]]] = {}
+    def __init__(self) -> None:
         self.listening: dict[str, Questions] = {}
         self.arriving: set[str] = set()
-        """Requests that a reader may already have seen, though their progress has not."""
+        """Requests that a reader may already have seen, though their recorder has not."""
         self._attendants: Counter[str | None] = Counter()
 
     @contextmanager
     def attended(self, session: str | None) -> Iterator[None]:
         self._attendants[session] += 1
         try:
-            with self._shared.attended(session) if self._shared else nullcontext():
-                yield
+            yield
         finally:
             self._attendants -= Counter([session])
 
     async def is_attended(self, session: str) -> bool:
-        if self._shared and self._shared.role == "worker":
-            return await self._shared.is_attended(session)
         return session in self._attendants or None in self._attendants
 
     async def answer(self, decision: ApprovalDecided) -> bool:
@@ -133,6 +123,6 @@ class Questions:
         await asyncio.shield(storing)
 
     def _store(self, payload: EventData) -> asyncio.Task[object]:
-        # The asker is cancelled when its command ends, and the progress must not miss the event.
+        # The asker is cancelled when its command ends, and the recorder must not miss the event.
         self._storing.append(asyncio.create_task(self._recorder.record(payload)))
         return self._storing[-1]

@@ -1,8 +1,6 @@
 """Running one command in its sandbox, and gathering its output and its changes."""
 
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import closing
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -25,7 +23,7 @@ from moorage.core.sandbox import (
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import BlobBatch, Moment
 from moorage.core.text import listed, valid_text
-from moorage.runtime.cancellation import CancelToken, Stopped
+from moorage.runtime.cancellation import CancelToken, StopKind, Stopped
 from moorage.runtime.egress.programs import Caller
 from moorage.runtime.egress.server import Gateway
 from moorage.runtime.transaction.output import Outputs
@@ -77,10 +75,18 @@ class ExecutionResult(Struct, frozen=True):
     shell: ShellState | None = None
     is_refused: bool = False
 
+    @property
+    def was_stopped(self) -> bool:
+        return self.finished.status in ("cancelled", "interrupted")
+
+    def stopped(self, kind: StopKind) -> "ExecutionResult":
+        finished = replace(self.finished, status=kind, exit_code=None)
+        return ExecutionResult(finished, self.since)
+
 
 @dataclass
 class Attempt:
-    """A command, and everything that it runs with."""
+    """One run of a command in its sandbox: `execute`, and then `collect`."""
 
     command: Command
     sandbox: Sandbox
@@ -88,44 +94,38 @@ class Attempt:
     shell: ShellState
     gateway: Gateway
     caller: Caller
+    outputs: Outputs
 
-    async def run(
-        self,
-        execution: str,
-        since: Moment,
-        outputs: Outputs,
-        token: CancelToken,
-        blobs: BlobBatch,
-        on_exit: Callable[[], Awaitable[None]] | None = None,
-    ) -> ExecutionResult:
-        """`on_exit` is awaited once its processes have ended, and before anything is collected."""
-        began = time.monotonic()
-        with closing(outputs):
-            try:
-                ended = await self._exec(since, outputs, token)
-            except Stopped as stop:
-                ending = ExecutionResult(
-                    events.CommandFinished(execution, stop.kind, None, "discarded"), since
-                )
-            else:
-                if on_exit:
-                    await on_exit()
-                finished = events.CommandFinished(
-                    execution, ended.status, ended.code, "discarded", notes=ended.notes
-                )
-                is_whole = ended.status == "exited"
-                ending = ExecutionResult(finished, since, is_whole, shell=ended.shell)
-                ending = await self._collect(ending, blobs)
-            finished = outputs.added_to(ending.finished, blobs)
+    async def execute(self, execution: str, since: Moment, token: CancelToken) -> ExecutionResult:
+        """Return once its processes have ended."""
+        began, shell = time.monotonic(), None
+        try:
+            ended = await self._exec(since, token)
+        except Stopped as stop:
+            finished = events.CommandFinished(execution, stop.kind, None, "discarded")
+        else:
+            shell = ended.shell
+            finished = events.CommandFinished(
+                execution, ended.status, ended.code, "discarded", notes=ended.notes
+            )
+        finished = replace(finished, seconds=round(time.monotonic() - began, 4))
+        return ExecutionResult(finished, since, finished.status == "exited", shell=shell)
+
+    async def collect(self, result: ExecutionResult, blobs: BlobBatch) -> ExecutionResult:
+        """Add its changes and its output. Needs the lease, or `gc` could take their blobs."""
+        if not result.was_stopped:
+            result = await self._with_changes(result, blobs)
+        finished = self.outputs.added_to(result.finished, blobs)
         notes = (*self.caller.notes, *finished.notes, *self._explanations(finished))
-        seconds = round(time.monotonic() - began, 4)
-        return replace(
-            ending, finished=replace(finished, notes=tuple(map(valid_text, notes)), seconds=seconds)
-        )
+        return replace(result, finished=replace(finished, notes=tuple(map(valid_text, notes))))
 
-    async def _exec(self, since: Moment, outputs: Outputs, token: CancelToken) -> Exit:
+    async def release(self) -> None:
+        self.outputs.close()
+        await self.sandbox.release()
+
+    async def _exec(self, since: Moment, token: CancelToken) -> Exit:
         def on_output(stream: Stream, data: bytes) -> None:
-            outputs.add(stream, data)
+            self.outputs.add(stream, data)
             if self.command.on_output:
                 self.command.on_output(stream, data)
 
@@ -138,22 +138,22 @@ class Attempt:
                 await self.sandbox.hydrate()
                 return await self.sandbox.exec(request, on_output)
 
-    async def _collect(self, ending: ExecutionResult, blobs: BlobBatch) -> ExecutionResult:
+    async def _with_changes(self, result: ExecutionResult, blobs: BlobBatch) -> ExecutionResult:
         try:
             report = await self.sandbox.collect(blobs)
         except ChangeLimitError as error:
             self.caller.notes.append(str(error))
-            return replace(ending, is_refused=True)
+            return replace(result, is_refused=True)
         self.caller.notes += report.notes
         if (scope := self.spec.scope) == WHOLE:
-            return replace(ending, report=report)
+            return replace(result, report=report)
         # Whatever the provider let through, nothing out of scope reaches the folder.
         report = replace(report, times=[t for t in report.times if scope.can_write(t.root, t.path)])
         if outside := [s for s in report.steps if not scope.can_write(s.root, s.path)]:
             paths = listed(sorted(path_label(step.root, step.path) for step in outside))
             self.caller.notes.append(f"It wrote where its scope does not allow: {paths}.")
-            return replace(ending, is_refused=True, report=report)
-        return replace(ending, report=report)
+            return replace(result, is_refused=True, report=report)
+        return replace(result, report=report)
 
     def _explanations(self, finished: events.CommandFinished) -> list[str]:
         notes = []

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,15 +15,13 @@ from moorage.core.errors import MoorageError, NotFoundError, UsageError
 from moorage.core.results import BashResult, stricter
 from moorage.core.sandbox import BACKGROUND_JOBS, SandboxProvider, ShellState, Stream
 from moorage.core.settings import Limits
-from moorage.core.store import BlobBatch, WorkspaceStore
+from moorage.core.store import WorkspaceStore
 from moorage.core.text import counted, inert_line
-from moorage.runtime.applier import applier_of
-from moorage.runtime.cancellation import CancelToken
 from moorage.runtime.egress.programs import Caller, Reply
 from moorage.runtime.log.tool_results import job_ending
 from moorage.runtime.path_kinds import is_cache
 from moorage.runtime.transaction.execution import Attempt, ExecutionResult
-from moorage.runtime.transaction.output import Outputs, plain_text
+from moorage.runtime.transaction.output import plain_text
 
 _LOG_BYTES = 1 << 20
 _REMEMBERED_JOBS = 64
@@ -59,6 +58,7 @@ class Job:
         self.started_seq = started_seq
         self.log = bytearray()
         self.exited = asyncio.Event()
+        self.exited_at = 0.0
         self.result: BashResult | None = None
         self.failure: MoorageError | None = None
         self.is_stopping = False
@@ -67,6 +67,10 @@ class Job:
         attempt.shell = ShellState(
             attempt.shell.directory, {**_VARIABLES, **attempt.shell.variables}
         )
+
+    def mark_exited(self) -> None:
+        self.exited_at = time.monotonic()
+        self.exited.set()
 
     def info(self) -> JobInfo:
         log = plain_text(self.log.decode(errors="replace"))
@@ -90,30 +94,27 @@ class Job:
 class Jobs:
     """Those of one workspace in this process. A session sees only its own."""
 
-    def __init__(
-        self,
-        provider: SandboxProvider,
-        limits: Limits,
-        store: WorkspaceStore,
-        hold_files: Callable[[], AbstractAsyncContextManager[None]],
-        settle: Callable[[Job, ExecutionResult, BlobBatch], Awaitable[BashResult]],
-    ) -> None:
+    def __init__(self, provider: SandboxProvider, limits: Limits, store: WorkspaceStore) -> None:
         self._provider = provider
         self._limits = limits
         self._store = store
-        self._hold_files = hold_files
-        self._settle = settle
         self._jobs: list[Job] = []
         self._numbers = itertools.count(1)
+        self._starting = asyncio.Lock()
 
     async def start(
-        self, execution: str, started_seq: int, prepare: Callable[[], Awaitable[Attempt]]
+        self,
+        execution: str,
+        started_seq: int,
+        prepare: Callable[[], Awaitable[Attempt]],
+        run: Callable[[Job], Awaitable[BashResult]],
     ) -> events.CommandFinished:
         """Start a job, and give the result of the command that asked for it."""
-        if refusal := self._refusal():
-            return events.CommandFinished(execution, "exited", 1, "unchanged", notes=(refusal,))
-        job = Job(next(self._numbers), await prepare(), started_seq)
-        job.task = asyncio.create_task(self._run(job))
+        async with self._starting:  # Or two sessions could pass the limit together.
+            if refusal := self._refusal():
+                return events.CommandFinished(execution, "exited", 1, "unchanged", notes=(refusal,))
+            job = Job(next(self._numbers), await prepare(), started_seq)
+        job.task = asyncio.create_task(_run(job, run))
         settled = [each for each in self._jobs if each.task.done()]
         self._jobs = [each for each in self._jobs if each not in settled[:-_REMEMBERED_JOBS]]
         self._jobs.append(job)
@@ -130,6 +131,10 @@ class Jobs:
     def are_busy(self) -> bool:
         """Whether any still runs, or has yet to store its end."""
         return any(not job.task.done() for job in self._jobs)
+
+    def ran_since(self, moment: float) -> bool:
+        """Whether any has been running since this `time.monotonic()`."""
+        return any(not job.exited.is_set() or job.exited_at >= moment for job in self._jobs)
 
     def of(self, session: str) -> list[Job]:
         return [job for job in self._jobs if job.attempt.caller.session == session]
@@ -204,30 +209,7 @@ class Jobs:
             return f"Nothing was started: the limit is {most} at once (limits.jobs)."
         return ""
 
-    async def _run(self, job: Job) -> None:
-        blobs = self._store.blob_batch()
-        outputs = Outputs(self._limits, self._store.scratch, lambda *_: None)
-        following = asyncio.create_task(_follow_the_user(job))
-        stack = AsyncExitStack()
-
-        async def on_exit() -> None:
-            job.exited.set()
-            await stack.enter_async_context(self._hold_files())
-
-        try:
-            async with stack:
-                since = await applier_of(self._store).now()
-                ending = await job.attempt.run("", since, outputs, CancelToken(), blobs, on_exit)
-                await self._follow_the_mode(job)
-                job.result = await self._settle(job, _as_of_a_job(ending, job.is_stopping), blobs)
-        except MoorageError as error:
-            job.failure = error
-        finally:
-            job.exited.set()
-            following.cancel()
-            await job.attempt.sandbox.release()
-
-    async def _follow_the_mode(self, job: Job) -> None:
+    async def follow_the_mode(self, job: Job) -> None:
         """A user who has tightened the session since the job began expects that to hold for it."""
         caller = job.attempt.caller
         types = [events.SessionUpdated.type]
@@ -239,6 +221,18 @@ class Jobs:
                 return
 
 
+async def _run(job: Job, run: Callable[[Job], Awaitable[BashResult]]) -> None:
+    following = asyncio.create_task(_follow_the_user(job))
+    try:
+        job.result = await run(job)
+    except MoorageError as error:
+        job.failure = error
+    finally:
+        job.exited.set()
+        following.cancel()
+        await job.attempt.release()
+
+
 async def _follow_the_user(job: Job) -> None:
     """Edits made in an editor pass through no transaction."""
     while True:
@@ -246,7 +240,7 @@ async def _follow_the_user(job: Job) -> None:
         await job.attempt.sandbox.hydrate()
 
 
-def _as_of_a_job(ending: ExecutionResult, was_stopped: bool) -> ExecutionResult:
+def as_of_a_job(ending: ExecutionResult, was_stopped: bool) -> ExecutionResult:
     """Being stopped is how a server ends. Caches are dropped, or later commands' would conflict."""
     finished, report = ending.finished, ending.report
     if was_stopped and finished.status == "timed_out":

@@ -1,144 +1,155 @@
-"""One command as a transaction: record, run, collect, decide, check, commit, apply."""
+"""One command as a transaction: run it with no lock held, then collect, judge and commit alone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from functools import partial
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
 from moorage.core import events
-from moorage.core.documents import DocumentStore
 from moorage.core.events import EventData
-from moorage.core.progress import Progress, ProgressSink
 from moorage.core.records import new_id
 from moorage.core.results import BashResult
-from moorage.core.sandbox import SandboxSpec, Stream
-from moorage.core.scope import Scope
+from moorage.core.sandbox import PARALLEL_COMMANDS, SandboxSpec, Stream
+from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import BlobBatch
 from moorage.core.text import valid_text
-from moorage.runtime.applier import applier_of
-from moorage.runtime.cancellation import CancelToken
+from moorage.runtime.applier import applier_of, is_atomic
+from moorage.runtime.cancellation import CancelToken, Stopped
 from moorage.runtime.dependencies import Dependencies
-from moorage.runtime.egress.host_policy import HostPolicy
+from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.programs import SHIM, Caller
 from moorage.runtime.egress.server import Gateway
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.log.recorder import DeltaBuffer, Recorder
 from moorage.runtime.policy.concerns import Policy
-from moorage.runtime.policy.live_approvals import ApprovalBroker, Questions
-from moorage.runtime.policy.rules import RuleBook
+from moorage.runtime.policy.live_approvals import Questions
 from moorage.runtime.transaction.execution import Attempt, Command, ExecutionResult
-from moorage.runtime.transaction.jobs import Job, Jobs
+from moorage.runtime.transaction.file_access import FileAccess
+from moorage.runtime.transaction.jobs import Job, Jobs, as_of_a_job
 from moorage.runtime.transaction.outcome import (
     Verdict,
-    apply_approved,
-    conclude,
+    apply_if_allowed,
+    lost_to_another_command,
     outcome_events,
-    resting_events,
 )
-from moorage.runtime.transaction.output import Outputs, whole_output
+from moorage.runtime.transaction.output import Outputs
 from moorage.runtime.transaction.shell_state import Inheritance, ShellStateStore
+
+RAN_AGAIN = (
+    "Another command changed the same files first, so this one ran a second time. "
+    "This result is that of the second run."
+)
 
 
 class Transactions:
-    """Runs a workspace's commands one at a time, since each needs the files to hold still."""
-
     def __init__(
-        self, dependencies: Dependencies, rules: RuleBook, lease: SharedLease, notes: DocumentStore
+        self,
+        dependencies: Dependencies,
+        deployment: Deployment,
+        files: FileAccess,
+        gateway: Gateway,
+        jobs: Jobs,
     ) -> None:
-        store, provider, settings = dependencies.store, dependencies.provider, dependencies.settings
-        hosts = HostPolicy(settings.network, rules, notes)
-        self.rules = rules
-        self.jobs = Jobs(provider, settings.limits, store, self._leased_exclusive, self._settle_job)
-        self.broker = ApprovalBroker(dependencies.shared)
-        self.broker.on_approved["host"] = hosts.grant_later
-        self.gateway = Gateway(hosts.dial, hosts.direct)
-        self.gateway.programs |= {"job": self.jobs.program, "output": partial(whole_output, store)}
-        self._store = store
-        self._applier = applier_of(store)
-        self._policy = Policy(store, rules, notes, dependencies.find_git)
-        self._on_progress = dependencies.on_progress
-        self._provider = provider
-        self._settings = settings
+        self._store = store = dependencies.store
+        self._provider = dependencies.provider
+        self._settings = dependencies.settings
         self._hidden = dependencies.hidden
-        self._shared = dependencies.shared
-        self._lease = lease
-        self._shell_states = ShellStateStore(store, notes)
-        self._lock = asyncio.Lock()
-
-    @asynccontextmanager
-    async def exclusive(self) -> AsyncIterator[None]:
-        """The sole right to the files, which are brought level with the journal first."""
-        async with self._lock:
-            for note in await self._applier.recover():
-                self._on_progress(Progress(note))
-            await self._refresh_jobs()
-            yield
-            await self._refresh_jobs()
+        self._deployment = deployment
+        self._files = files
+        self._gateway = gateway
+        self._jobs = jobs
+        self._applier = applier_of(store)
+        self._policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
+        self._shell_states = ShellStateStore(store, deployment.documents)
+        self._slots = asyncio.Semaphore(self._settings.limits.parallel)
+        self._session_queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def ready_scope(self, recorder: Recorder) -> Scope:
         """The session's scope, once the roots hold what it shows."""
         scope = self._settings.scope & (await self._shell_states.inherited(recorder)).scope
-        await self._hydrate(scope)
+        async with self._files.locked():
+            await self._files.show(scope)
         return scope
 
     async def run(self, recorder: Recorder, command: Command, token: CancelToken) -> None:
         """Carry out the command whose intent is the last thing that `recorder` stored."""
         async with AsyncExitStack() as stack:
             with token.stoppable():
-                await stack.enter_async_context(self.exclusive())
+                # A session's commands keep their order, since each inherits the last one's shell.
+                queue = self._session_queues.setdefault(recorder.session, asyncio.Lock())
+                await stack.enter_async_context(queue)
+                await stack.enter_async_context(self._slots)
             inherited = await self._shell_states.inherited(recorder)
+            run_once = partial(self._run_once, recorder, command, inherited, token)
             if command.background:
-                await self._start_job(recorder, command, inherited)
-                return
+                await self._start_job(recorder, command, inherited, token)
+            elif not await run_once(is_alone=self._must_run_alone(command, inherited)):
+                await run_once(is_alone=True, notes=[RAN_AGAIN])
+
+    def _must_run_alone(self, command: Command, inherited: Inheritance) -> bool:
+        return (
+            self._settings.limits.parallel == 1
+            or PARALLEL_COMMANDS not in self._provider.capabilities
+            or not is_atomic(self._store)
+            # Another command could fetch into the cache a file that this one must not see.
+            or (self._deployment.holds_files and self._scope(command, inherited) != WHOLE)
+        )
+
+    async def _run_once(
+        self,
+        recorder: Recorder,
+        command: Command,
+        inherited: Inheritance,
+        token: CancelToken,
+        *,
+        is_alone: bool,
+        notes: Sequence[str] = (),
+    ) -> bool:
+        """Return false, with its end not recorded, if it should run again."""
+        started, began = _started(recorder), time.monotonic()
+        async with AsyncExitStack() as stack, AsyncExitStack() as locks:
+            with token.stoppable():
+                await locks.enter_async_context(self._files.locked())
+            await self._files.show(self._scope(command, inherited))
+            if not is_alone:
+                await locks.aclose()
             attempt = await self._prepare(recorder, command, inherited)
-            stack.push_async_callback(attempt.sandbox.release)
+            # The next command may need this very sandbox as soon as it has the lock.
+            (locks if is_alone else stack).push_async_callback(attempt.release)
+            attempt.caller.notes += notes
+            result, unsent = await self._execute(recorder, attempt, token)
+            if not is_alone:
+                result = await self._lock_unless_stopped(locks, result, token)
+            writing = recorder.lease.held() if result.was_stopped else self._files.writing()
+            await locks.enter_async_context(writing)
             blobs = self._store.blob_batch()
-            ending, unsent = await self._attend(recorder, attempt, token, blobs)
-            shell = ending.shell if ending.finished.status == "exited" else None
-            unsent += self._shell_states.changes(recorder.session, inherited, shell)
-            await self._conclude(recorder, _started(recorder), ending, blobs, unsent)
+            result = await attempt.collect(result, blobs)
+            shell = result.shell if result.finished.status == "exited" else None
+            before = [*unsent, *self._shell_states.changes(recorder.session, inherited, shell)]
+            could_repeat = not (
+                is_alone or attempt.caller.has_called_out or self._jobs.ran_since(began)
+            )
+            is_over = await self._commit(recorder, started, result, blobs, before, could_repeat)
+            if unsent and not is_over:
+                await recorder.record(*unsent)
+            return is_over
 
-    async def decide(self, recorder: Recorder, decision: events.ApprovalDecided) -> None:
-        """Act on one request of a waiting turn, which runs again if that was its last."""
-        execution = recorder.progress.execution
-        assert execution is not None
-        request = execution.undecided[decision.id]
-        others = [name for name in execution.undecided if name != decision.id]
-        resting = resting_events(execution.started, others)
-        if request.kind != "files":
-            await recorder.record(decision, events.TurnResumed())
-            if decision.approved:
-                await self.broker.on_approved[request.kind](recorder, request)
-            if resting:
-                await recorder.record(*resting)
-            return
-        pending = execution.effects
-        assert pending is not None
+    async def _lock_unless_stopped(
+        self, locks: AsyncExitStack, result: ExecutionResult, token: CancelToken
+    ) -> ExecutionResult:
+        try:
+            with token.stoppable():
+                await locks.enter_async_context(self._files.locked())
+        except Stopped as stop:
+            return result.stopped(stop.kind)
+        return result
 
-        def describe(verdict: Verdict) -> list[EventData]:
-            return [decision, events.TurnResumed(), verdict.report(request.execution), *resting]
-
-        async with self.exclusive():
-            if decision.approved:
-                await apply_approved(recorder, pending, describe)
-            else:
-                await recorder.record(*describe(Verdict("discarded", pending.changes)))
-
-    async def close(self, on_progress: ProgressSink) -> None:
-        for line in await self.jobs.close():
-            on_progress(Progress(line))
-        await self.gateway.close()
-
-    async def _hydrate(self, scope: Scope) -> None:
-        if self._shared:
-            await self._shared.hydrate(scope)
-
-    async def _refresh_jobs(self) -> None:
-        if self.jobs.are_busy:
-            await self._hydrate(Scope(only=()))
-            await self.jobs.refresh()
+    def _scope(self, command: Command, inherited: Inheritance) -> Scope:
+        return self._settings.scope & inherited.scope & command.scope
 
     async def _prepare(
         self, recorder: Recorder, command: Command, inherited: Inheritance
@@ -147,19 +158,20 @@ class Transactions:
             self._store.roots,
             self._store.scratch,
             self._hidden,
-            scope=self._settings.scope & inherited.scope & command.scope,
+            scope=self._scope(command, inherited),
             limits=self._settings.limits,
-            programs=dict.fromkeys(self.gateway.programs, SHIM),
-            on_connection=self.gateway.accept,
+            programs=dict.fromkeys(self._gateway.programs, SHIM),
+            on_connection=self._gateway.accept,
             background=command.background,
+            parallel=PARALLEL_COMMANDS in self._provider.capabilities,
         )
         caller = Caller(recorder.session, recorder.mode, notes=[*inherited.notes])
-        await self._hydrate(spec.scope)
         sandbox = await self._provider.acquire(spec)
-        return Attempt(command, sandbox, spec, inherited.shell, self.gateway, caller)
+        outputs = Outputs(spec.limits, spec.scratch)
+        return Attempt(command, sandbox, spec, inherited.shell, self._gateway, caller, outputs)
 
-    async def _attend(
-        self, recorder: Recorder, attempt: Attempt, token: CancelToken, blobs: BlobBatch
+    async def _execute(
+        self, recorder: Recorder, attempt: Attempt, token: CancelToken
     ) -> tuple[ExecutionResult, list[EventData]]:
         """Run it, with its output and its questions going to the log. Return what is unsent too."""
         execution, deltas = _started(recorder).execution, DeltaBuffer(recorder)
@@ -167,63 +179,70 @@ class Transactions:
         def on_text(stream: Stream, text: str) -> None:
             deltas.add(events.OutputDelta(execution, stream, ""), text)
 
-        attempt.caller.questions = questions = Questions(self.broker, recorder)
-        outputs = Outputs(self._settings.limits, self._store.scratch, on_text)
+        attempt.outputs.on_text = on_text
+        attempt.caller.questions = questions = Questions(self._deployment.approvals, recorder)
         try:
-            ending = await attempt.run(execution, await self._applier.now(), outputs, token, blobs)
+            result = await attempt.execute(execution, await self._applier.now(), token)
         finally:
             unsent: list[EventData] = [*await deltas.drain()]
             await questions.close()
         assert recorder.progress.execution is not None
-        return ending, [*unsent, *recorder.progress.execution.lost_answers()]
+        return result, [*unsent, *recorder.progress.execution.lost_answers()]
 
-    async def _conclude(
+    async def _commit(
         self,
         recorder: Recorder,
         started: events.CommandStarted,
-        ending: ExecutionResult,
+        result: ExecutionResult,
         blobs: BlobBatch,
         before: Sequence[EventData] = (),
-    ) -> None:
-        undecided = (
-            list(recorder.progress.execution.undecided) if recorder.progress.execution else []
-        )
-        finished = replace(ending.finished, sandbox=self._provider.name)
+        could_repeat: bool = False,
+    ) -> bool:
+        """Record its end after the events `before`, unless it could and should run again."""
+        execution = recorder.progress.execution
+        undecided = list(execution.undecided) if execution else []
+        finished = replace(result.finished, sandbox=self._provider.name)
 
         def describe(verdict: Verdict) -> list[EventData]:
             return [*before, *outcome_events(started, finished, undecided, verdict)]
 
-        await conclude(recorder, ending, self._policy, blobs, describe)
+        if verdict := await apply_if_allowed(recorder, result, self._policy, blobs, describe):
+            if could_repeat and await lost_to_another_command(self._store, verdict, result.since):
+                return False
+            await recorder.record(*describe(verdict), blobs=blobs.held)
+        return True
 
     async def _start_job(
-        self, recorder: Recorder, command: Command, inherited: Inheritance
+        self, recorder: Recorder, command: Command, inherited: Inheritance, token: CancelToken
     ) -> None:
-        started = _started(recorder)
-        prepare = partial(self._prepare, recorder, command, inherited)
-        turn = await self._store.turn(recorder.turn)
+        async def prepare() -> Attempt:
+            async with AsyncExitStack() as stack:
+                with token.stoppable():
+                    await stack.enter_async_context(self._files.locked())
+                await self._files.show(self._scope(command, inherited))
+                return await self._prepare(recorder, command, inherited)
+
+        started, turn = _started(recorder), await self._store.turn(recorder.turn)
         assert turn is not None
-        finished = await self.jobs.start(started.execution, turn.first_seq, prepare)
-        await self._conclude(
-            recorder, started, ExecutionResult(finished, None), self._store.blob_batch()
-        )
+        run = partial(self._run_job, recorder.lease)
+        finished = await self._jobs.start(started.execution, turn.first_seq, prepare, run)
+        result = ExecutionResult(finished, None)
+        await self._commit(recorder, started, result, self._store.blob_batch())
 
-    @asynccontextmanager
-    async def _leased_exclusive(self) -> AsyncIterator[None]:
-        """A job runs without the lease, which its blobs need, or `gc` could take them."""
-        async with self._lease.held(), self.exclusive():
-            yield
-
-    async def _settle_job(self, job: Job, ending: ExecutionResult, blobs: BlobBatch) -> BashResult:
+    async def _run_job(self, lease: SharedLease, job: Job) -> BashResult:
         """The end of a job is a turn of its own, stored in one commit."""
-        caller, text = job.attempt.caller, valid_text(job.attempt.command.text)
-        recorder = Recorder(self._store, caller.session, new_id("t"), caller.mode)
+        attempt, caller = job.attempt, job.attempt.caller
+        text = valid_text(attempt.command.text)
         started = events.CommandStarted(new_id("x"), text, job=job.number)
-        ending = replace(ending, finished=replace(ending.finished, execution=started.execution))
-        opening: list[EventData] = [
-            events.TurnStarted("exec", f"[job {job.number}] {text}", caller.mode),
-            started,
-        ]
-        await self._conclude(recorder, started, ending, blobs, opening)
+        result = await attempt.execute(started.execution, await self._applier.now(), CancelToken())
+        job.mark_exited()
+        async with self._files.exclusive():
+            blobs = self._store.blob_batch()
+            result = as_of_a_job(await attempt.collect(result, blobs), job.is_stopping)
+            await self._jobs.follow_the_mode(job)
+            recorder = Recorder(self._store, lease, caller.session, new_id("t"), caller.mode)
+            opening = events.TurnStarted("exec", f"[job {job.number}] {text}", caller.mode)
+            await self._commit(recorder, started, result, blobs, [opening, started])
         assert recorder.progress.execution is not None
         return recorder.progress.execution.result()
 

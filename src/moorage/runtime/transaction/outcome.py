@@ -1,15 +1,16 @@
 """Deciding what becomes of a command's changes, applying them, and saying so in events."""
 
 from collections.abc import Callable, Sequence
+from pathlib import PurePosixPath
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
-from moorage.core.effects import Change, Step, TimeChange, changes_of
+from moorage.core.effects import Change, Step, TimeChange, changes_of, path_label, steps_of
 from moorage.core.events import EventData
 from moorage.core.results import Outcome
-from moorage.core.store import BlobBatch, FileUpdate, NotAppliedError
+from moorage.core.store import BlobBatch, FileUpdate, Moment, NotAppliedError, WorkspaceStore
 from moorage.core.text import valid_text
 from moorage.runtime.applier import applier_of
 from moorage.runtime.log.recorder import Recorder
@@ -38,33 +39,72 @@ Describe = Callable[[Verdict], Sequence[EventData]]
 """Gives the events that record a verdict."""
 
 
-async def conclude(
+async def apply_if_allowed(
     recorder: Recorder,
-    ending: ExecutionResult,
+    result: ExecutionResult,
     policy: Policy,
     blobs: BlobBatch,
     describe: Describe,
-) -> None:
-    """Record the end of a command, and apply its changes if nothing stands in the way."""
-    report, since = ending.report, ending.since
-    steps, notes = await _without_reads(recorder, ending, blobs)
-    verdict = await _judge(recorder, ending, steps, policy, blobs)
+) -> Verdict | None:
+    """Apply a command's changes and record its end, or else return the verdict unrecorded."""
+    report, since = result.report, result.since
+    steps, notes = await _without_reads(recorder, result, blobs)
+    verdict = await _judge(recorder, result, steps, policy, blobs)
     verdict = replace(verdict, notes=(*notes, *verdict.notes))
     if verdict.outcome == "applied" or (
-        verdict.outcome == "unchanged" and _sets_times(recorder, ending)
+        verdict.outcome == "unchanged" and _sets_times(recorder, result)
     ):
         update = FileUpdate(
             recorder.turn, "command", verdict.changes, 0, report.staged, report.times
         )
         try:
             await recorder.apply(update, since, *describe(verdict), blobs=blobs.held)
-            return
+            return None
         except NotAppliedError as error:
-            verdict = _conflict(verdict.changes, error)
-    await recorder.record(*describe(verdict), blobs=blobs.held)
+            return _conflict(verdict.changes, error)
+    return verdict
 
 
-async def apply_approved(
+async def lost_to_another_command(
+    store: WorkspaceStore, verdict: Verdict, since: Moment | None
+) -> bool:
+    """Whether Moorage's own commits explain a conflict. A person's edit is never run over."""
+    if verdict.outcome != "conflict" or verdict.notes or not since or since.entry is None:
+        return False
+    changed = {
+        valid_text(path_label(step.root, step.path))
+        for entry in await store.journal(after=since.entry)
+        for step in steps_of(entry.changes)
+    }
+    parents = {parent for path in changed for parent in _parents_of(path)}
+    return all(
+        path in changed or path in parents or not changed.isdisjoint(_parents_of(path))
+        for path in verdict.conflicts
+    )
+
+
+def _parents_of(path: str) -> list[str]:
+    return [str(parent) for parent in PurePosixPath(path).parents]
+
+
+async def decide_files(recorder: Recorder, decision: events.ApprovalDecided) -> None:
+    """Apply or drop a waiting command's changes. An approval needs the sole right to the files."""
+    execution = recorder.progress.execution
+    assert execution is not None and execution.effects is not None
+    others = [name for name in execution.undecided if name != decision.id]
+    started, pending = execution.started, execution.effects
+
+    def describe(verdict: Verdict) -> list[EventData]:
+        report = verdict.report(started.execution)
+        return [decision, events.TurnResumed(), report, *resting_events(started, others)]
+
+    if decision.approved:
+        await _apply_approved(recorder, pending, describe)
+    else:
+        await recorder.record(*describe(Verdict("discarded", pending.changes)))
+
+
+async def _apply_approved(
     recorder: Recorder, pending: events.EffectsReported, describe: Describe
 ) -> None:
     steps, times, notes = await as_approved_now(recorder.store, recorder.turn, pending)
@@ -85,15 +125,15 @@ async def apply_approved(
             steps = [step for step in steps if (step.root, step.path) not in done]
 
 
-def _sets_times(recorder: Recorder, ending: ExecutionResult) -> bool:
-    return bool(ending.report.times) and ending.is_whole and recorder.mode != "read-only"
+def _sets_times(recorder: Recorder, result: ExecutionResult) -> bool:
+    return bool(result.report.times) and result.is_whole and recorder.mode != "read-only"
 
 
 async def _without_reads(
-    recorder: Recorder, ending: ExecutionResult, blobs: BlobBatch
+    recorder: Recorder, result: ExecutionResult, blobs: BlobBatch
 ) -> tuple[list[Step], list[str]]:
     """Leave out what SQLite does to an open database's files just in order to read it."""
-    steps, notes = ending.report.steps, []
+    steps, notes = result.report.steps, []
     for database, dropped in await only_read(recorder.store, steps, blobs):
         steps = [step for step in steps if step not in dropped]
         notes.append(
@@ -104,25 +144,25 @@ async def _without_reads(
 
 
 async def _judge(
-    recorder: Recorder, ending: ExecutionResult, steps: list[Step], policy: Policy, blobs: BlobBatch
+    recorder: Recorder, result: ExecutionResult, steps: list[Step], policy: Policy, blobs: BlobBatch
 ) -> Verdict:
     changes = changes_of(steps)
-    if ending.finished.exit_code is None or ending.is_refused:
+    if result.finished.exit_code is None or result.is_refused:
         return Verdict("discarded", changes)
     if not changes:
         return Verdict("unchanged", changes)
-    if recorder.mode == "read-only" or not ending.is_whole:
+    if recorder.mode == "read-only" or not result.is_whole:
         return Verdict("discarded", changes)
     concerns = await policy.concerns(
-        recorder.session, recorder.mode, changes, Contents(blobs.read, ending.report.staged)
+        recorder.session, recorder.mode, changes, Contents(blobs.read, result.report.staged)
     )
-    if not (concerns or ending.report.vanished):
+    if not (concerns or result.report.vanished):
         return Verdict("applied", changes)
     # Nobody is asked about what could not be applied anyway.
-    obstacles = await applier_of(recorder.store).review(steps, ending.since, blobs.held)
-    if obstacles or ending.report.vanished:
-        return _conflict(changes, NotAppliedError(obstacles), ending.report.vanished)
-    return Verdict("pending", changes, concerns=concerns, times=(*ending.report.times,))
+    obstacles = await applier_of(recorder.store).review(steps, result.since, blobs.held)
+    if obstacles or result.report.vanished:
+        return _conflict(changes, NotAppliedError(obstacles), result.report.vanished)
+    return Verdict("pending", changes, concerns=concerns, times=(*result.report.times,))
 
 
 def _conflict(changes: list[Change], error: NotAppliedError, more: Sequence[str] = ()) -> Verdict:

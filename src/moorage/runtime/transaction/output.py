@@ -30,13 +30,12 @@ def plain_text(text: str) -> str:
 
 
 class Outputs:
-    """Both streams of one command. `on_text` is given the start of each as it comes."""
+    """Both streams of one command. `on_text`, if it is set, is given the start of each."""
 
-    def __init__(
-        self, limits: Limits, scratch: str, on_text: Callable[[Stream, str], None]
-    ) -> None:
-        self._stdout = Capture(partial(on_text, "stdout"), limits, scratch)
-        self._stderr = Capture(partial(on_text, "stderr"), limits, scratch)
+    def __init__(self, limits: Limits, scratch: str) -> None:
+        self.on_text: Callable[[Stream, str], None] | None = None
+        self._stdout = Capture(partial(self._pass_on, "stdout"), limits, scratch)
+        self._stderr = Capture(partial(self._pass_on, "stderr"), limits, scratch)
 
     def add(self, stream: Stream, data: bytes) -> None:
         (self._stdout if stream == "stdout" else self._stderr).add(data)
@@ -55,6 +54,10 @@ class Outputs:
     def close(self) -> None:
         self._stdout.close()
         self._stderr.close()
+
+    def _pass_on(self, stream: Stream, text: str) -> None:
+        if self.on_text:
+            self.on_text(stream, text)
 
 
 class Capture:

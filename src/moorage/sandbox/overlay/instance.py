@@ -18,7 +18,7 @@ from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier
 class Instance:
     """One supervisor. `slot` is where the next command's changes will go.
 
-    That of a background job is made `beside` another, whose network, home and /tmp it shares.
+    One that is made `beside` another shares that one's network, home and /tmp.
     """
 
     carrier: ShellCarrier
@@ -34,7 +34,7 @@ class Instance:
         self.pipes: list[int] = []
         self.closed = False
         self._first: str = (beside or self).claim.path
-        # A job must mount just what the first did: anywhere else, a command may have put a link.
+        # It must mount just what the first did: anywhere else, a command may have put a link.
         self._spec: SandboxSpec = beside._spec if beside else spec
         self._namespaces: list[int] = []
         self._report: int | None = None

@@ -1,10 +1,11 @@
 """The overlay provider, and its supervisors."""
 
+import asyncio
 import os
 import sys
 
 from moorage.core.errors import SandboxError
-from moorage.core.sandbox import BACKGROUND_JOBS, Sandbox, SandboxSpec
+from moorage.core.sandbox import BACKGROUND_JOBS, PARALLEL_COMMANDS, Sandbox, SandboxSpec
 from moorage.sandbox.overlay.command import OverlaySandbox
 from moorage.sandbox.overlay.instance import Instance
 from moorage.sandbox.overlay.plan import HOME
@@ -22,6 +23,7 @@ class OverlayProvider(WarmProvider):
             "path-scope",
             "real-paths",
             BACKGROUND_JOBS,
+            PARALLEL_COMMANDS,
         }
     )
 
@@ -37,30 +39,50 @@ class OverlayProvider(WarmProvider):
 
 
 class _Supervisors:
-    """One for commands, and one more for each background job."""
+    """One for each command or job that runs. They share the first one's network, home and /tmp.
+
+    A command's is kept for the next command. A job's ends with the job.
+    """
 
     def __init__(self, first: Instance) -> None:
         self.directory = first.claim.path
         self._first = first
-        self._jobs: set[Instance] = set()
+        self._others: set[Instance] = set()
+        self._idle = [first]
 
     @property
     def is_sound(self) -> bool:
-        return self._first.link.is_idle
+        return self._first not in self._idle or self._first.link.is_idle
 
     async def open(self, spec: SandboxSpec, on_release: OnRelease) -> Sandbox:
-        if not spec.background:
-            return OverlaySandbox(self._first, spec, on_release)
-        await (warm := Instance(spec, beside=self._first)).start()
-        self._jobs.add(warm)
+        instance = None if spec.background else await self._take_idle()
+        taken = instance or await self._start_another(spec)
 
-        async def end_job() -> None:
-            await warm.close()
-            self._jobs.discard(warm)
+        async def released() -> None:
+            if spec.background:
+                await self._discard(taken)
+            else:
+                self._idle.append(taken)
             await on_release()
 
-        return OverlaySandbox(warm, spec, end_job)
+        return OverlaySandbox(taken, spec, released)
 
     async def close(self) -> None:
-        for warm in (*self._jobs, self._first):
-            await warm.close()
+        await asyncio.gather(*(instance.close() for instance in self._others))
+        await self._first.close()
+
+    async def _take_idle(self) -> Instance | None:
+        while self._idle:
+            if (instance := self._idle.pop()) is self._first or instance.link.is_idle:
+                return instance
+            await self._discard(instance)
+        return None
+
+    async def _start_another(self, spec: SandboxSpec) -> Instance:
+        await (instance := Instance(spec, beside=self._first)).start()
+        self._others.add(instance)
+        return instance
+
+    async def _discard(self, instance: Instance) -> None:
+        self._others.discard(instance)
+        await instance.close()

@@ -162,6 +162,11 @@ class PostgresStore(BaseStore):
     async def _write(self, commit: Commit) -> list[Event]:
         return await self._commits.write(commit)
 
+    async def _newest_entry(self) -> int | None:
+        with suppress(LeaseError):
+            return self._lease.hold.last_entry
+        return None
+
     def _snapshot(self) -> AbstractContextManager["Snapshot"]:
         from moorage.store.postgres.snapshot import snapshot_of
 

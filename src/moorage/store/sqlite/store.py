@@ -117,6 +117,9 @@ class SqliteStore(BaseStore):
     async def _write(self, commit: Commit) -> list[Event]:
         return await self._writer.write(commit)
 
+    async def _newest_entry(self) -> int:
+        return await self._query(self._queries.last_entry)
+
     def _snapshot(self) -> AbstractContextManager["Snapshot"]:
         from moorage.store.sqlite.snapshot import snapshot_of
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from moorage.core import events
 from moorage.core.connector import Connector, ConnectorLibrary, ConnectorTool, Listing, RefusedError
-from moorage.core.documents import DocumentStore
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.records import new_id
-from moorage.core.results import Mode
 from moorage.core.store import Commit, WorkspaceStore
 from moorage.core.text import inert_line, listed
+from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.connectors.attachments import Attachment, Attachments
 from moorage.runtime.lease import SharedLease
 
@@ -46,16 +45,15 @@ class Connectors:
         self,
         store: WorkspaceStore,
         lease: SharedLease,
+        deployment: Deployment,
         open_library: Callable[[], ConnectorLibrary] | None,
-        mode: Mode,
-        documents: DocumentStore,
     ) -> None:
         self._store = store
         self._lease = lease
         self._open_library = open_library
-        self._mode = mode
+        self._deployment = deployment
         self._library: ConnectorLibrary | None = None
-        self._attachments = Attachments(documents)
+        self._attachments = Attachments(deployment.documents)
 
     async def attach(
         self, name: str, *, session: str | None = None, tools: Sequence[str] | None = None
@@ -127,7 +125,7 @@ class Connectors:
 
     async def fence(self) -> None:
         """Call just before a request leaves, which a worker that was replaced must not send."""
-        await self._lease.confirm()
+        await self._deployment.confirm_lease()
 
     async def aclose(self) -> None:
         if self._library:
@@ -160,5 +158,5 @@ class Connectors:
             if newest := await self._store.sessions(limit=1):
                 await self._store.commit(Commit(newest[0].id, None, payloads))
             else:
-                started = events.SessionStarted(self._mode)
+                started = events.SessionStarted(self._deployment.settings.mode)
                 await self._store.commit(Commit(new_id("s"), None, [started, *payloads]))

@@ -1,0 +1,111 @@
+"""Building the parts of one open workspace, each from just what it needs, and closing them."""
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from moorage.core import events
+from moorage.core.progress import Progress
+from moorage.runtime.agent.caches import Models
+from moorage.runtime.applier import applier_of
+from moorage.runtime.control.lifecycle import Lifecycle
+from moorage.runtime.control.requests import Control
+from moorage.runtime.control.router import Router
+from moorage.runtime.control.scheduler import Scheduler
+from moorage.runtime.dependencies import Dependencies
+from moorage.runtime.deployment import Deployment
+from moorage.runtime.egress.host_policy import HostPolicy
+from moorage.runtime.egress.programs import Caller, Program, Reply
+from moorage.runtime.egress.server import Gateway
+from moorage.runtime.lease import CommitLock, SharedLease, Waiter
+from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.log.recovery import halt
+from moorage.runtime.transaction.file_access import FileAccess
+from moorage.runtime.transaction.jobs import Jobs
+from moorage.runtime.transaction.manager import Transactions
+from moorage.runtime.transaction.output import whole_output
+
+if TYPE_CHECKING:
+    from moorage.runtime.egress.connectors.access import Connectors
+
+
+class Runtime:
+    """Only the public classes and a cluster's worker hold this. No part of it does."""
+
+    def __init__(self, dependencies: Dependencies, deployment: Deployment) -> None:
+        self.dependencies = dependencies
+        self.deployment = deployment
+        self.store = store = dependencies.store
+        settings, on_progress = dependencies.settings, dependencies.on_progress
+        waiter = Waiter(settings.limits.lease_wait, on_progress)
+        self.lease = lease = SharedLease(store, self._recover, waiter)
+        self.models = Models(dependencies.open_model)
+        self.jobs = jobs = Jobs(dependencies.provider, settings.limits, store)
+        lock = CommitLock(deployment.commit_lock_path, waiter)
+        self.files = FileAccess(lock, lease, applier_of(store), deployment, jobs, on_progress)
+        hosts = HostPolicy(settings.network, deployment.rules, deployment.documents)
+        programs: dict[str, Program] = {
+            "job": jobs.program,
+            "output": partial(whole_output, store),
+            "connector": self._run_connector,
+        }
+        self._gateway = Gateway(hosts.dial, hosts.direct, programs)
+        self.transactions = Transactions(dependencies, deployment, self.files, self._gateway, jobs)
+        self.scheduler = Scheduler(store, deployment, lease, self.files)
+        self.lifecycle = Lifecycle(
+            store,
+            deployment,
+            lease,
+            waiter,
+            self.scheduler,
+            self.transactions,
+            jobs,
+            self.models,
+            on_approved={"host": hosts.grant_later, "connector": self._send_approved},
+            briefing=lambda session: self.connectors.briefing(session),
+        )
+        self.control = Control(store, self.scheduler, self.lifecycle, jobs)
+
+    @cached_property
+    def router(self) -> Router:
+        return Router(self.control)
+
+    @cached_property
+    def connectors(self) -> "Connectors":
+        """Loaded when first needed, since most commands can start sooner without them."""
+        from moorage.runtime.egress.connectors.access import Connectors
+
+        open_library = self.dependencies.open_connectors
+        return Connectors(self.store, self.lease, self.deployment, open_library)
+
+    async def close(self) -> None:
+        """Running turns stop as `interrupted`, so that they can be resumed."""
+        if self.scheduler.is_closed:
+            return
+        try:
+            await self.scheduler.close()
+            for line in await self.jobs.close():
+                self.dependencies.on_progress(Progress(line))
+            await self._gateway.close()
+            await self.dependencies.provider.destroy()
+            if "connectors" in vars(self):
+                await self.connectors.aclose()
+            await self.models.aclose()
+        finally:
+            await self.store.close()
+
+    async def _recover(self) -> None:
+        """Finish the change and the turns that a dead process has left."""
+        for note in await applier_of(self.store).recover():
+            self.dependencies.on_progress(Progress(note))
+        for turn in await self.deployment.abandoned(await self.store.turns(states=["running"])):
+            await halt(self.store, turn.id, events.TurnInterrupted())
+
+    async def _run_connector(self, caller: Caller, words: list[str]) -> Reply:
+        from moorage.runtime.egress.connectors.program import run
+
+        return await run(self.connectors, caller, words)
+
+    async def _send_approved(self, recorder: Recorder, asked: events.ApprovalRequested) -> None:
+        from moorage.runtime.egress.connectors.writes import send_approved
+
+        await send_approved(self.connectors, recorder, asked)

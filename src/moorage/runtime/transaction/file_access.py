@@ -1,0 +1,53 @@
+"""Taking the sole right to a workspace's files."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from moorage.core.progress import Progress, ProgressSink
+from moorage.core.scope import Scope
+from moorage.runtime.applier import Applier
+from moorage.runtime.deployment import Deployment
+from moorage.runtime.lease import CommitLock, SharedLease
+from moorage.runtime.transaction.jobs import Jobs
+
+
+class FileAccess:
+    def __init__(
+        self,
+        lock: CommitLock,
+        lease: SharedLease,
+        applier: Applier,
+        deployment: Deployment,
+        jobs: Jobs,
+        on_progress: ProgressSink,
+    ) -> None:
+        self.locked = lock.held
+        self._lease = lease
+        self._applier = applier
+        self._deployment = deployment
+        self._jobs = jobs
+        self._on_progress = on_progress
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[None]:
+        async with self.locked(), self.writing():
+            yield
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        """Within `locked`: take the lease, and first finish any change that was left half made."""
+        async with self._lease.held():
+            for note in await self._applier.recover():
+                self._on_progress(Progress(note))
+            yield
+            await self._refresh_jobs()
+
+    async def show(self, scope: Scope) -> None:
+        """Within `locked`: bring the files up to date for a command, and for the jobs it calls."""
+        await self._deployment.hydrate(scope)
+        await self._refresh_jobs()
+
+    async def _refresh_jobs(self) -> None:
+        if self._jobs.are_busy:
+            await self._deployment.hydrate(Scope(only=()))
+            await self._jobs.refresh()
