@@ -55,7 +55,7 @@ async def serve(name: str, folder: Path) -> None:
 
             address, hooks = await restart(), {"restart": restart}
         else:
-            from moorage.app.ripdock_subject import own_runtime
+            from moorage.app.conformance_subjects.ripdock import own_runtime
 
             target = await stack.enter_async_context(own_runtime())
             address, hooks = target.url, target.hooks

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.mutation.mutants import SOURCE, Mutant
-from moorage.app.ripdock_subject import tls_listener
+from moorage.app.conformance_subjects.ripdock import tls_listener
 from moorage.conformance import Failure, Process, Subject, supervise
 from moorage.conformance.nnrp.cases import client as nnrp_client
 from moorage.conformance.nnrp.cases import server as nnrp_server

@@ -59,7 +59,7 @@ _HOMES = {
     "Scope": "core.scope",
     "Settings": "core.settings",
     "Session": "runtime.session",
-    "Turn": "runtime.turn",
+    "Turn": "runtime.control.turn_handle",
     "Approval": "runtime.workspace",
     "Workspace": "runtime.workspace",
 }

@@ -6,12 +6,32 @@ from typing import Literal
 
 from msgspec import Struct
 
+from moorage.core.entries import Entry, EntryType, Step, Xattrs, same_entry
 from moorage.core.renames import rename_sources
+
+__all__ = [
+    "FOLDER",
+    "GIT",
+    "Change",
+    "ChangeKind",
+    "Entry",
+    "EntryType",
+    "Root",
+    "Step",
+    "SyncReport",
+    "TimeChange",
+    "Xattrs",
+    "changes_of",
+    "is_plain_path",
+    "path_label",
+    "portable_path",
+    "same_entry",
+    "steps_of",
+]
 
 FOLDER = "folder"
 GIT = "git"
 
-EntryType = Literal["file", "directory", "symlink", "fifo", "socket"]
 ChangeKind = Literal["created", "modified", "deleted", "renamed"]
 
 
@@ -29,55 +49,6 @@ class Root(Struct, frozen=True):
     def place(self) -> str:
         """Where people and models know it to be."""
         return self.shown_at or self.path
-
-
-class Xattrs(Struct, frozen=True, gc=False):
-    """Names the blob that holds a path's extended attributes, which include its ACLs."""
-
-    digest: str
-
-
-class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What is at one path. A file's bytes and a link's target are blobs, named by `digest`.
-
-    `mode` holds the permission bits alone. A directory has no size, digest or time.
-
-    `owner` is the user and the group, if they are known. A `sparse` file has holes. `inode` is the
-    number of the file on the host. The new state of a path has one only if the command moved that
-    file there or changed its mode, without changing its bytes.
-    """
-
-    type: EntryType
-    mode: int
-    size: int = 0
-    digest: str | None = None
-    mtime_ns: int = 0
-    owner: tuple[int, int] | None = None
-    xattrs: Xattrs | None = None
-    sparse: bool = False
-    inode: int = 0
-
-
-def same_entry(left: Entry | None, right: Entry | None) -> bool:
-    """Whether two states are the same in everything that counts as an effect; times do not."""
-    if left is None or right is None:
-        return left is right
-    return (left.type, left.mode, left.digest) == (right.type, right.mode, right.digest)
-
-
-class Step(Struct, frozen=True, gc=False):
-    """One path going from one state to another. `None` is absence.
-
-    `path` is exact, relative to its root, and has no empty, `.` or `..` part.
-    """
-
-    root: str
-    path: bytes
-    before: Entry | None
-    after: Entry | None
-
-    def reversed(self) -> "Step":
-        return Step(self.root, self.path, self.after, self.before)
 
 
 class TimeChange(Struct, frozen=True, gc=False):
@@ -185,7 +156,8 @@ class SyncReport(Struct, frozen=True):
     their relative paths, finished and no longer written to. A new directory there holds just what
     its steps say. The store may move both from there.
 
-    `times` has the modification times that changed where no step says so.
+    `times` has the modification times that changed where no step says so. `alike` names the files
+    that the command wrote or deleted, and that have no step because the host's are just the same.
     """
 
     steps: list[Step] = []
@@ -193,3 +165,4 @@ class SyncReport(Struct, frozen=True):
     notes: list[str] = []
     staged: dict[str, str] = {}
     times: list[TimeChange] = []
+    alike: list[str] = []

@@ -2,25 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from moorage.core.effects import Entry, Step
+from moorage.core.entries import Entry, Step
 
-Sources = dict[tuple[str, bytes], "Step"]
+Sources = dict[tuple[str, bytes], Step]
 """For the root and path of each target, the step that its content came from."""
 
-_Key = Callable[[bytes, "Entry"], Hashable]
+_Key = Callable[[bytes, Entry], Hashable]
 
 
-def rename_sources(steps: Sequence["Step"]) -> Sources:
+def rename_sources(steps: Sequence[Step]) -> Sources:
     """Pair creations with deletions. `steps` are in path order."""
     deleted = [step for step in steps if step.after is None]
     created = [step for step in steps if step.before is None] if deleted else []
     return _pair(deleted, created, (*_BY_INODE, *_BY_CONTENT), {})
 
 
-def move_sources(steps: Sequence["Step"]) -> Sources:
+def move_sources(steps: Sequence[Step]) -> Sources:
     """`rename_sources`, and also the files that replaced another or that another replaced."""
     changed = [
         step
@@ -53,7 +51,7 @@ _BY_CONTENT: tuple[_Key, ...] = (
 
 
 def _pair(
-    left: Sequence["Step"], arrived: Sequence["Step"], keys: Sequence[_Key], sources: Sources
+    left: Sequence[Step], arrived: Sequence[Step], keys: Sequence[_Key], sources: Sources
 ) -> Sources:
     taken = {(step.root, step.path) for step in sources.values()}
     for key in keys if left and arrived else ():

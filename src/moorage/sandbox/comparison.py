@@ -29,6 +29,7 @@ class Comparison:
     ) -> None:
         self.steps: list[Step] = []
         self.times: list[TimeChange] = []
+        self.alike: list[str] = []
         self._root = root
         self._host = host
         self._view = view
@@ -49,6 +50,7 @@ class Comparison:
         """Whether a file or a link needs no step. A change of its time is noted."""
         if not (old and new and is_unchanged(self._root, path, self._host, old, self._view, new)):
             return False
+        self.alike.append(path_label(self._root, path))
         if not is_git_index(self._root, path):
             self._note_time(path, old.st_mtime_ns, new.st_mtime_ns)
         return True
@@ -72,6 +74,8 @@ class Comparison:
     def add(self, path: bytes, before: Entry | None, after: Entry | None, *, is_copy: bool) -> None:
         """`is_copy` says that the view's file began as a copy of one of the host's."""
         if same_entry(before, after):
+            if after is None or after.type != "directory":
+                self.alike.append(path_label(self._root, path))
             return
         self.steps.append(Step(self._root, path, before, after))
         if is_copy and after and after.type == "file":

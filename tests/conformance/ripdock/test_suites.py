@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from moorage.app.ripdock_subject import own_runtime
+from moorage.app.conformance_subjects.ripdock import own_runtime
 from moorage.cli.commands.conform import ripdock
 from moorage.conformance import Selection, assert_conforms, run, self_test
 from moorage.conformance.ripdock.package import Package

@@ -167,3 +167,15 @@ def test_with_no_terminal_exec_exits_75(folder):
     assert "Denied " in run("deny", "-C", folder).stderr
     assert run("exec", "-C", folder, GET).returncode == 75
     assert "Run the command again" in run("approve", "-C", folder).stderr
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_live_question_can_be_answered_from_another_process(folder, approved):
+    async with moorage.open(folder) as workspace, moorage.open(folder) as other:
+        with workspace.attended():
+            turn = await (await workspace.new_session()).start_bash(GET)
+            async for event in turn.events():
+                if event.type == "approval.requested":
+                    await (await other.decide(event.data.id, approved=approved)).wait()
+        result = await turn.result()
+    assert (result.stdout, result.approvals) == ("served" if approved else "", ())

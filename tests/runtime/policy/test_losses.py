@@ -134,7 +134,6 @@ async def test_it_does_not_ask_on_either_sandbox(sandbox, project, workspace, co
         (UNCOMMITTED, ["git commit -qa --amend -m Other", "git gc -q --prune=now"]),
         ("git branch merged HEAD~", ["git branch -qd merged", "git rm -q added.py"]),
         ("git switch -qc b HEAD~; echo >b; git add b; git commit -qm B", ["git rebase -q main"]),
-        ("mkdir r; cd r; git init -q; git commit -qm A --allow-empty", ["mv r moved"]),
         (
             "git config core.autocrlf true; rm added.py; git checkout -q .",
             ["git checkout -q HEAD~"],
@@ -194,6 +193,11 @@ async def test_a_linked_worktree_and_a_subfolder(project, tmp_path):
         assert await concerns_about(workspace, "rm -r build") == {}
 
 
+async def test_moving_a_repository_loses_no_history(project, workspace):
+    outside(project, "mkdir r; cd r; git init -q; git commit -qm A --allow-empty")
+    assert await concerns_about(workspace, "mv r moved") == {"runs-outside": ("r/.git/config",)}
+
+
 async def test_a_reftable_repository(sandbox, folder, monkeypatch):
     monkeypatch.setenv(
         "PATH", os.pathsep.join([os.environ.get("NEWER_GIT", "/"), os.environ["PATH"]])
@@ -206,7 +210,7 @@ async def test_a_reftable_repository(sandbox, folder, monkeypatch):
     outside(folder, f"{identity}; touch a; git add a; git commit -qm Start; {UNMERGED}")
     async with moorage.open(folder) as workspace:
         commits = [f"echo {number} >a; git commit -qam {number}" for number in range(3)]
-        assert await concerns_about(workspace, *commits, "git pack-refs --all") == {}
+        assert await concerns_about(workspace, *commits, "git gc -q") == {}
         assert await concerns_about(workspace, "git branch -qD side") == {
             "loses-history": (".git",)
         }

@@ -141,7 +141,7 @@ async def test_cancelling_the_caller_ends_the_command_and_the_turn(folder, sessi
     assert (await session.bash("echo next")).stdout == "next\n"
 
 
-async def test_commands_started_together_take_turns(folder, workspace):
+async def test_commands_started_together_on_one_file_are_all_applied(folder, workspace):
     sessions = [await workspace.new_session() for _ in range(5)]
     results = await asyncio.gather(*(session.bash("echo x >>a") for session in sessions))
     assert {result.outcome for result in results} == {"applied"}

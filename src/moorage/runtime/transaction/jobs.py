@@ -247,7 +247,8 @@ def as_of_a_job(ending: ExecutionResult, was_stopped: bool) -> ExecutionResult:
         finished = replace(finished, status="killed", notes=("It did not end when asked to.",))
     steps = [step for step in report.steps if not is_cache(step.path)]
     is_whole = ending.is_whole or (was_stopped and finished.exit_code == _ENDED_ON_REQUEST)
-    report = SyncReport(steps, report.vanished, times=report.times)
+    alike = [path for path in report.alike if not is_cache(path.encode(errors="replace"))]
+    report = SyncReport(steps, report.vanished, times=report.times, alike=alike)
     return replace(ending, finished=finished, report=report, is_whole=is_whole)
 
 

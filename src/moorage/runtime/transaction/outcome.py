@@ -69,18 +69,20 @@ async def lost_to_another_command(
     store: WorkspaceStore, verdict: Verdict, since: Moment | None
 ) -> bool:
     """Whether Moorage's own commits explain a conflict. A person's edit is never run over."""
-    if verdict.outcome != "conflict" or verdict.notes or not since or since.entry is None:
+    if verdict.outcome != "conflict" or verdict.notes:
         return False
-    changed = {
-        valid_text(path_label(step.root, step.path))
-        for entry in await store.journal(after=since.entry)
-        for step in steps_of(entry.changes)
-    }
+    changed = await _committed_since(store, since)
     parents = {parent for path in changed for parent in _parents_of(path)}
     return all(
         path in changed or path in parents or not changed.isdisjoint(_parents_of(path))
         for path in verdict.conflicts
     )
+
+
+async def _committed_since(store: WorkspaceStore, since: Moment | None) -> set[str]:
+    entries = await store.journal(after=since.entry) if since and since.entry is not None else []
+    steps = (step for entry in entries for step in steps_of(entry.changes))
+    return {valid_text(path_label(step.root, step.path)) for step in steps}
 
 
 def _parents_of(path: str) -> list[str]:
@@ -149,10 +151,15 @@ async def _judge(
     changes = changes_of(steps)
     if result.finished.exit_code is None or result.is_refused:
         return Verdict("discarded", changes)
+    if recorder.mode == "read-only" or not result.is_whole:
+        return Verdict("discarded" if changes else "unchanged", changes)
+    # Two increments of one counter write the same bytes, and must not pass for one change.
+    if alike := set(map(valid_text, result.report.alike)):
+        alike &= await _committed_since(recorder.store, result.since)
+    if alike:
+        return Verdict("conflict", changes, tuple(sorted(alike)))
     if not changes:
         return Verdict("unchanged", changes)
-    if recorder.mode == "read-only" or not result.is_whole:
-        return Verdict("discarded", changes)
     concerns = await policy.concerns(
         recorder.session, recorder.mode, changes, Contents(blobs.read, result.report.staged)
     )
@@ -179,7 +186,7 @@ def outcome_events(
     """`undecided` are the requests that the command made while it ran, and that still wait."""
     execution = started.execution
     payloads: list[EventData] = [replace(finished, outcome=verdict.outcome)]
-    if verdict.changes:
+    if verdict.changes or verdict.conflicts:
         payloads.append(verdict.report(execution))
     elif verdict.notes:
         payloads = [

@@ -43,6 +43,7 @@ class Collection:
             report.vanished.extend([*self._vanished, *comparison.finish(self._replaced)])
         report.steps.extend(comparison.steps)
         report.times.extend(comparison.times)
+        report.alike.extend(comparison.alike)
 
     @cached_property
     def _hydrated(self) -> set[Signature]:

@@ -56,6 +56,7 @@ class Collector:
             self.report.vanished.extend(comparison.finish(layer.replaced))
         self.report.steps.extend(comparison.steps)
         self.report.times.extend(comparison.times)
+        self.report.alike.extend(comparison.alike)
         self.report.vanished.extend(self._walk.vanished())
         if self._walk.can_stage:
             self.report.staged[root.name] = layer.path
