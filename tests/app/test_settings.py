@@ -11,7 +11,6 @@ CLEAN = 'mode = "read-only"\n[limits]\nmax_timeout = 5\n'
     [
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r").encode(),
         f"{CLEAN}# A separator does not end a comment.\u2028max_timeout = 9\n".encode(),
         b'Mode = " Read_Only "\n[Limits]\nMax-Timeout = "5"',
@@ -41,4 +40,10 @@ def test_settings_as_people_save_them(home, content):
 def test_a_fault_is_named_with_its_file_and_place(home, content, place):
     (home / "settings.toml").write_text(content)
     with pytest.raises(UsageError, match=f"settings.toml.*{place}"):
+        load_settings(home, {})
+
+
+def test_settings_in_another_encoding_are_named(home):
+    (home / "settings.toml").write_bytes(CLEAN.encode("utf-16"))
+    with pytest.raises(UsageError, match=r"settings\.toml is not valid text.*Save it as UTF-8"):
         load_settings(home, {})

@@ -50,7 +50,7 @@ def test_a_manifest_selects_cases_and_saved_reports_compare(tmp_path):
         "capabilities": ["shout"],
         "implementation": "Loud",
     }
-    manifest.write_text(json.dumps(claims), encoding="utf-16")
+    manifest.write_text(json.dumps(claims), encoding="utf-8-sig")
     done = conform("toy", "--json", "--capabilities", manifest, "--report", first, "--", *SERVER)
     assert (done.returncode, set(verdicts(done).values())) == (0, {"pass"})
     conform("toy", "--name", "Quiet", "--report", second, "--", *SERVER)

@@ -79,7 +79,7 @@ def load(text, name="c.yaml", encoding="utf-8"):
     return read_declaration(parse_document(name, text.encode(encoding)))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_every_format_loads_the_same_however_it_was_saved(encoding, ending):
     clean = load(YAML)
@@ -228,3 +228,9 @@ def test_openapi_with_a_broken_token_address():
     scheme = {"flows": {"clientCredentials": {"tokenUrl": "http://["}}}
     with pytest.raises(UsageError, match="token_url"):
         imported(components={"securitySchemes": {"key": scheme}})
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_in_another_encoding_is_named(encoding):
+    with pytest.raises(UsageError, match=r"c\.yml: it is not UTF-8.*Save it as UTF-8"):
+        load(f"# Caf\u00e9\n{YAML}", "c.yml", encoding)

@@ -40,4 +40,8 @@ def _trust_store(home: Path, cluster: "Cluster | None") -> TrustStore:
         return SqliteTrustStore(ripdock_folder(home))
     from moorage.gateways.ripdock.trust.postgres import PostgresTrustStore
 
-    return PostgresTrustStore(cluster.database, cluster.notices)
+    database = cluster.database
+    return PostgresTrustStore(
+        lambda query, values: database.run(lambda: database.rows(query, *values)),
+        cluster.notices.watching,
+    )

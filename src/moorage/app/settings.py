@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.app.settings_file import decoded, parse, read_text
-from moorage.core.documents import write_private
+from moorage.core.atomic_write import write_private
 from moorage.core.errors import UsageError
 from moorage.core.results import stricter
 from moorage.core.settings import Rule, Settings

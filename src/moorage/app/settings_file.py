@@ -10,7 +10,6 @@ import msgspec
 
 from moorage.core.errors import UsageError
 from moorage.core.parsing import load_toml
-from moorage.core.text import decode_saved
 
 T = TypeVar("T")
 
@@ -37,7 +36,7 @@ def decoded(path: Path, data: bytes) -> str:
     if len(data) > LARGEST:
         raise UsageError(f"{path} is larger than 1 MiB.", "Replace it.")
     try:
-        return decode_saved(data)
+        return data.decode("utf-8-sig")
     except UnicodeError as error:
         raise UsageError(f"{path} is not valid text: {error}.", "Save it as UTF-8.") from error
 

@@ -1,14 +1,13 @@
 """Reading the files that users hand to the kit, and writing its own whole or not at all."""
 
-import os
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from moorage.core.atomic_write import replacing
 from moorage.core.errors import UsageError
 from moorage.core.parsing import load_json
-from moorage.core.text import decode_saved
 
 T = TypeVar("T")
 
@@ -24,7 +23,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB.")
     try:
-        return decode_saved(data)
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(
             f"{path} is not UTF-8 at byte {error.start}.", "Save it as UTF-8."
@@ -55,11 +54,7 @@ def write_file(path: Path, data: bytes) -> None:
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-        try:
-            temporary.write_bytes(data)
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+        with replacing(target, 0o666, durably=False) as file:
+            file.write(data)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

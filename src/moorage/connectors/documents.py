@@ -14,7 +14,7 @@ from moorage.connectors.budget import LARGEST, Budget
 from moorage.connectors.yaml_values import load_yaml
 from moorage.core.errors import UsageError
 from moorage.core.parsing import load_json, load_toml
-from moorage.core.text import decode_saved, inert_line, valid_text
+from moorage.core.text import inert_line, valid_text
 
 Keys = Sequence[str | int]
 
@@ -55,7 +55,11 @@ def parse_document(source: str, data: bytes) -> Document:
     document = Document(source, None)
     if len(data) > LARGEST:
         raise document.fault((), "it is over 64 MB.", "Cut it down.")
-    document.text = text = re.sub("\r\n?", "\n", _decoded(data))
+    try:
+        document.text = text = re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        cause = f"it is not UTF-8 at byte {error.start}."
+        raise document.fault((), cause, "Save it as UTF-8.") from None
     kind = {".json": "JSON", ".toml": "TOML"}.get(Path(source).suffix.lower(), "YAML")
     try:
         parse: Any = {"JSON": load_json, "TOML": load_toml, "YAML": load_yaml}[kind]
@@ -63,13 +67,6 @@ def parse_document(source: str, data: bytes) -> Document:
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise document.fault((), f"not valid {kind}: {_explained(error)}.", "Mend that.") from None
     return document
-
-
-def _decoded(data: bytes) -> str:
-    try:
-        return decode_saved(data)
-    except UnicodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def _explained(error: Exception) -> str:

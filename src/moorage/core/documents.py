@@ -1,12 +1,12 @@
 """Small named documents that no export carries: settings, grants and secrets."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from moorage.core.atomic_write import write_private
 from moorage.core.errors import StoreError
 
 
@@ -60,21 +60,3 @@ class FolderDocuments:
             yield
         except OSError as error:
             raise StoreError(f"Cannot write {self.place_of(name)}: {error.strerror}.") from None
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """Replace a file, all at once and durably, with one that only its owner can read."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

@@ -1,17 +1,10 @@
 """Turning bytes and names of unknown origin into text that is safe to store and to show."""
 
-import codecs
 import re
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
 # Control characters, and the marks that reorder text on screen. Tab and line feed are harmless.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def decode_saved(data: bytes, errors: str = "strict") -> str:
-    """A file as people save one: UTF-8, or UTF-16 with its mark, as PowerShell writes it."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
 
 
 def valid_text(text: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from moorage.core.documents import write_private
+from moorage.core.atomic_write import write_private
 from moorage.core.errors import StoreError
 from moorage.core.records import new_id, timestamp
 

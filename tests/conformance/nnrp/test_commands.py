@@ -29,11 +29,10 @@ def test_summary_selects_by_claims(given):
     assert (refused.exit_code, "it lacks extra" in refused.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_as_powershell_saves_them(given, encoding):
+def test_files_as_windows_saves_them(given):
     clean = succeeds("summary", **given)
     text = json.dumps(load(given["capabilities"]), indent=2).replace("\n", "\r\n")
-    given["capabilities"].write_bytes(text.encode(encoding))
+    given["capabilities"].write_bytes(text.encode("utf-8-sig"))
     assert succeeds("summary", **given) == clean
 
 

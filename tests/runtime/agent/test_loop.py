@@ -51,14 +51,19 @@ async def test_text_is_streamed_before_the_reply_ends(folder):
         assert event.type == "turn.completed"
 
 
-@pytest.mark.parametrize(
-    "content", [b"Use tabs.\n", b"\xef\xbb\xbfUse tabs.\r\n", "Use tabs.".encode("utf-16")]
-)
+@pytest.mark.parametrize("content", [b"Use tabs.\n", b"\xef\xbb\xbfUse tabs.\r\n"])
 async def test_agents_md_reaches_the_model(folder, content):
     write(folder, {"AGENTS.md": content})
     async with agent(folder, model := ScriptedModel(say("Yes"))) as (_, session):
         await collect(session.run("Go"))
     assert model.requests[0].context.endswith("AGENTS.md:\nUse tabs.")
+
+
+async def test_agents_md_in_another_encoding_is_named(folder):
+    write(folder, {"AGENTS.md": "Use tabs.".encode("utf-16")})
+    async with agent(folder, ScriptedModel(say("Yes"))) as (_, session):
+        *_, last = [event async for event in session.run("Go")]
+    assert last.data.message == "AGENTS.md is not UTF-8 text. Save it as UTF-8."
 
 
 async def test_agents_md_is_not_read_through_a_link_out_of_the_folder(folder):

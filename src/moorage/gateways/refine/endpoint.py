@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from moorage.core.atomic_write import replacing
 from moorage.core.errors import MoorageError, StateError, UsageError
 from moorage.protocols.refine.discovery import DESCRIPTOR_NAME, LOCK_NAME, Descriptor, discover
 
@@ -105,12 +106,6 @@ def _private_folder(stack: ExitStack) -> Path:
 
 
 def _write(path: Path, data: bytes) -> None:
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            os.fchmod(file.fileno(), 0o600)
-            file.write(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path, durably=False) as file:
+        os.fchmod(file.fileno(), 0o600)  # Clients demand just this, whatever the umask.
+        file.write(data)

@@ -25,7 +25,8 @@ from moorage.core.model import (
 )
 from moorage.core.progress import ProgressSink
 from moorage.models.history import arguments_object, new_call_id, portable_messages, system_prompt
-from moorage.models.hosted.dialect import Framing, HostedModel, Json, ReportedError
+from moorage.models.hosted.adapter import HostedModel
+from moorage.models.hosted.dialect import Framing, Json, ReportedError
 from moorage.models.hosted.endpoint import (
     Endpoint,
     join_url,

@@ -1,15 +1,11 @@
 """What differs between the APIs, and the adapter that is the same for all of them."""
 
-from collections.abc import AsyncGenerator, Iterator
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from collections.abc import Iterator
+from typing import Any, Literal, Protocol
 
 from msgspec.structs import asdict
 
 from moorage.core.model import ModelEvent, ModelRequest, ToolSpec
-from moorage.models.hosted.endpoint import Endpoint
-
-if TYPE_CHECKING:
-    from moorage.models.hosted.client import Client
 
 Json = dict[str, Any]
 Framing = Literal["sse", "lines"]
@@ -52,26 +48,3 @@ class Dialect(Protocol):
 
     def concede(self, complaint: str) -> bool:
         """Stop sending the optional part that a server complains of. False if there is none."""
-
-
-class HostedModel:
-    def __init__(
-        self, name: str, endpoint: Endpoint, dialect: Dialect, context_window: int | None = None
-    ) -> None:
-        self.name = name
-        self.context_window = context_window
-        self._endpoint = endpoint
-        self._dialect = dialect
-        self._client: Client | None = None
-
-    def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
-        if self._client is None:
-            from moorage.models.hosted.client import Client  # httpx2 is slow to import.
-
-            self._client = Client(self.name, self._endpoint, self._dialect)
-        return self._client.decide(request)
-
-    async def aclose(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            await client.aclose()

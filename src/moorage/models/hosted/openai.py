@@ -17,7 +17,8 @@ from moorage.core.model import (
 )
 from moorage.core.progress import ProgressSink
 from moorage.models.history import arguments_object, portable_messages, system_prompt
-from moorage.models.hosted.dialect import Framing, HostedModel, Json, function_tool
+from moorage.models.hosted.adapter import HostedModel
+from moorage.models.hosted.dialect import Framing, Json, function_tool
 from moorage.models.hosted.endpoint import (
     Endpoint,
     join_url,

@@ -7,9 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 from moorage.core.effects import Root
+from moorage.core.errors import UsageError
 from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
-from moorage.core.text import decode_saved, inert_line, valid_text
+from moorage.core.text import inert_line
 from moorage.runtime.transaction.execution import describe_scope
 
 INSTRUCTIONS = """\
@@ -73,6 +74,8 @@ def _guide(folder: Path, scope: Scope) -> str:
                 with path.open("rb") as file:
                     data = file.read(_GUIDE_BYTES + 1)
                 cut = "\n[The rest of the file is left out.]" if len(data) > _GUIDE_BYTES else ""
-                text = valid_text(decode_saved(data[:_GUIDE_BYTES], "replace"))
+                text = data[:_GUIDE_BYTES].decode("utf-8-sig", "replace")
+                if "\0" in text:
+                    raise UsageError(f"{name} is not UTF-8 text.", "Save it as UTF-8.")
                 return text.replace("\r\n", "\n").strip() + cut
     return ""

@@ -5,7 +5,9 @@ import itertools
 import marshal
 import os
 import stat
+from pathlib import Path
 
+from moorage.core.atomic_write import replacing
 from moorage.core.effects import Root
 from moorage.core.file_clock import dividing_time
 from moorage.core.open_flags import O_PATH
@@ -48,9 +50,8 @@ class Copy:
         # An index that is stale or lost only means that more is copied next time.
         with contextlib.suppress(OSError):
             if self.is_changed:
-                with open(f"{self._stored}.new", "wb") as file:
+                with replacing(Path(self._stored), durably=False) as file:
                     marshal.dump((_INDEX_VERSION, self.indexes), file)
-                os.replace(f"{self._stored}.new", self._stored)
         os.close(self._claim.lock)
 
     def _load(self) -> dict[str, Index]:

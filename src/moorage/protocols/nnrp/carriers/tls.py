@@ -1,8 +1,6 @@
 """Certificates and keys, as PEM or DER."""
 
-import contextlib
 import datetime
-import ipaddress
 import ssl
 import tempfile
 from pathlib import Path
@@ -42,29 +40,9 @@ class ServerTls(Struct, frozen=True):
     @classmethod
     def self_signed(cls, *names: str) -> Self:
         """A new key, and a certificate for these hosts that lasts ten years. Both are PEM."""
-        from cryptography import x509
-        from cryptography.hazmat.primitives import hashes, serialization
-        from cryptography.hazmat.primitives.asymmetric import ec
+        from moorage.core.certificates import general_name, self_signed
 
-        def general_name(name: str) -> x509.GeneralName:
-            with contextlib.suppress(ValueError):
-                return x509.IPAddress(ipaddress.ip_address(name))
-            return x509.DNSName(name.encode("idna").decode())
-
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-        subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Moorage NNRP")])
-        certificate = (
-            x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-            .not_valid_before(now - datetime.timedelta(days=1))
-            .not_valid_after(now + datetime.timedelta(days=3650))
-            .add_extension(x509.SubjectAlternativeName(map(general_name, names)), critical=False)
-            .sign(key, hashes.SHA256())
-        )
-        pem = serialization.Encoding.PEM
-        secret = key.private_bytes(
-            pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        return cls(certificate.public_bytes(pem), secret)
+        return cls(*self_signed(map(general_name, names), datetime.timedelta(days=3650)))
 
     def pem(self) -> tuple[bytes, bytes]:
         """The chain and its key, checked to belong together."""
