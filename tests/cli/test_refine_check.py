@@ -138,6 +138,14 @@ def test_a_folder_is_walked_as_git_would():
     assert list(found("-C", "d", ".")) == ["b.MDX", "c.tex", "keep.txt"]
 
 
+def test_a_repository_has_its_own_ignore_rules_and_any_name_is_found():
+    write(**dict.fromkeys(["r/d/caf\udce9\n.md", "r/d/b.md", "r/d/c.md"], "This is teh end.\n"))
+    write(**{".gitignore": "*", "r/.gitignore": "\ufeffb.md\n!\n\\", "r/.git/info/exclude": "c.md"})
+    assert list(found("r/d")) == ["r/d/caf\ufffd\n.md"]
+    subprocess.run(["git", "apply"], input=check("--diff", "r/d").stdout_bytes, check=True)
+    assert found("r/d") == {"r/d/caf\ufffd\n.md": []}
+
+
 def test_each_file_gets_the_settings_of_its_own_project(home):
     (home / "settings.toml").write_text('[writing]\nwords = ["jumsp"]')
     write(

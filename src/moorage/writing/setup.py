@@ -19,7 +19,7 @@ from moorage.writing.engines.replacements import RULE as DICTIONARY_RULE
 from moorage.writing.engines.replacements import ReplacementEngine
 from moorage.writing.switches import rule_key
 
-_LIBRARIES = ("harper", "pathspec", "pyromark", "rapidfuzz", "rignore", "symspellpy", "wordfreq")
+_LIBRARIES = ("harper", "pathspec", "pyromark", "rapidfuzz", "symspellpy", "wordfreq")
 
 
 def language_tag(given: str) -> str:

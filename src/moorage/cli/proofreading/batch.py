@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from msgspec import Struct
 from moorage.cli.proofreading import files
 from moorage.cli.proofreading.findings import Draft
 from moorage.cli.proofreading.fixing import fix
+from moorage.cli.proofreading.folders import documents_in
 from moorage.cli.proofreading.interactive import Interview
 from moorage.cli.proofreading.local import LocalDraft
 from moorage.cli.proofreading.output import Failure, Output, Result, patch_of
@@ -80,11 +82,8 @@ class Batch:
         for given in paths:
             found = [given]
             if given != files.STANDARD_INPUT and os.path.isdir(folder / given):
-                try:
-                    found = [given / each for each in files.documents_in(folder / given)]
-                except UsageError as error:
-                    self._fail(given, error)
-                    continue
+                inside = documents_in(folder / given, folder, partial(self._fail, given))
+                found = [given / each for each in inside]
                 if not found:
                     self._errors.line(
                         f"{given} has no Markdown, LaTeX or .txt file that is not ignored."

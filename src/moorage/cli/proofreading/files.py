@@ -1,8 +1,7 @@
-"""Finding and reading documents, and replacing one with its encoding, mark and permissions kept."""
+"""Reading a document, and replacing it with its encoding, mark and permissions kept."""
 
 import codecs
 import os
-import re
 import shutil
 import stat
 import sys
@@ -14,7 +13,6 @@ from msgspec import Struct
 
 from moorage.core.errors import ConflictError, UsageError
 from moorage.protocols.refine.values import MAX_SOURCE_BYTES, Syntax
-from moorage.writing.setup import require_extra
 
 STANDARD_INPUT = Path("-")
 SYNTAXES: dict[str, Syntax] = {
@@ -22,12 +20,12 @@ SYNTAXES: dict[str, Syntax] = {
     "markdown": "markdownDocumentHardLineBreaks",  # So that no server moves a line ending.
     "latex": "latexDocument",
 }
-
-_BY_SUFFIX = {
+SYNTAX_BY_SUFFIX = {
     **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd", ".mdx", ".qmd", ".rmd"), "markdown"),
     **dict.fromkeys((".tex", ".latex", ".ltx"), "latex"),
     ".txt": "text",
 }
+
 # These would write a byte order mark of their own choosing, whatever the file had.
 _WITHOUT_MARK = {
     "utf-8-sig": ("utf-8",),
@@ -35,8 +33,6 @@ _WITHOUT_MARK = {
     "utf-32": ("utf-32-le", "utf-32-be"),
 }
 _MARK = "\ufeff"
-# Programs read these, whatever their extension says.
-_NOT_PROSE = re.compile(r"(?:.*(?:requirements|constraints).*|CMake\w+|robots|runtime)\.txt")
 
 
 class TextFile(Struct, frozen=True):
@@ -62,27 +58,7 @@ class TextFile(Struct, frozen=True):
 
 
 def syntax_of(path: Path, chosen: str | None) -> Syntax:
-    return SYNTAXES[chosen or _BY_SUFFIX.get(path.suffix.lower(), "text")]
-
-
-def documents_in(folder: Path) -> list[Path]:
-    """As paths from `folder`. Links, hidden files and what git would ignore are left out."""
-    require_extra()
-    import rignore
-
-    # The walk fails at a name that is not UTF-8, and at a folder that it cannot list.
-    try:
-        found = list(rignore.walk(folder.resolve(), require_git=False))
-    except OSError as error:
-        raise UsageError(f"Cannot list {folder}: {error}.", "Name its files instead.") from None
-    return sorted(
-        path.relative_to(folder.resolve())
-        for path in found
-        if path.suffix.lower() in _BY_SUFFIX
-        and not _NOT_PROSE.fullmatch(path.name)
-        and path.is_file()
-        and not path.is_symlink()
-    )
+    return SYNTAXES[chosen or SYNTAX_BY_SUFFIX.get(path.suffix.lower(), "text")]
 
 
 def encoding_name(given: str) -> str:

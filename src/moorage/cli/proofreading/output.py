@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 from collections.abc import Sequence
 from io import BytesIO
@@ -105,13 +106,20 @@ def patch_of(name: str, file: TextFile, text: str) -> bytes:
     old, new = file.data, file.encode(text) if text != file.text else file.data
     if b"\0" in old:  # UTF-16 or UTF-32, which no tool patches, is shown as UTF-8.
         old, new = file.text.encode(), text.encode()
-    path = os.fsencode(name.lstrip("/")) + b"\t" * (" " in name)
+    source, target = (_in_patch(f"{side}/{name.lstrip('/')}") for side in "ab")
     before, after = BytesIO(old).readlines(), BytesIO(new).readlines()
-    lines = difflib.diff_bytes(difflib.unified_diff, before, after, b"a/" + path, b"b/" + path)
+    lines = difflib.diff_bytes(difflib.unified_diff, before, after, source, target)
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in lines
     )
+
+
+def _in_patch(name: str) -> bytes:
+    """Quoted as git quotes it, unless it is plain."""
+    plain = os.fsencode(name)
+    escaped = re.sub(rb'[^!-~]|["\\]', lambda odd: b"\\%03o" % odd[0][0], plain)
+    return plain if escaped == plain else b'"%s"' % escaped
 
 
 def headline(finding: Finding) -> str:

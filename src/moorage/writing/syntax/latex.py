@@ -82,7 +82,9 @@ _PROSE_ENVIRONMENT = re.compile(
     r"|frame|columns?|(?:alert|example)?block|framed|mdframed|tcolorbox|shaded|sloppypar|spacing"
     r"|small|footnotesize|em|theorem|thm|lemma|lem|corollary|cor|proposition|prop|conjecture|conj"
     r"|definition|defn?|proof|remark|rem|rmk|claim|fact|observation|assumption|axiom|hypothesis"
-    r"|example|exercise|problem|question|solution|answer|note|notation|summary)\*?",
+    r"|example|exercise|problem|question|solution|answer|note|notation|summary"
+    r"|frontmatter|refsection|linenumbers|(?:single|onehalf|double)space|adjustwidth|widetext"
+    r"|CJK|IEEE(?:proof|keywords)|ack)\*?",
     re.IGNORECASE,
 )
 
