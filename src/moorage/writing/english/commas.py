@@ -10,8 +10,8 @@ INTRODUCTORY_COMMA = "IntroductoryComma"
 # After "Thus", "Therefore" or "So" it is a matter of taste. The subject must follow at once, since
 # "However hard it is" and "In addition to this" need none.
 _INTRODUCTION = re.compile(
-    r"(?:\A\s*|(?<=[a-z]{2}[.!?]) +)(?P<phrase>(?i:however|moreover|furthermore|nevertheless"
-    r"|similarly|additionally|also|unfortunately|personally|nowadays"
+    r"(?:\A\s*|(?<=[a-z]{2}[.!?]) +)(?P<phrase>(?i:however|moreover|furthermore"
+    r"|additionally|also|unfortunately|personally|nowadays"
     r"|firstly|second(?:ly)?|third(?:ly)?|lastly|first of all|all in all|to sum up|as a result"
     r"|for (?:example|instance)|on the (?:other hand|contrary)"
     r"|in (?:addition|conclusion|summary|contrast|fact|my opinion|other words|short|general)))"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from moorage.writing.blocks import OBJECT, Block
 from moorage.writing.engine import Confidence
@@ -32,7 +33,7 @@ _NEVER_DOUBLED = word_set("the an of and")
 _SMALL_WORDS = word_set("a to for with from by be are was were this it we you will can")
 _DOUBLED_ON_PURPOSE = word_set("that had very no so do bye long far many really well there now her")
 _ABBREVIATIONS = word_set(
-    "etc vs cf al no pp approx resp incl fig figs sec vol eds min max def var misc ref est"
+    "etc eg ie vs cf al no pp approx resp incl fig figs sec vol eds min max def var misc ref est"
 )
 _FULL_STOP = re.compile(r"(?<![\w.])([a-z]{2,})\. +\Z")
 # A sentence about one of these commands starts with it, in lower case.
@@ -88,7 +89,13 @@ class Judge:
         if CONFUSIONS.fullmatch(rule):
             is_better = written < _LOOKS_RIGHT and fits[best] > max(written, 0) + _MARGIN
         else:
-            is_better = fits[best] > written - _MARGIN
+            # Hundreds of rules fire too seldom to be measured. Where each word is at home beside
+            # the next, such a rule has most likely matched a phrase that it was not written for.
+            looks_right = (
+                min(map(self._lexicon.fit, pairwise(self._words(start, end, flagged))), default=0)
+                > 0
+            )
+            is_better = fits[best] > written + (_CLEAR_LEAD if looks_right else -_MARGIN)
         has_rival = any(fits[each] > fits[best] - _CLEAR_LEAD for each in others)
         return ("guess" if has_rival else "clear", [best, *others]) if is_better else None
 
@@ -102,12 +109,15 @@ class Judge:
         return "-" in self._prose[max(start - 1, 0) : start] + self._prose[end : end + 1]
 
     def _fit(self, start: int, end: int, text: str) -> float:
-        """Of the words that a change touches, with one more on each side."""
+        return self._lexicon.fit(self._words(start, end, text))
+
+    def _words(self, start: int, end: int, text: str) -> list[str]:
+        """Those that a change touches, with one more on each side."""
         left = re.search(r"(?:[\w']+ +)?[\w']*\Z", self._prose[max(start - 60, 0) : start])
         right = re.match(r"[\w']*(?: +[\w']+)?", self._prose[end : end + 60])
         assert left and right
         around = f"{left[0]}{text}{right[0]}".lower()
-        return self._lexicon.fit(re.findall(r"[\w']+|[^\w\s-]", around))
+        return re.findall(r"[\w']+|[^\w\s-]", around)
 
     def _article(self, start: int, end: int) -> Confidence | None:
         lexicon, after = self._lexicon, neighbours(self._prose, start, end)[1]

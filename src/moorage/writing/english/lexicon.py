@@ -15,7 +15,7 @@ import wordfreq
 UNSEEN = 0.7  # The Zipf value given to a word that is too rare for any list.
 
 _NEIGHBOURS = ("de", "es", "fr", "it", "nl", "pt")
-# Other dialects' spellings and regular adverbs, and how the dictionary may have each.
+# Other dialects' spellings and regular derived forms, and how the dictionary may have each.
 _VARIANTS = [
     (re.compile(theirs), listed)
     for theirs, listed in (
@@ -26,6 +26,7 @@ _VARIANTS = [
         (r"(?<=[^aeiou]e)l(?=ed\Z|ings?\Z|ers?\Z)", "ll"),
         (r"(?<=..ical|...ing|...ous|...ive)ly\Z", ""),
         (r"(?<=...[ai]bl)y\Z", "e"),
+        (r"(?<=...ness)es\Z|(?<=....ing)s\Z", ""),
     )
 ]
 # The list of pairs has no contractions, so these are looked up as two words.

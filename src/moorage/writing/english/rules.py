@@ -15,17 +15,19 @@ QUIET_RULES = re.compile(
     r"|Nonetheless|TheHowWhy|ModalBeAdjective|MissingDeterminer|DiscourseMarkers|ToAdverb"
     r"|CompaniesProductsAndTrademarks|ThisTypeOfThing|QuantifierNeedsOf|WantBe|The|HowTo|InDetail"
     r"|AwaitFor|Confident|ItTimeAuxiliary|WereWhere|CurrencyPlacement|RedundantAcronyms|AndTheLike"
-    r"|InvestIn"
+    r"|InvestIn|RoadMap|NerveRacking|DoubleCheckHyphen|GoogleNames|PluralDecades|Worthwhile"
+    r"|ConstituteAs|SomeOfThe|LastNight|HadOf|FeelFell|NotTo|GoodAt|InterestedIn|CaseSensitive"
+    r"|RightClick|WorstCaseScenario"
 )
 _QUIET_KINDS = {"Style", "Enhancement", "Readability", "Regionalism"}
 
 # These tell real words apart, and are often misled. What is written must also look wrong.
 CONFUSIONS = re.compile(
     r"ToTwoToo|WayTooAdjective|ThatThan|NounVerbConfusion|Its\w+|PossessiveYour"
-    r"|PronounContraction|Months|QuiteQuiet|PronounKnew|TheirTo\w+|GoodAt|InterestedIn"
+    r"|PronounContraction|Months|QuiteQuiet|PronounKnew|TheirTo\w+"
     r"|PassionateAbout|SupposedTo|InDemandInDepth|ThereIsAgreement|Someone|Everyone"
     r"|Discuss|OneOfTheSingular|WillNonLemma|ExceptOf|Lifetime|Myself|Itself|Somewhere"
-    r"|ThereToTheir"
+    r"|ThereToTheir|YourPredicateAdjective"
 )
 
 # Where a rule mistakes one kind of word for another. `|` marks the end of the words it flagged.
@@ -35,9 +37,12 @@ _MISREADINGS = {
         "ThatThan": r"\b(?:an?|the|each|any|every|one|is) \w+ that\|",
         "SimplePastToPastParticiple": r"\bbit\|",
         "InflectedVerbAfterTo": r"\b(?:lead|led|due|\w+(?:ed|ing|ion|s)) to \w+\|",
-        "PronounInflectionBe": r"\b(?:(?:if|though|wish|and|or) \w+|him|it) (?:are|were)\|",
-        "PronounVerbAgreement": r"\b(?:has|had|is|was|if|that|you) \w+ \w+\||\byou \w+s\|",
+        "PronounInflectionBe": r"\b(?:(?:if|though|wish|and|or) \w+|it) (?:are|were)\|"
+        r"|\b(?:him|us|them) \w+\|",
+        "PronounVerbAgreement": r"\b(?:has|had|is|was|if|that|you|\w{2,}ing) \w+ \w+\|"
+        r"|\byou \w+s\|",
         "TheyToThem": r"\b(?:for|show\w*|since|after|before|as|like|than) they\|",
+        "ThereToTheir": r"\bhere and there\|",
         "PronounContraction": r"\bwere\|",
         "ToTwoToo": r"\bfrom (?:\w+ ){1,2}to\|",
         "NounVerbConfusion": r"\b(?:to|may|can) effect\|",
