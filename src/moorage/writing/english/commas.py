@@ -14,7 +14,7 @@ _INTRODUCTION = re.compile(
     r"|additionally|also|unfortunately|personally|nowadays"
     r"|firstly|second(?:ly)?|third(?:ly)?|lastly|first of all|all in all|to sum up|as a result"
     r"|for (?:example|instance)|on the (?:other hand|contrary)"
-    r"|in (?:addition|conclusion|summary|contrast|fact|my opinion|other words|short|general)))"
+    r"|in (?:addition|conclusion|summary|contrast|fact|my opinion|other words|short)))"
     r"(?= (?:[iI]|we|you|he|she|it|they|there|the|an?|this|these|my|our|their|if|when|some|many"
     r"|most|people)\b(?!-))"
 )

@@ -43,7 +43,7 @@ _WEIGHTS = {
 _SLIP_RATE = 2.2
 _PREFIX = re.compile(
     r"un|non?|re|pre|post|sub|super|multi|inter|intra|over|under|de|co|auto|meta|mis|semi|anti"
-    r"|bio?|hyper|micro|mono|poly|pseudo|quasi|endo|iso|up|out"
+    r"|in|bio?|hyper|micro|mono|poly|pseudo|quasi|endo|iso|up|out"
 )
 _SUFFIX = re.compile(
     r"(?:abl[ey]|ability|ers?|wise|less|like|ish|ness|i[sz](?:e[ds]?|ing|ations?)|ity|ful|ic|al"

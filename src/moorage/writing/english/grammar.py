@@ -34,6 +34,7 @@ _SMALL_WORDS = word_set("a to for with from by be are was were this it we you wi
 _DOUBLED_ON_PURPOSE = word_set("that had very no so do bye long far many really well there now her")
 _ABBREVIATIONS = word_set(
     "etc eg ie vs cf al no pp approx resp incl fig figs sec vol eds min max def var misc ref est"
+    " cent viz"
 )
 _FULL_STOP = re.compile(r"(?<![\w.])([a-z]{2,})\. +\Z")
 # A sentence about one of these commands starts with it, in lower case.
@@ -196,5 +197,8 @@ class Judge:
         prose = self._prose
         is_as_written = prose[max(start - 1, 0) : end + 1] in self._block.source
         is_list = len(re.findall(r"\w,\w", prose[max(start - 20, 0) : end + 20])) > 1
-        is_code = "=" in prose or is_list or self._is_symbol(max(start - 2, 0), end + 2)
+        has_digit = bool(re.search(r"\d", prose[max(start - 3, 0) : end + 3]))
+        is_code = (
+            "=" in prose or has_digit or is_list or self._is_symbol(max(start - 2, 0), end + 2)
+        )
         return "clear" if is_as_written and not is_code else None

@@ -17,7 +17,7 @@ QUIET_RULES = re.compile(
     r"|AwaitFor|Confident|ItTimeAuxiliary|WereWhere|CurrencyPlacement|RedundantAcronyms|AndTheLike"
     r"|InvestIn|RoadMap|NerveRacking|DoubleCheckHyphen|GoogleNames|PluralDecades|Worthwhile"
     r"|ConstituteAs|SomeOfThe|LastNight|HadOf|FeelFell|NotTo|GoodAt|InterestedIn|CaseSensitive"
-    r"|RightClick|WorstCaseScenario"
+    r"|RightClick|WorstCaseScenario|InAWhile|APart"
 )
 _QUIET_KINDS = {"Style", "Enhancement", "Readability", "Regionalism"}
 
@@ -41,10 +41,10 @@ _MISREADINGS = {
         r"|\b(?:him|us|them) \w+\|",
         "PronounVerbAgreement": r"\b(?:has|had|is|was|if|that|you|\w{2,}ing) \w+ \w+\|"
         r"|\byou \w+s\|",
-        "TheyToThem": r"\b(?:for|show\w*|since|after|before|as|like|than) they\|",
+        "TheyToThem": r"\b(?:for|see|show\w*|since|after|before|as|like|than) they\|",
         "ThereToTheir": r"\bhere and there\|",
         "PronounContraction": r"\bwere\|",
-        "ToTwoToo": r"\bfrom (?:\w+ ){1,2}to\|",
+        "ToTwoToo": r"\b(?:from (?:\w+ ){1,2}|amount\w* )to\|",
         "NounVerbConfusion": r"\b(?:to|may|can) effect\|",
         "NominalWants": r"\bwont\|",
         # Most of its nouns can be counted after all, as in "equalities" and "an undertaking".

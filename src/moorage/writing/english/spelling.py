@@ -39,10 +39,10 @@ class _Bar(NamedTuple):
     safe: float = math.inf
 
 
-_ORDINARY = _Bar(0.7, 0.8, 0.98)
-_SHORT = _Bar(0.75, 0.85)  # Any four letters are near some word, and may be an abbreviation.
-_COINED = _Bar(0.7, 0.93, 0.99)
-_LONG_NAME = _Bar(0.7, 0.9)
+_ORDINARY = _Bar(0.8, 0.8, 0.98)
+_SHORT = _Bar(0.8, 0.85)  # Any four letters are near some word, and may be an abbreviation.
+_COINED = _Bar(0.8, 0.93, 0.99)
+_LONG_NAME = _Bar(0.78, 0.9)
 _SHORT_NAME = _Bar(0.88, 0.98)
 _SYMBOL = _Bar(0.97, 0.99)  # In capitals, or quoted.
 
@@ -67,7 +67,7 @@ class Misspellings:
             right = self._lexicon.misspellings.get(word.lower())
             if (guesses is None and not right) or not _PLAIN_WORD.fullmatch(word):
                 continue
-            if _INSIDE_WORD.search(prose, max(start - 2, 0), start):
+            if _INSIDE_WORD.search(prose, max(start - 2, 0), start) or prose.startswith("+", end):
                 continue
             at = occurrence(prose, start, end)
             if right:
@@ -105,8 +105,7 @@ class Misspellings:
         if not ranked:
             return None
         chance, bar = chance_of_slip(self._lexicon, at, ranked[0]), self._bar(at, word, ranked[0])
-        is_far = OSA.distance(at.word, ranked[0].text) > 1
-        if chance < bar.reported or (is_far and is_coined(self._lexicon, at.word)):
+        if chance < bar.reported or self._is_deliberate(at.word, ranked[0].text):
             return None
         likely = self._in_dialect(ranked)
         share = 1 / sum(10 ** (each.score - likely[0].score) for each in likely)
@@ -116,6 +115,12 @@ class Misspellings:
             return self._correction(word, start, texts, "safe", doubt)
         is_clear = chance >= bar.clear and share >= _CLEAR_SHARE
         return self._correction(word, start, texts, "clear" if is_clear else "guess", doubt)
+
+    def _is_deliberate(self, word: str, meant: str) -> bool:
+        """A rare plural, speech as it sounds, or a coinage that is not very like `meant`."""
+        if (word == f"{meant}s" and len(meant) > 6) or ("'" in word and "'" not in meant):
+            return True
+        return OSA.distance(word, meant) > 1 and ("'" in word or is_coined(self._lexicon, word))
 
     def _bar(self, at: Occurrence, word: str, meant: Candidate) -> _Bar:
         if at.is_quoted or word.isupper():
