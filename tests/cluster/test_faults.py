@@ -187,13 +187,13 @@ def _check_session(node, client):
 
 
 def _check_workspace(environ, node, workspace):
-    """One turn was at work at a time, and the files are the sum of the commands that applied."""
-    id, at_work, marks = workspace.rpartition("/")[2], None, []
-    query = "SELECT turn, type, data FROM events WHERE workspace = %s ORDER BY number"
-    for turn, kind, data in sql(environ, query, id):
+    """Each session had one turn at work at a time, and the files are the sum of what applied."""
+    id, at_work, marks = workspace.rpartition("/")[2], {}, []
+    query = "SELECT session, turn, type, data FROM events WHERE workspace = %s ORDER BY number"
+    for session, turn, kind, data in sql(environ, query, id):
         if turn and kind != "turn.started":
-            assert at_work in (None, turn)
-            at_work = None if kind in RESTING else turn
+            assert at_work.get(session) in (None, turn)
+            at_work[session] = None if kind in RESTING else turn
         if kind == "command.finished" and (result := json.loads(data))["outcome"] == "applied":
             marks.append(result["stdout"])
     assert node.http.get(f"{workspace}/file", params={"path": "log"}).text == "".join(marks)

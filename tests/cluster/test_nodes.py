@@ -107,16 +107,16 @@ def test_everything_can_be_done_while_a_worker_has_the_workspace(fleet, model):
     assert other.http.put(f"{side}/file", params={"path": "up"}, content=b"").status_code == 409
     assert other.http.get(f"{node.workspace}/export").status_code == 200
     queued = other.post(f"{side}/turns", kind="exec", input="sleep 9", timeout=0.1)
+    # It runs to its end on the same worker, while the other session's model still thinks.
+    finished = node.until(side, "command.finished", queued["first_seq"])[-1]
+    assert finished["data"]["status"] == "timed_out"
     released.set()
     assert output_of(node.until(busy, "command.finished")).startswith("1\nxxx")
     model.wait_for_requests(2)
     assert "And hurry" in json.dumps(model.requests[1].body)
-    assert types_of(node, side)[-1] == "turn.started"
 
     other.post(f"{busy}/cancel")
     assert types_of(node, busy)[-1] == "turn.cancelled"
-    finished = node.until(side, "command.finished", queued["first_seq"])[-1]
-    assert finished["data"]["status"] == "timed_out"
 
 
 def test_a_request_is_never_lost_as_workers_come_and_go(fleet):

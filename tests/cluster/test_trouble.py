@@ -98,7 +98,7 @@ def test_the_command_line_does_not_wait_for_a_worker_to_undo(fleet, model):
     assert node.get(f"{node.workspace}/files") == [] and held(fleet)
 
 
-async def test_an_order_is_not_sent_again_when_an_answer_of_postgres_is_lost(
+async def test_a_request_is_not_sent_again_when_an_answer_of_postgres_is_lost(
     cluster, tmp_path, monkeypatch
 ):
     execute, seen = database._execute, set()

@@ -1,5 +1,6 @@
 """Whatever fails or dies during an apply, the folder has all of the change or none."""
 
+import asyncio
 import errno
 import itertools
 import multiprocessing
@@ -94,6 +95,27 @@ async def test_a_kill_at_each_call_of_a_rollback(processes, trial, stride):
     last_rename = max(number for number, name in enumerate(calls.names) if name == "_call")
     faults = {last_rename: errno.EIO}
     assert await kill_at_each_call(processes, trial, stride, faults, last_rename + 1) == {False}
+
+
+@pytest.mark.parametrize("trial", ["approval"], indirect=True)
+async def test_a_command_that_runs_while_another_process_dies_applying(processes, trial):
+    async with trial.open() as workspace:
+        before, _ = await trial.rehearse(workspace, calls := Calls(changing_only=True))
+        renames = [number for number, name in enumerate(calls.names) if name == "_call"]
+        for number in renames[1::3]:
+            running, other = asyncio.Event(), await workspace.new_session(mode="trust")
+            await trial.prepare(workspace)
+            wait = f"echo; until [ -e /tmp/{number} ]; do sleep 0.01; done; echo other >other"
+            turn = await other.start_bash(wait, on_output=lambda *_, event=running: event.set())
+            await running.wait()
+            (victim := processes.Process(target=trial.victim, args=({number: die},))).start()
+            await asyncio.to_thread(victim.join)
+            assert victim.exitcode == -signal.SIGKILL
+            await (await workspace.new_session()).bash(f"touch /tmp/{number}")
+            assert (await turn.result()).outcome == "applied"
+            (trial.folder / "other").unlink()
+            assert snapshot(trial.folder) == before
+            await workspace.deny()
 
 
 @pytest.mark.parametrize("trial", ["approval"], indirect=True)
