@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.faults import Calls, Trial, die
+from tests.support.faults import CHANGING, Calls, Trial, die
 from tests.support.outside import with_own_mounts
 from tests.support.trees import snapshot
 
@@ -52,9 +52,12 @@ async def test_each_call_fails_in_turn(trial, stride):
     async with trial.open() as workspace:
         before, after = await trial.rehearse(workspace, calls := Calls())
         for number, name in list(enumerate(calls.names))[::stride]:
-            # A call that changes something gets every error, and the others take turns.
-            is_reading = stride > 1 or name in ("dup", "fstat", "lstat", "open", "fcntl", "stat")
-            for code in [ERRORS[number % 4]] if is_reading else ERRORS:
+            # All kinds share one procedure, so only a command's changing calls get every error.
+            gets_all = (stride, trial.kind) == (1, "command") and name in [
+                *CHANGING.split(),
+                "_call",
+            ]
+            for code in ERRORS if gets_all else [ERRORS[number % 4]]:
                 await trial.prepare(workspace)
                 with Calls({number: code}).watching():
                     was_told = await trial.apply(workspace)

@@ -40,7 +40,7 @@ class Runtime:
         self.lease = lease = SharedLease(store, self._recover, waiter)
         self.models = Models(dependencies.open_model)
         self.jobs = jobs = Jobs(dependencies.provider, settings.limits, store)
-        lock = CommitLock(deployment.commit_lock_path, waiter)
+        self._commit_lock = lock = CommitLock(deployment.commit_lock_path, waiter)
         self.files = FileAccess(lock, lease, applier_of(store), deployment, jobs, on_progress)
         hosts = HostPolicy(settings.network, deployment.rules, deployment.documents)
         programs: dict[str, Program] = {
@@ -91,6 +91,7 @@ class Runtime:
                 await self.connectors.aclose()
             await self.models.aclose()
         finally:
+            self._commit_lock.close()
             await self.store.close()
 
     async def _recover(self) -> None:

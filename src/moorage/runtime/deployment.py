@@ -51,7 +51,7 @@ class Deployment:
         return False
 
     async def abandoned(self, running: Collection[TurnInfo]) -> list[TurnInfo]:
-        """Those that have lost their process. It is asked when the lease is newly taken."""
+        """Those that have lost their process. It is asked once in each hold of the lease."""
         return [turn for turn in running if not self.is_running(turn)]
 
     async def prepare_turn(self) -> None:

@@ -8,7 +8,7 @@ import fcntl
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from moorage.core.errors import LeaseError, StoreError
@@ -48,7 +48,8 @@ class Waiter:
 class SharedLease:
     """The store's lease, shared within this process, and released when its last user is done.
 
-    `recover` runs whenever the lease is newly taken and the store may hold unfinished work.
+    `recover` finishes what a dead process left. It runs once in each hold, unless the only users
+    are `within_turn`: they add to a turn that is under way, and have no need of it.
     """
 
     def __init__(
@@ -58,39 +59,43 @@ class SharedLease:
         self._recover = recover
         self._waiter = waiter
         self._holders = 0
-        self._is_taken = False
+        self._is_taken = self._is_recovered = False
         self._changing = asyncio.Lock()
 
-    async def acquire(self, *, wait: float | None = None) -> None:
-        await self._waiter.until(self._try, wait)
+    async def acquire(self, *, wait: float | None = None, within_turn: bool = False) -> None:
+        await self._waiter.until(partial(self._try, within_turn), wait)
 
     async def release(self) -> None:
         self._holders -= 1  # At once, since a cancellation may cut the wait for the lock short.
         if self._holders == 0:
             async with self._changing:
                 if self._holders == 0 and self._is_taken:
-                    self._is_taken = False
+                    self._is_taken = self._is_recovered = False
                     await self._store.release_lease()
 
     @asynccontextmanager
-    async def held(self, *, wait: float | None = None) -> AsyncIterator[None]:
-        await self.acquire(wait=wait)
+    async def held(
+        self, *, wait: float | None = None, within_turn: bool = False
+    ) -> AsyncIterator[None]:
+        await self.acquire(wait=wait, within_turn=within_turn)
         try:
             yield
         finally:
             await self.release()
 
-    async def _try(self) -> bool:
+    async def _try(self, within_turn: bool) -> bool:
         async with self._changing:
-            if not self._is_taken:
-                try:
-                    if not await self._store.try_lease():
-                        return False
+            try:
+                if not (self._is_taken or await self._store.try_lease()):
+                    return False
+                if not (within_turn or self._is_recovered):
                     if await self._store.needs_recovery():
                         await self._recover()
-                except BaseException:
+                    self._is_recovered = True
+            except BaseException:
+                if not self._is_taken:
                     await self._store.release_lease()
-                    raise
+                raise
             self._is_taken = True
             self._holders += 1
             return True
@@ -103,17 +108,26 @@ class CommitLock:
         self._path = path
         self._waiter = waiter
         self._lock = asyncio.Lock()
+        self._descriptor: int | None = None
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         async with self._lock:
-            with ExitStack() as stack:
-                if self._path:
-                    stack.callback(os.close, descriptor := open_lock_file(self._path))
-                    await self._waiter.until(partial(_try_lock, descriptor))
-                    # Closing is not enough: a child that was forked meanwhile shares the lock.
-                    stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+            if self._path is None:
                 yield
+                return
+            if self._descriptor is None:
+                self._descriptor = open_lock_file(self._path)
+            await self._waiter.until(partial(_try_lock, self._descriptor))
+            try:
+                yield
+            finally:
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
 
 def open_lock_file(path: str) -> int:

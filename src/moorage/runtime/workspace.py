@@ -234,7 +234,7 @@ class Workspace:
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""
         if await self._store.needs_recovery():
-            # If the lease is taken, its holder has done this already.
+            # If the lease is taken just now, this is left to the next write.
             with suppress(LeaseError):
                 async with self._runtime.lease.held(wait=0):
                     pass

@@ -98,7 +98,7 @@ class Agent:
 
     async def _complete(self) -> bool:
         # The locks keep a message from slipping in between this look and the end of the turn.
-        async with self.recorder.lease.held(), self.session_lock:
+        async with self.recorder.lease.held(within_turn=True), self.session_lock:
             if await self.recorder.queued_messages():
                 return False
             await self.recorder.record(events.TurnCompleted())

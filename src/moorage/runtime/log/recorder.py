@@ -37,7 +37,7 @@ class Recorder:
         *payloads: EventData,
         blobs: Mapping[str, bytes] | None = None,
     ) -> list[Event]:
-        async with self.lease.held():
+        async with self.lease.held(within_turn=True):
             stored = await self.store.commit(Commit(self.session, self.turn, payloads, blobs))
             return self._follow(stored)
 

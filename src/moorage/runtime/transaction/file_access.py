@@ -30,13 +30,13 @@ class FileAccess:
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
-        async with self.locked(), self.writing():
+        async with self.locked(), self._lease.held(), self.writing():
             yield
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
         """Within `locked`: take the lease, and first finish any change that was left half made."""
-        async with self._lease.held():
+        async with self._lease.held(within_turn=True):
             for note in await self._applier.recover():
                 self._on_progress(Progress(note))
             yield
