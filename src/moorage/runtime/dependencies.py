@@ -34,6 +34,6 @@ class Dependencies(Struct, frozen=True):
     """A git that is safe to run outside the sandbox, because no command could have written it."""
     shared: SharedWorkspace | None = None
     reread_settings: Callable[[], Awaitable[Settings]] | None = None
-    """In a cluster: as they are now. Raises `UsageError` if the workspace's own are not valid."""
+    """In a cluster, loads the current settings. Raises `UsageError` if they are not valid."""
     settings_fault: UsageError | None = None
-    """If they were not, nothing may run here, but an undo or an upload can still mend them."""
+    """Why the settings are invalid. No turn may run, but an undo or an upload can fix them."""

@@ -1,4 +1,4 @@
-"""Work on a whole workspace, done while its files hold still."""
+"""Work on a whole workspace, done while no command can commit."""
 
 import os
 from collections.abc import AsyncIterator

@@ -40,7 +40,7 @@ class WorkspacePool:
 
     async def infos(self) -> list[WorkspaceInfo]:
         infos = await self._catalog.workspaces()
-        # With no folder to move, nothing about a workspace changes, and a cluster has many.
+        # A workspace with no folder cannot move, so skip the search, which is slow in a cluster.
         self._settled = {info.id: info for info in infos if info.folder is None}
         return infos
 

@@ -1,4 +1,4 @@
-"""Small facts kept beside a workspace: no export may carry them, and no import bring them."""
+"""State such as grants and secrets, which is kept with a workspace but never exported."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

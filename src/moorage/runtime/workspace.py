@@ -83,7 +83,7 @@ class Workspace:
 
     @property
     def default_mode(self) -> Mode:
-        """That of a new session."""
+        """The mode of a new session."""
         return self._mode or self._deployment.settings.mode
 
     @property
@@ -173,7 +173,7 @@ class Workspace:
         )
 
     async def approve(self, id: str | None = None, *, always: bool = False) -> TurnInfo:
-        """Apply what is pending, unless it now conflicts, and wait until its turn next rests."""
+        """Apply what is pending, unless it now conflicts, and wait for its turn to stop."""
         return await (await self.decide(id, approved=True, always=always)).wait()
 
     async def deny(self, id: str | None = None, reason: str = "") -> TurnInfo:

@@ -1,4 +1,4 @@
-"""Keeping sandboxes warm for a workspace, and replacing them when they no longer serve."""
+"""A pool that keeps a workspace's sandboxes running between commands, and replaces stale ones."""
 
 import asyncio
 import os

@@ -20,7 +20,7 @@ BUILT_IN: dict[str, Callable[[], SandboxProvider]] = {"overlay": OverlayProvider
 
 
 class BestProvider:
-    """The first candidate that starts and passes its proof, from the first command on."""
+    """The first candidate that starts and passes its self-check, from the first command on."""
 
     def __init__(
         self, candidates: Sequence[Callable[[], SandboxProvider]], on_progress: ProgressSink

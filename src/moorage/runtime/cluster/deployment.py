@@ -23,7 +23,7 @@ class Cluster(Deployment):
         self.documents = shared.notes
         self.approvals = _SharedApprovals(shared)
         self._shared = shared
-        # No machine's settings are seen by all, so the workspace keeps its own rules.
+        # Machines do not share a settings file, so saved rules are kept in the workspace.
         self._saved_rules = SavedRules(self.documents)
 
     def is_running(self, turn: TurnInfo) -> bool:
@@ -49,9 +49,9 @@ class Cluster(Deployment):
         return {}
 
     async def refresh_settings(self) -> None:
-        """A front outlives many changes of them, and every front must give the same answers."""
+        """Reread the settings on a `serve` node, so that all nodes use the same defaults."""
         if self._shared.role == "front" and (reread := self._dependencies.reread_settings):
-            with suppress(UsageError):  # The turn will say so.
+            with suppress(UsageError):  # The next turn reports invalid settings.
                 self.settings = await reread()
 
     def refresh_rules(self) -> None:

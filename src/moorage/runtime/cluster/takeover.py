@@ -1,4 +1,4 @@
-"""A worker going on with a turn that another machine accepted, approved, or died in."""
+"""Continuing, on a worker, a turn that another machine accepted, approved or abandoned."""
 
 from functools import partial
 
@@ -21,9 +21,9 @@ _MOST_INTERRUPTIONS = 20  # Such a turn may be the very thing that kills the wor
 
 
 async def take_up(runtime: ClusterRuntime, turn: TurnInfo) -> ActiveTurn:
-    """Raises `StateError` if it is due no more. A command that was cut off is not run again."""
+    """Raises `StateError` if the turn is no longer queued. No cut-off command is rerun."""
     run = await runtime.lifecycle.reactivate(turn)
-    # During an outage the turn is better left as it is, than run until it needs what is away.
+    # During an outage, leave the turn interrupted. It would only be interrupted again.
     if turn.state == "interrupted":
         await runtime.shared.check_servers()
     await runtime.transactions.ready_scope(run.recorder)
@@ -55,7 +55,7 @@ async def give_up(runtime: ClusterRuntime, turn: TurnInfo, error: Exception) -> 
         now = await runtime.store.turn(turn.id)
         if now is None or now.state not in DUE_STATES:
             return
-        # What seems lost for good may be only a folder that is not mounted.
+        # Do not fail the turn if the real cause is an outage, such as an unmounted folder.
         await runtime.shared.check_servers()
         if now.state == "interrupted":
             await runtime.store.commit(Commit(turn.session, turn.id, [events.TurnResumed()]))

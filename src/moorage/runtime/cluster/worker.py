@@ -13,7 +13,7 @@ _KEPT_WARM = 32
 
 
 class Worker:
-    """`on_rest` is given a workspace's ID, a turn that has come to rest, and its seconds."""
+    """`on_rest` is given a workspace's ID, a turn that has ended or waits, and its seconds."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Worker:
                 self._is_free.set()
 
     async def drain(self, seconds: float) -> None:
-        """Give the running turns so long to come to rest, and then interrupt them."""
+        """Wait up to `seconds` for the running turns, and then interrupt them."""
         self.is_draining = True
         for stop, patience in ((WorkspaceRunner.end, seconds), (WorkspaceRunner.interrupt, None)):
             for runner in self._runners:

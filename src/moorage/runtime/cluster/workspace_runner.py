@@ -1,4 +1,4 @@
-"""One hold of a workspace's lease by a worker: run what is due, and leave."""
+"""A worker takes a workspace's lease, runs its queued turns, and releases the lease."""
 
 import asyncio
 import time
@@ -13,12 +13,13 @@ from moorage.runtime.cluster.assembly import ClusterRuntime
 from moorage.runtime.control.turn_handle import ActiveTurn
 
 _LOOK_SECONDS = 1.0
-_YIELDING_SECONDS = 1.0  # A front has the lease for moments. Any other holder schedules us again.
+# A `serve` node holds the lease only briefly. Any other holder requeues the workspace afterwards.
+_YIELDING_SECONDS = 1.0
 _RETRY_SECONDS = 0.01
 
 
 class WorkspaceRunner:
-    """`on_rest` is told of each turn that comes to rest, and how many seconds that took."""
+    """`on_rest` is called with each turn that ends or starts to wait, and its seconds."""
 
     def __init__(self, runtime: ClusterRuntime, on_rest: Callable[[TurnInfo, float], None]) -> None:
         self._runtime = runtime
@@ -87,14 +88,14 @@ class WorkspaceRunner:
     async def _has_work(self) -> bool:
         if self._is_ending:
             return bool(self._busy_sessions)
-        # A turn that rests during the query may still be in its answer.
+        # Copied first, because a turn that ends during the query may still be in its result.
         busy = set(self._busy_sessions)
         for turn in await self._shared.due_turns() if len(busy) < self._limits.parallel else ():
             if turn.session not in busy and len(busy) < self._limits.parallel:
                 busy.add(turn.session)
                 self._busy_sessions.add(turn.session)
                 self._spawn(self._run(turn))
-        # The session's next command has to find its background jobs, so they keep us here.
+        # Keep the lease while jobs run, so that the next command runs where it can reach them.
         is_idle = time.monotonic() - self._active_at > self._limits.idle
         return bool(self._tasks) or self._alarm.is_set() or (self._jobs.are_busy and not is_idle)
 
@@ -103,7 +104,7 @@ class WorkspaceRunner:
             async with asyncio.timeout(_LOOK_SECONDS):
                 await self._alarm.wait()
         self._alarm.clear()
-        with suppress(StoreError):  # If that lasts, the lease is lost.
+        with suppress(StoreError):  # A lasting outage ends the lease, and so this loop.
             for number, request in await self._shared.mailbox.take():
                 self._spawn(self._answer(number, request))
 
@@ -148,7 +149,7 @@ class WorkspaceRunner:
         return task
 
     async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
-        """A failure ends this hold. What is still due is scheduled again, after a pause."""
+        """After a failure, release the lease. The queue retries the remaining turns later."""
         try:
             await work
         except Exception as error:

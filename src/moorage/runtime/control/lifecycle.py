@@ -132,7 +132,7 @@ class Lifecycle:
                 return True
 
         async def has_ended() -> bool:
-            # It may come to rest as waiting before it notices, so look again afterwards.
+            # The turn may start to wait for approval before it notices, so check it again.
             if turn := self.scheduler.active.get(id):
                 turn.token.cancel("cancelled")
                 await turn.done.wait()
@@ -207,7 +207,7 @@ class Lifecycle:
     async def _answer_live(
         self, info: TurnInfo, decision: events.ApprovalDecided
     ) -> TurnSegment | None:
-        """Give the decision to a command that waits for it, or else wait until the turn rests."""
+        """Give the decision to a command that waits for it, or else wait for the turn to stop."""
         if (turn := self.scheduler.active.get(info.id)) is None:
             return await self._answer_elsewhere(info, decision)
         approvals, execution = self.deployment.approvals, turn.recorder.progress.execution

@@ -29,7 +29,7 @@ _RESTING = frozenset(
 
 
 class TurnSegment(Struct, frozen=True):
-    """A turn from its start or resumption to where it next comes to rest."""
+    """A turn from its start or resumption until it next ends, waits or is interrupted."""
 
     session: str
     turn: str
@@ -71,7 +71,7 @@ class Turn:
         self._cancel = cancel
 
     async def events(self) -> AsyncIterator[Event]:
-        """The session's events from where this segment began to where it comes to rest."""
+        """The session's events from here until the turn ends, waits or is interrupted."""
         store, run = self._store, self._run
         # A session's first turn brings `session.started` with it, so a reader can count from 1.
         after = 0 if self._first_seq == 2 else self._first_seq - 1

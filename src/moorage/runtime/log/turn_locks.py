@@ -47,7 +47,7 @@ class TurnLocks:
         return turn in self._own or bool(self._held_files(turn))
 
     def send(self, turn: str, message: Message) -> None:
-        """Needs the lease. A turn that has just come to rest does not get it."""
+        """Needs the lease. A turn that has just stopped running does not get the message."""
         for path in self._held_files(turn):
             with suppress(FileNotFoundError), open(path, "r+b", 0) as file:
                 file.seek(0, os.SEEK_END)

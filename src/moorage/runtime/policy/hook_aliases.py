@@ -1,4 +1,4 @@
-"""Finding the ordinary-looking paths that stand in for a file that runs outside the sandbox."""
+"""Finding ordinary-looking paths through which a command could change a git hook or the like."""
 
 import os
 import re

@@ -103,7 +103,7 @@ def describe_rule(rule: Rule) -> str:
 
 
 def _generalised(paths: Iterable[str], directories: set[str], effect: str) -> tuple[str, ...]:
-    """A whole directory stands for itself, and a file in a subfolder may for its kind there."""
+    """A directory gives a pattern for itself, and a file may give one for its extension."""
     patterns: dict[str, None] = {}
     top = None
     for path in sorted(paths, key=lambda path: path.split("/")):

@@ -92,7 +92,7 @@ class Job:
 
 
 class Jobs:
-    """Those of one workspace in this process. A session sees only its own."""
+    """One workspace's jobs in this process. A session sees only its own."""
 
     def __init__(self, provider: SandboxProvider, limits: Limits, store: WorkspaceStore) -> None:
         self._provider = provider
