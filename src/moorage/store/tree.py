@@ -84,6 +84,7 @@ class Tree:
         finally:
             self.forget_directories()
             os.close(self._root)
+            self._root = -1  # A later call must fail, and not reach whatever reuses the number.
 
     def locate(self, path: bytes) -> tuple[int, bytes]:
         """The parent's descriptor, good until the next call, and the last name of `path`."""

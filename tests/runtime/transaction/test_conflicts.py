@@ -135,6 +135,16 @@ async def test_a_parent_that_is_replaced_during_the_swap(folder, trusted, monkey
     assert (texts(folder / "old"), texts(folder / "d")) == ({"a": "1", "b": "1"}, {})
 
 
+async def test_a_parent_that_is_replaced_during_an_undo(folder, trusted, monkeypatch):
+    write(folder, {"d/a": "1", "d/b": "1"})
+    await trusted.bash("echo 2 | tee d/a d/b")
+    replace = {b"d/b": lambda: ((folder / "d").rename(folder / "old"), (folder / "d").mkdir())}
+    before_swapping(monkeypatch, replace)
+    with pytest.raises(moorage.ConflictError):
+        await trusted.undo()
+    assert (texts(folder / "old"), texts(folder / "d")) == ({"a": "2\n", "b": "2\n"}, {})
+
+
 async def test_other_work_in_the_same_directories_is_no_conflict(sandbox, folder, trusted):
     write(folder, {"d/e/a": "1"})
     others = dict.fromkeys(("b", "d/b", "d/e/b"), "mine")

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 from moorage.core.effects import Step
 from moorage.core.errors import NotFoundError
@@ -38,6 +39,13 @@ class RetryError(Exception):
     """The filesystem lacks something. The location now says so, and nothing was changed."""
 
 
+class _Parent(NamedTuple):
+    """The directory of `child`, as it was before the swap."""
+
+    child: Place
+    status: os.stat_result | None
+
+
 class Application:
     """Use it once, for `obstacles` or for `run`."""
 
@@ -48,6 +56,7 @@ class Application:
         self._steps = dict(_by_root(steps))
         self._since = since
         self._blobs = blobs
+        self._parents: list[_Parent] = []
         self._surveys: dict[str, Survey] = {}
         self._current: Place = ("", b"")
 
@@ -68,6 +77,7 @@ class Application:
                     raise NotAppliedError(obstacles)
                 try:
                     notes = self._prepare(places, holdings, update, plan)
+                    self._parents = [*self._lasting_parents(plan)]
                 except (OSError, NotFoundError) as error:
                     plan.operations.clear()
                     raise self._roll_back(places, plan, error) from error
@@ -147,7 +157,7 @@ class Application:
             swap.sync(places, plan)
             self._refuse(self._in_use(seen, plan))
             self._refuse(self._changed(each.origin) for each in swap.unexpected(seen, plan))
-            self._refuse(map(self._changed, self._with_another_parent(seen, plan)))
+            self._refuse(map(self._changed, self._with_another_parent(seen)))
 
     def _refuse(self, obstacles: Iterable[Obstacle]) -> None:
         if found := list(obstacles):
@@ -161,24 +171,29 @@ class Application:
             if is_open and (status := seen.lstat(each.place)):
                 yield in_use(self._step(each.origin), status, writers)
 
-    def _with_another_parent(self, seen: Places, plan: Plan) -> Iterator[Place]:
-        """A path's identity includes its directory, which may have been replaced meanwhile."""
+    def _lasting_parents(self, plan: Plan) -> Iterator[_Parent]:
+        """Call while the surveyed trees are open."""
         for (root, parent), place in {
             parent_place(each.place): each.place for each in (*plan.operations, *plan.appends)
         }.items():
             survey = self._surveys[root]
-            if (step := survey.layout.steps.get(parent)) and not survey.layout.stays(step):
-                continue
+            if not (step := survey.layout.steps.get(parent)) or survey.layout.stays(step):
+                yield _Parent(place, survey.tree.lstat(parent))
+
+    def _with_another_parent(self, seen: Places) -> Iterator[Place]:
+        """A path's identity includes its directory, which may have been replaced meanwhile."""
+        for child, was in self._parents:
+            root, parent = parent_place(child)
             now = seen.lstat((root, parent)) if parent else os.fstat(seen[root].directory(b""))
-            if not (now and os.path.samestat(now, survey.tree.status(parent))):
-                yield place
+            if not (now and was and os.path.samestat(now, was)):
+                yield child
 
     def _roll_back(self, places: Places, plan: Plan, error: Exception) -> Exception:
         """Put everything back, and return what to raise."""
         location, failed_at = self._location, self._current
         try:
             with Places(location.paths) as seen:
-                is_same_tree = not any(self._with_another_parent(seen, plan))
+                is_same_tree = not any(self._with_another_parent(seen))
             notes = settling.roll_back(location, plan, places, is_prompt=is_same_tree)
         except OSError:
             notes = settling.roll_back_afresh(location, plan)
