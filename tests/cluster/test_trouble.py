@@ -68,7 +68,7 @@ def test_a_turn_that_cannot_be_taken_up_fails_and_holds_up_no_other(fleet, model
     sql(fleet.environ, "UPDATE blobs SET object = object || '.lost'")
     fleet.worker()
     assert "is gone" in failure_of(node, session, "true")
-    assert node.get(f"{cut_off}/events")[-1]["type"] == "turn.failed"
+    eventually(lambda: node.get(f"{cut_off}/events")[-1]["type"] == "turn.failed")
     upload(node, session, "big", b"new")
     assert output_of(node.run(session, "cat big")) == "new"
 

@@ -25,6 +25,11 @@ def test_moorage_passes_every_section(provider):
     assert {"store": "sqlite", "provider": provider} in [s["details"] for s in report["subjects"]]
 
 
+def test_a_capability_of_a_later_version_does_not_fail_an_earlier_one():
+    done = moorage("conform", "harness", "--json", "--case", "store.lease.*")
+    assert (done.returncode, "atomic" in done.stdout) == (0, False), done.stdout
+
+
 def test_a_server_is_judged_by_url_and_its_token_stays_out_of_the_report(folder):
     with Server(folder) as server:
         url, token = server.endpoints["api"], server.endpoints["token"]

@@ -43,6 +43,10 @@ class Examination:
         self.version = selection.version_for(subject)
         self.capabilities = selection.capabilities_for(subject)
         self.all_cases = subject.suite.cases_of(self.version)
+        if selection.claims is None:
+            # A subject states its capabilities once, for every version of the contract.
+            known = {name for case in subject.suite.cases for name in case.needs}
+            self.capabilities -= known.difference(*(case.needs for case in self.all_cases))
         self.cases = [case for case in self.all_cases if selection.includes(case)]
         self._selection = selection
         self._secrets = secrets
