@@ -57,7 +57,9 @@ async def test_moorage_passes_the_server_cases(probe, transport):
     place, _ = await serving(probe, transport)
     # These open hundreds of connections, and would show nothing new on another transport.
     repeated = ["*.control.*", "*.codes.*", "*.pair.*", "*.submit.*"]
-    selection = Selection(excluded=["*.sizes", "*.stop.*"] if transport == "ipc" else repeated)
+    selection = Selection(
+        excluded=["*.sizes", "*.stop.*", "*.sustained"] if transport == "ipc" else repeated
+    )
     subject = server.subject(place, server.SUITE.capabilities)
     report = await assert_conforms(subject, selection=selection)
     assert [case.id for case in report.cases if case.failure or case.warnings] == []

@@ -1,6 +1,7 @@
 """What a client does with single packets: at the edges of each layout, and just past them."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from moorage.conformance.nnrp.cases.client_driver import Stage, Task, result
 from moorage.conformance.nnrp.cases.samples import U32, U64, Sample, changed, extension, patched
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.conformance.nnrp.wire.peer import GREETING
-from moorage.protocols.nnrp import Limits, wire
+from moorage.protocols.nnrp import ConnectionClosedError, Limits, wire
 from moorage.protocols.nnrp.state.negotiation import answer_hello
 from moorage.protocols.nnrp.wire import MessageType, Packet
 
@@ -88,6 +89,20 @@ async def hello_extension(stage: Stage, probe: Probe) -> None:
     answer = changed(await callee.await_hello(), server_flags=7)
     await callee.send(_extended(answer, extension(0) + extension(0, b"\xff" * 8)))
     await callee.expect(MessageType.SESSION_OPEN)
+
+
+@cases.add(
+    "client.hello.body-limit",
+    "A submit beyond the announced size is not sent.",
+    covers="N91",
+    level="optional",
+)
+async def body_limit(stage: Stage, probe: Probe) -> None:
+    callee = await stage.call()
+    await callee.send(changed(await callee.await_hello(), max_body_bytes=8))
+    with suppress(ConnectionClosedError):
+        await callee.send(await callee.await_opening())
+        await callee.expect_no_submit("of more than 8 bytes")
 
 
 @cases.add("client.hello.twice", "A second answer to the hello is refused.", covers="N11")
@@ -240,6 +255,7 @@ _ADVICE = (
     MessageType.TRACE_CONTEXT,
     MessageType.FLOW_UPDATE,
     MessageType.CACHE_MISS,
+    MessageType.CACHE_INVALIDATE,
     MessageType.ERROR_RECOVERABLE,
     MessageType.RETRY_AFTER,
     MessageType.DEGRADE_PROFILE,

@@ -131,6 +131,25 @@ async def shuffled(stage: Stage, probe: Probe) -> None:
 
 
 @cases.add(
+    "client.results.sustained",
+    "Credit comes back with each kind of ending, over hundreds of operations.",
+    covers="N40 N66",
+    timeout=60,
+)
+async def sustained(stage: Stage, probe: Probe) -> None:
+    callee = await stage.call(Task(requests=300))
+    await callee.accept_session(credit=2)
+    for number in range(150):
+        served, dropped = await callee.submits(2)
+        await callee.send_together(
+            partial(served, 1, "x"), drop(dropped, 1 + number % 9), result(served)
+        )
+        await _expect_outcomes(
+            callee, _served(served, "x"), Outcome(dropped.operation_id, dropped=1 + number % 9)
+        )
+
+
+@cases.add(
     "client.results.failed",
     "A drop or an error for one frame ends that request alone.",
     covers="N27 N41 N66",

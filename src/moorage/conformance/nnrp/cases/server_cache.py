@@ -61,7 +61,7 @@ async def _misses(caller: Caller, keys: Sequence[Key]) -> list[Key]:
 )
 async def identity(place: Place, probe: Probe) -> None:
     caller = await in_session(place, probe)
-    await _put(caller, _KEY)
+    probe.equal((await _put(caller, _KEY)).status, CacheStatus.ACCEPTED, "a new entry's status")
     await _put(caller, _KEY)
     near = [(1 + 2**16, 2, 3), (1, 2 + 2**32, 3), (1, 2, 3 + 2**32), (1, 2 + 2**63, 3), (1, 3, 2)]
     probe.equal(await _misses(caller, [_KEY, *near]), near, "the keys that miss")

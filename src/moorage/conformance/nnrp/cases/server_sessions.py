@@ -9,7 +9,7 @@ from moorage.conformance import Cases, Probe
 from moorage.conformance.nnrp.cases.samples import U16, U32, changed, extension
 from moorage.conformance.nnrp.cases.server_driver import SCRIPTED, Caller, connect, in_session
 from moorage.conformance.nnrp.wire.endpoints import Place
-from moorage.conformance.nnrp.wire.peer import GREETING, opening
+from moorage.conformance.nnrp.wire.peer import ENDINGS, GREETING, opening
 from moorage.protocols.nnrp import ConnectionClosedError, wire
 from moorage.protocols.nnrp.wire import CloseStatus, ErrorCode, MessageType, Packet, SessionStatus
 
@@ -154,6 +154,7 @@ async def open_terms(place: Place, probe: Probe) -> None:
             probe.expect(terms.session_error_code, "an error code with the refusal", repr(terms))
         else:
             probe.equal(answer.session_id, terms.session_id, "the header's session")
+            probe.equal(terms.session_error_code, 0, "the error code of an open session")
             probe.equal(terms.accepted_profile_id, asked.profile_id, "the profile")
             schema = (terms.schema_id, terms.schema_version)
             probe.equal(schema, (asked.schema_id, asked.schema_version), "the schema")
@@ -183,6 +184,34 @@ async def open_unsupported(place: Place, probe: Probe) -> None:
         seen = (terms.session_status, terms.session_error_code)
         probe.equal(seen, (SessionStatus.REJECTED, code), f"the status and the code for {fields}")
         caller.channel.abort()
+
+
+@cases.add("server.open.mismatched", "A schema is not accepted for another profile.", covers="N49")
+async def open_mismatched(place: Place, probe: Probe) -> None:
+    codes = (ErrorCode.PROFILE_UNSUPPORTED, ErrorCode.SCHEMA_UNSUPPORTED)
+    for fields in ({}, {"schema_id": 0x7FFF1001}):
+        caller = await _greeted(place, probe)
+        terms = (await _open(caller, b"", profile_id=wire.Profile.TENSOR, **fields)).meta
+        probe.equal(terms.session_status, SessionStatus.REJECTED, "the status")
+        probe.one_of(terms.session_error_code, codes, "the code")
+        caller.channel.abort()
+
+
+@cases.add(
+    "server.credit.sustained",
+    "Credit comes back with each ending, over thousands of operations.",
+    covers="N31",
+    needs=SCRIPTED,
+    timeout=120,
+)
+async def sustained(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    width = max(min(caller.terms.granted_operation_credit, 4), 1)
+    for first in range(1, 2100, width):
+        await caller.send_together(*(caller.submit(n, n) for n in range(first, first + width)))
+        for _ in range(width):
+            ending = await caller.until(*ENDINGS)
+            probe.expect(ending.type is MessageType.RESULT_PUSH, "a result", ending.type.name)
 
 
 @cases.add("server.credit.grant", "A submit within the granted credit is served.", covers="N31")
@@ -305,11 +334,14 @@ async def patch(place: Place, probe: Probe) -> None:
     caller = await in_session(place, probe)
     values = {1: ("target_cadence_x100", 3000), 2: ("quality_tier", 2), 4: ("degrade_policy", 2)}
     effective: dict[int, int] = {}
-    for mask in (1, 2, 4, 0x38):
+    for mask in (1, 2, 4, 0x38, 0x18):
         # Fields outside the mask carry a value too, which must not be applied.
         fields = {name: value if bit == mask else 1 for bit, (name, value) in values.items()}
         meta = wire.SessionPatch(
-            patch_mask=mask, active_lane_mask=1, preferred_codec_bitmap=1, **fields
+            patch_mask=mask,
+            active_lane_mask=1,
+            preferred_codec_bitmap=1 << 31 * (mask == 0x18),
+            **fields,
         )
         await caller.send(caller.packet(MessageType.SESSION_PATCH, meta))
         ack = (await caller.until(MessageType.SESSION_PATCH_ACK)).meta
@@ -321,6 +353,9 @@ async def patch(place: Place, probe: Probe) -> None:
         )
         status = 0 if not rejected else 1 if applied else 2
         probe.equal(ack.ack_status, status, "the status, by its masks")
+        probe.equal(bool(ack.reject_reason), bool(rejected), "whether it gives a reason")
+        if mask == 0x18:
+            probe.expect(not applied & 0x10, "an unassigned codec to be rejected", repr(ack))
         if applied in values:
             effective[applied] = values[applied][1]
         for bit, value in effective.items():
