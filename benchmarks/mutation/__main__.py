@@ -1,8 +1,8 @@
 """Draw mutants of Moorage's six protocol implementations, and run only the kit against each.
 
 A mutant is caught if a case that the sound implementation passes fails on it twice, the second time
-alone and on a new process. `survivors.toml` sorts the rest. One that it does not list counts as a
-miss, and is printed for sorting.
+alone and on a new process. `survivors.toml` names the sample, and sorts its survivors. One that it
+does not list counts as a miss, and is printed for sorting.
 """
 
 import argparse
@@ -104,13 +104,20 @@ async def sample(options: argparse.Namespace, outcomes: list[Outcome]) -> bool:
 
     for name in options.only or NAMES:
         known = {each.id: each for each in outcomes if each.name == name}
-        wanted = options.each - sum(bool(e.id) and not e.is_stillborn for e in known.values())
+        recorded = SURVIVORS[name]
+        wanted = (options.each or recorded["size"]) - sum(
+            bool(e.id) and not e.is_stillborn for e in known.values()
+        )
         if wanted <= 0:
             continue
         if time.monotonic() > deadline:
             return False
         seconds = (known.get("") or keep(await time_cases(name))).seconds
-        mutants = (mutant for mutant in drawn(name, options.seed) if mutant.id not in known)
+        mutants = (
+            mutant
+            for mutant in drawn(name, options.seed or recorded["seed"])
+            if mutant.id not in known
+        )
         places = list(range(wanted))
 
         async def work(name=name, seconds=seconds, mutants=mutants, places=places) -> None:
@@ -125,12 +132,16 @@ async def sample(options: argparse.Namespace, outcomes: list[Outcome]) -> bool:
     return True
 
 
+def kind_of(survivor: Outcome) -> str:
+    kind: str = SURVIVORS[survivor.name]["survivors"].get(survivor.id, "unsorted")
+    return kind.partition(":")[0]
+
+
 def show(outcomes: list[Outcome]) -> None:
-    kinds = {f"{id}": kind for kind, ids in SURVIVORS.items() if kind != "seed" for id in ids}
     tally: Counter[tuple[str, str]] = Counter()
     for each in outcomes:
         if each.id and not each.is_stillborn:
-            kind = "caught" if each.case else kinds.get(f"{each.name} {each.id}", "unsorted")
+            kind = "caught" if each.case else kind_of(each)
             tally[each.name, kind] += 1
             tally["all", kind] += 1
             if kind == "unsorted":
@@ -154,8 +165,8 @@ def show(outcomes: list[Outcome]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mutation", description=__doc__)
-    parser.add_argument("--seed", type=int, default=SURVIVORS["seed"])
-    parser.add_argument("--each", type=int, default=22, help="mutants of each implementation")
+    parser.add_argument("--seed", type=int, help="draw another sample")
+    parser.add_argument("--each", type=int, help="mutants of each implementation")
     parser.add_argument("--only", action="append", choices=NAMES)
     parser.add_argument("--jobs", type=int, default=2, help="mutants at once")
     parser.add_argument(

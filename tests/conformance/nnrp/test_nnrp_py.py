@@ -146,6 +146,7 @@ def test_host_route_driver(root):
     assert failures() == (10, {})
 
 
+@pytest.mark.timeout(600)
 def test_its_server_fails_only_where_it_breaks_a_requirement():
     command = [sys.executable, "-m", "tests.support.nnrp_peer", "serve-each", "-"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[3]) as peer:

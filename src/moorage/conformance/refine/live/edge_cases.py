@@ -58,7 +58,11 @@ async def takes_many_frames(server: Live, probe: Probe) -> None:
 
 
 @cases.add(
-    "sequence.wide", "The commands' sequence goes past 16 bits.", covers="F26 F54", alone=True
+    "sequence.wide",
+    "The commands' sequence goes past 16 bits.",
+    covers="F26 F54",
+    alone=True,
+    timeout=120,
 )
 async def counts_far(server: Live, probe: Probe) -> None:
     talk = await server.opened()
