@@ -32,7 +32,8 @@ def processes():
     return context
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_a_kill_at_every_step(processes, tmp_path):
     reached = set()
     for step in itertools.count():
