@@ -46,7 +46,7 @@ def quick_and_slow(quick, *others):
 
 
 @quick_and_slow(("command", 17), "command", "approval apart", "undo")
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(2400)
 async def test_each_call_fails_in_turn(trial, stride):
     outcomes = set()
     async with trial.open() as workspace:

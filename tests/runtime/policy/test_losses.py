@@ -235,6 +235,7 @@ PROJECTS = {
         {
             "package.json": '{"name": "app", "dependencies": {"dep": "file:dep"}, "scripts": '
             '{"build": "rm -rf dist; mkdir dist; gzip <a.js >dist/a.gz", "test": "node --test"}}',
+            ".npmrc": "offline=true\nupdate-notifier=false\naudit=false\n",
             "dep/package.json": '{"name": "dep", "version": "1.0.0"}',
             "a.js": prose("//word", 60),
             "a.test.js": "require('node:test')('t', () => require('./a'));\n",
