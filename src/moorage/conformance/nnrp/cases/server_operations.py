@@ -100,6 +100,8 @@ def _mismatch(sample: Sample) -> None:
     async def check(place: Place, probe: Probe) -> None:
         # Operation 7 is frame 5.
         for frame_id, operation_id in ((5, 999), (4, 7), (0, 7), (4, 999), (5, 7 + _WIDE)):
+            if sample.kind is MessageType.DEADLINE and (frame_id, operation_id) == (4, 999):
+                continue  # A deadline may be sent ahead of its submission.
 
             def build(
                 ids: Identity, pair: tuple[int, int] = (frame_id, operation_id)

@@ -393,8 +393,14 @@ async def _interrupted(place: Place, probe: Probe) -> tuple[int, bytes]:
 async def resume(place: Place, probe: Probe) -> None:
     session_id, token = await _interrupted(place, probe)
     for number in (1, 2):
-        caller = await _greeted(place, probe)
-        answer = await _open(caller, token, session_flags=1, requested_session_id=session_id)
+        # A server may need a while to learn that the old connection is gone, above all on QUIC.
+        for pause in (0.2, 0.5, 1, 2, None):
+            caller = await _greeted(place, probe)
+            answer = await _open(caller, token, session_flags=1, requested_session_id=session_id)
+            if pause is None or answer.meta.session_status != SessionStatus.REJECTED:
+                break
+            caller.channel.abort()
+            await asyncio.sleep(pause)
         seen = (answer.meta.session_status, answer.meta.session_id)
         probe.equal(seen, (SessionStatus.RESUMED, session_id), "the status and the session")
         caller.session_id = session_id
