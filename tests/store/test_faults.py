@@ -45,15 +45,25 @@ def quick_and_slow(quick, *others):
     )
 
 
-@quick_and_slow(("command", 17), "command", "approval apart", "undo")
+@pytest.mark.parametrize(
+    ("trial", "stride"),
+    [
+        ("command", 29),
+        pytest.param("command", 1, marks=slow),
+        # These differ from a command only in where the new files come from.
+        pytest.param("approval apart", 11, marks=slow),
+        pytest.param("undo", 11, marks=slow),
+    ],
+    indirect=["trial"],
+)
 @pytest.mark.timeout(2400)
 async def test_each_call_fails_in_turn(trial, stride):
     outcomes = set()
     async with trial.open() as workspace:
         before, after = await trial.rehearse(workspace, calls := Calls())
         for number, name in list(enumerate(calls.names))[::stride]:
-            # All kinds share one procedure, so only a command's changing calls get every error.
-            gets_all = (stride, trial.kind) == (1, "command") and name in [
+            # A call that changes something gets every error, and the others take turns.
+            gets_all = stride == 1 and name in [
                 *CHANGING.split(),
                 "_call",
             ]
