@@ -48,11 +48,11 @@ def quick_and_slow(quick, *others):
 @pytest.mark.parametrize(
     ("trial", "stride"),
     [
-        ("command", 29),
+        ("command", 17),
         pytest.param("command", 1, marks=slow),
         # These differ from a command only in where the new files come from.
-        pytest.param("approval apart", 11, marks=slow),
-        pytest.param("undo", 11, marks=slow),
+        pytest.param("approval apart", 5, marks=slow),
+        pytest.param("undo", 5, marks=slow),
     ],
     indirect=["trial"],
 )

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import threading
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
@@ -48,6 +49,7 @@ class Calls:
     def __init__(self, faults=(), *, changing_only=False):
         self.faults = dict(faults)
         self.names = []
+        self._scans = Counter()
         self._wanted = CHANGING.split() + ([] if changing_only else READING.split())
         self._is_applying = threading.Event()
 
@@ -73,7 +75,12 @@ class Calls:
     def _wrap(self, real):
         def call(*arguments, **options):
             caller = sys._getframe(1).f_code.co_filename
-            if self._is_applying.is_set() and any(part in caller for part in _CALLERS):
+            is_ours = self._is_applying.is_set() and any(part in caller for part in _CALLERS)
+            if is_ours and caller.endswith("/writers.py"):
+                # It repeats a few calls for each process on the machine, so only the first count.
+                self._scans[line := sys._getframe(1).f_lineno] += 1
+                is_ours = self._scans[line] <= 3
+            if is_ours:
                 self.names.append(real.__name__)
                 fault = self.faults.get(len(self.names) - 1)
                 if isinstance(fault, int):
