@@ -2,7 +2,7 @@
 
 import click
 
-from moorage.cli.chat import Chat
+from moorage.cli.chat.loop import converse
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 
@@ -16,4 +16,4 @@ async def chat_command(options: Options) -> int:
     Without a terminal, each line of standard input is one message.
     """
     async with options.workspace() as workspace:
-        return await Chat(options, workspace).converse()
+        return await converse(options, workspace)

@@ -1,0 +1,1 @@
+"""An interactive conversation: its loop, its prompt and its slash commands."""

@@ -1,0 +1,134 @@
+"""The slash commands. To add one, write its function and give it a row in `COMMANDS`."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+from moorage.cli.history import show_diff, show_log, show_reversal
+from moorage.cli.terminal import Terminal
+from moorage.core.errors import UsageError
+from moorage.core.results import Mode
+from moorage.runtime.control.turn_handle import Turn
+from moorage.runtime.session import Session
+from moorage.runtime.workspace import Workspace
+
+_COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
+_ALIASES = {"/exit": "/quit"}
+
+
+@dataclass
+class ChatState:
+    """What a slash command acts on, and may change."""
+
+    workspace: Workspace
+    session: Session
+    terminal: Terminal
+    is_over: bool = False
+
+
+class SlashCommand(NamedTuple):
+    """`run` gets the text after the name, and may return a turn for the chat to show.
+
+    `argument` describes that text for /help. A command without one refuses any text.
+    """
+
+    run: Callable[[ChatState, str], Awaitable[Turn | None]]
+    summary: str
+    argument: str = ""
+
+
+def is_slash_command(message: str) -> bool:
+    return _COMMAND.fullmatch(message) is not None
+
+
+async def run_slash_command(chat: ChatState, message: str) -> Turn | None:
+    parts = _COMMAND.fullmatch(message)
+    assert parts is not None
+    name, argument = parts[1].lower(), (parts[2] or "").strip()
+    if (command := COMMANDS.get(_ALIASES.get(name, name))) is None:
+        raise UsageError(f"There is no command {name}.", "/help lists them.")
+    if argument and not command.argument:
+        raise UsageError(f"{name} takes no argument, so nothing was done.", f"Type {name} alone.")
+    return await command.run(chat, argument)
+
+
+async def _undo(chat: ChatState, argument: str) -> None:
+    await show_reversal(chat.terminal, chat.workspace, await chat.session.undo())
+
+
+async def _redo(chat: ChatState, argument: str) -> None:
+    await show_reversal(chat.terminal, chat.workspace, await chat.session.redo())
+
+
+async def _diff(chat: ChatState, argument: str) -> None:
+    await show_diff(chat.terminal, chat.workspace, argument or None, chat.session.id)
+
+
+async def _log(chat: ChatState, argument: str) -> None:
+    turns = await chat.workspace.turns(chat.session.id, limit=20)
+    await show_log(chat.terminal, chat.workspace, turns)
+
+
+async def _approve(chat: ChatState, argument: str) -> Turn:
+    """The argument is an ID, so "/approve not yet" approves nothing."""
+    approval = await chat.workspace.approval(argument or None, chat.session.id)
+    return await chat.workspace.decide(approval.id, approved=True)
+
+
+async def _deny(chat: ChatState, argument: str) -> Turn:
+    approval = await chat.workspace.approval(None, chat.session.id)
+    return await chat.workspace.decide(approval.id, approved=False, reason=argument)
+
+
+async def _resume(chat: ChatState, argument: str) -> Turn:
+    return await chat.session.resume()
+
+
+async def _mode(chat: ChatState, argument: str) -> None:
+    if argument:
+        await chat.session.configure(mode=cast(Mode, argument.lower()))
+    chat.terminal.line(f"Mode: {(await chat.session.choices())[0]}")
+
+
+async def _model(chat: ChatState, argument: str) -> None:
+    if argument:
+        await chat.session.configure(model=argument)
+    chat.terminal.line(f"Model: {await chat.session.model_name()}")
+
+
+async def _exec(chat: ChatState, argument: str) -> Turn:
+    return await chat.session.start_bash(argument)
+
+
+async def _new(chat: ChatState, argument: str) -> None:
+    chat.session = await chat.workspace.new_session()
+    chat.terminal.line("This is a new session.")
+
+
+async def _help(chat: ChatState, argument: str) -> None:
+    usages = {name: f"{name} {command.argument}" for name, command in COMMANDS.items()}
+    width = max(map(len, usages.values())) + 2
+    for name, command in COMMANDS.items():
+        chat.terminal.line(f"{usages[name]:<{width}}{command.summary}")
+
+
+async def _quit(chat: ChatState, argument: str) -> None:
+    chat.is_over = True
+
+
+COMMANDS = {
+    "/undo": SlashCommand(_undo, "Take back the newest turn that changed something"),
+    "/redo": SlashCommand(_redo, "Put it there again"),
+    "/diff": SlashCommand(_diff, "Show what is pending, or else the newest changes", "[ID]"),
+    "/log": SlashCommand(_log, "List this session's turns"),
+    "/approve": SlashCommand(_approve, "Apply what is waiting for approval", "[ID]"),
+    "/deny": SlashCommand(_deny, "Drop what is waiting for approval", "[REASON]"),
+    "/resume": SlashCommand(_resume, "Go on with an interrupted turn"),
+    "/mode": SlashCommand(_mode, "Show or set the mode: read-only, ask, auto or trust", "[MODE]"),
+    "/model": SlashCommand(_model, "Show or set the model", "[MODEL]"),
+    "/exec": SlashCommand(_exec, "Run a command of your own as a transaction", "COMMAND"),
+    "/new": SlashCommand(_new, "Start a new session"),
+    "/help": SlashCommand(_help, "Show this list"),
+    "/quit": SlashCommand(_quit, "Leave, as Ctrl-D does"),
+}
