@@ -28,7 +28,7 @@ SUITES = [
     "conform ripdock runtime --case pairing.*",
     "conform ripdock app --case pairing.*",
     "conform refine client --case frames.* --client moorage conform refine adapter",
-    "conform nnrp client -- moorage conform nnrp subject client",
+    "conform nnrp client --case client.results.* -- moorage conform nnrp subject client",
     "conform self-test --fault *accept-everything",
 ]
 

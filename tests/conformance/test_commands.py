@@ -9,6 +9,7 @@ import pytest
 
 from moorage.conformance.engine.selection import read_claims, read_known_failures
 from moorage.core.errors import UsageError
+from tests.support.command_line import moorage
 from tests.support.toy.suite import SERVER
 
 CHECKOUT = Path(__file__).parents[2]
@@ -75,6 +76,21 @@ def test_a_subject_that_cannot_start_is_a_usage_error():
     assert done.returncode == 2
     assert "Cannot start /no/such/program" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "nnrp client -- {}",
+        "refine client --case frames.* --client {}",
+        "refine client --rich --case apply.* --client {}",
+        "nnrp routes -- {}",
+        "ripdock app --case tls.* -- {}",
+    ],
+)
+def test_each_suite_says_when_it_cannot_start_its_subject(arguments):
+    done = moorage("conform", *arguments.format("/no/such/program").split())
+    assert (done.returncode, "Cannot start /no/such/program" in done.stderr) == (2, True)
 
 
 def test_known_failures_as_people_save_them(tmp_path):

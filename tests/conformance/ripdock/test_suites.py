@@ -19,6 +19,7 @@ from moorage.conformance.ripdock.runtime import peer, suite
 from moorage.conformance.ripdock.runtime.agent import PROMPTS
 from moorage.conformance.ripdock.runtime.target import Target, command_hook
 from moorage.conformance.ripdock.tamper import Tamper
+from moorage.core.errors import UsageError
 from moorage.protocols.ripdock import routes
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.model_server import ModelServer, Reply, bash, delta, say
@@ -39,6 +40,14 @@ def problems(root):
 async def test_a_runtime_that_forgets_creates_on_a_new_socket_is_caught():
     result = await self_test(*ripdock.trials(), patterns=["forgets-creates"])
     assert (result.caught, result.problems) == (1, ())
+
+
+async def test_a_hook_that_cannot_do_its_work_ends_the_run_and_blames_no_case():
+    async with own_runtime() as target:
+        for command, words in (("/no/such/program", "Cannot start"), ("false", "exited with 1")):
+            target.hooks = {**target.hooks, "code": command_hook("code", command)}
+            with pytest.raises(UsageError, match=words):
+                await run(suite.subject(target), selection=Selection(patterns=["code.once"]))
 
 
 async def test_a_disabled_agent_that_is_listed_and_a_rename_that_changes_the_key_are_caught():

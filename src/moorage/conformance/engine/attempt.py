@@ -5,16 +5,12 @@ import traceback
 from typing import Any
 
 from moorage.conformance.engine.cases import Case, Subject
-from moorage.conformance.engine.failures import Failure, Skipped
+from moorage.conformance.engine.failures import Failure, Skipped, SubjectUnusable
 from moorage.conformance.engine.probe import Probe
 from moorage.conformance.reports.model import Finding
 from moorage.core.errors import UsageError
 
 _UNWIND_SECONDS = 10.0
-
-
-class SubjectUnusable(UsageError):
-    """The user's description of the subject is wrong, so no case can judge it."""
 
 
 async def attempt(

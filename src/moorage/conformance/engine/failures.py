@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from moorage.core.errors import MoorageError
+from moorage.core.errors import MoorageError, UsageError
 
 FindingKind = Literal["mismatch", "hang", "crash", "flood", "closed", "unexercised", "kit"]
 
@@ -27,3 +27,7 @@ class Failure(MoorageError):
     def __init__(self, expected: str, seen: str, kind: FindingKind = "mismatch") -> None:
         super().__init__(f"expected {expected}; saw {seen}")
         self.finding = Finding(kind, expected, seen)
+
+
+class SubjectUnusable(UsageError):
+    """The user's description of the subject is wrong, so no case can judge it. It ends the run."""

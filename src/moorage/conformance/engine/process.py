@@ -9,8 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import cast
 
-from moorage.conformance.engine.failures import Failure
-from moorage.core.errors import UsageError
+from moorage.conformance.engine.failures import Failure, SubjectUnusable
 from moorage.core.text import byte_size
 
 OUTPUT_LIMIT = 32_000_000
@@ -197,7 +196,7 @@ async def supervise(
 ) -> AsyncIterator[Process]:
     """Run `command` for the length of the block, with `env` added to the kit's environment."""
     if not command:
-        raise UsageError("The subject's command is empty.")
+        raise SubjectUnusable("The subject's command is empty.")
     process = Process(command, must_live, output_limit)
     try:
         await asyncio.get_running_loop().subprocess_exec(
@@ -208,7 +207,7 @@ async def supervise(
             start_new_session=True,
         )
     except OSError as error:
-        raise UsageError(
+        raise SubjectUnusable(
             f"Cannot start {shlex.quote(command[0])}: {error.strerror}.",
             "Give the program and each of its arguments as separate words.",
         ) from None

@@ -93,7 +93,7 @@ async def live_command(judge: Judge, descriptor: Path | None, restart: str | Non
 
     The optional `editors.*` cases are what real editors need beyond the spec.
     """
-    from moorage.conformance.engine.attempt import SubjectUnusable
+    from moorage.conformance.engine.failures import SubjectUnusable
     from moorage.conformance.refine.live.suite import subject
     from moorage.core.errors import NotFoundError
     from moorage.protocols.refine.discovery import default_descriptor

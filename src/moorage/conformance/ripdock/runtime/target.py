@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
+from moorage.conformance.engine.failures import SubjectUnusable
 from moorage.core.errors import UsageError
 
 # Each hook, and the placeholders that its command may use.
@@ -70,7 +71,7 @@ def command_hook(name: str, command: str) -> Hook:
                     *words, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
                 )
             except OSError as error:
-                raise UsageError(f"Cannot run the hook {name}: {error.strerror}.") from None
+                raise SubjectUnusable(f"Cannot start the hook {name}: {error.strerror}.") from None
             try:
                 status = await process.wait()
             finally:
@@ -79,7 +80,7 @@ def command_hook(name: str, command: str) -> Hook:
             (source := errors if status else output).seek(0)
             text = source.read(_MOST_OUTPUT).decode(errors="replace")
         if status:
-            raise UsageError(f"The hook {name} exited with {status}: {text[-500:].strip()}")
+            raise SubjectUnusable(f"The hook {name} exited with {status}: {text[-500:].strip()}")
         return text
 
     return run
