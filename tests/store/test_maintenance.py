@@ -120,6 +120,14 @@ def test_a_moved_folder_is_attached_again_and_the_commands_work_on_it(used, tmp_
     assert sorted(os.listdir(tmp_path / "fork")) == ["big", "small"]
 
 
+async def test_reattach_refuses_while_a_command_runs(folder, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    async with moorage.open(folder) as workspace:
+        await (await workspace.new_session()).start_bash("sleep 600")
+        refused = run_moorage("reattach", workspace.id, "-C", other)
+    assert "Another Moorage process is using that workspace" in refused.stderr
+
+
 async def test_a_workspace_left_open_through_a_reattach_changes_neither_folder(folder, tmp_path):
     async with moorage.open(folder) as workspace:
         session = await workspace.new_session()

@@ -143,7 +143,7 @@ class WorkspaceStore(Protocol):
         """A directory for a sandbox's files, which is no part of the workspace."""
 
     async def try_lease(self) -> bool:
-        """Take the lease with a new epoch, unless another live holder has it."""
+        """Take the lease, unless a live holder has it. Earlier holders can then write nothing."""
 
     async def release_lease(self) -> None: ...
 

@@ -92,6 +92,7 @@ class Runtime:
             await self.models.aclose()
         finally:
             self._commit_lock.close()
+            self.deployment.close()
             await self.store.close()
 
     async def _recover(self) -> None:

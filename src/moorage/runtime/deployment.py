@@ -13,8 +13,8 @@ from moorage.core.errors import UsageError
 from moorage.core.records import TurnInfo
 from moorage.core.scope import Scope
 from moorage.core.settings import Rule
+from moorage.core.turn_locks import Message, TurnLocks
 from moorage.runtime.dependencies import Dependencies
-from moorage.runtime.log.turn_locks import Message, TurnLocks
 from moorage.runtime.policy.live_approvals import ApprovalBroker
 from moorage.runtime.policy.rules import RuleBook
 
@@ -78,6 +78,9 @@ class Deployment:
             "On one machine the rules are in settings.toml, in MOORAGE_HOME.", "Edit that file."
         )
 
+    def close(self) -> None:
+        """Called when no turn runs any more."""
+
     def _save_rules(self, rules: Sequence[Rule]) -> None:
         self._dependencies.save_rules(rules)
 
@@ -89,9 +92,8 @@ class OneMachine(Deployment):
 
     def __init__(self, dependencies: Dependencies) -> None:
         super().__init__(dependencies)
-        directory = f"{dependencies.store.scratch}/locks"
-        self.commit_lock_path = f"{directory}/commit"
-        self._turn_locks = TurnLocks(directory)
+        self._turn_locks = TurnLocks(dependencies.store.scratch)
+        self.commit_lock_path = f"{self._turn_locks.directory}/commit"
 
     def sign_of_life(
         self, turn: str, on_message: Callable[[Message], None]
@@ -105,3 +107,6 @@ class OneMachine(Deployment):
         if is_running := self.is_running(turn):
             self._turn_locks.send(turn.id, message)
         return is_running
+
+    def close(self) -> None:
+        self._turn_locks.close()

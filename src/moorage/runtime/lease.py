@@ -11,13 +11,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from moorage.core.errors import LeaseError, StoreError
+from moorage.core.errors import LeaseError
 from moorage.core.progress import Progress, ProgressSink
 from moorage.core.store import WorkspaceStore
+from moorage.core.turn_locks import open_lock_file
 
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
 _QUIET_SECONDS = 1.0
+_COUNT_SIZE = 8
 
 
 class Waiter:
@@ -109,6 +111,7 @@ class CommitLock:
         self._waiter = waiter
         self._lock = asyncio.Lock()
         self._descriptor: int | None = None
+        self._retimings = 0
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
@@ -124,23 +127,22 @@ class CommitLock:
             finally:
                 fcntl.flock(self._descriptor, fcntl.LOCK_UN)
 
+    def retimings(self) -> int:
+        """How many commands have changed only times. The lock's file shares this count."""
+        if self._descriptor is None:
+            return self._retimings
+        return int.from_bytes(os.pread(self._descriptor, _COUNT_SIZE, 0))
+
+    def count_retiming(self) -> None:
+        self._retimings = self.retimings() + 1
+        if self._descriptor is not None:
+            with suppress(OSError):  # At worst, a command that could run again is a conflict.
+                os.pwrite(self._descriptor, self._retimings.to_bytes(_COUNT_SIZE), 0)
+
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
-
-
-def open_lock_file(path: str) -> int:
-    try:
-        if not os.path.isdir(directory := os.path.dirname(path)):
-            with suppress(FileExistsError):
-                os.mkdir(directory, 0o700)
-        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    except OSError as error:
-        raise StoreError(
-            f"Cannot write {path}: {error.strerror}.",
-            "Check that the disk has free space, and that the workspace has not been moved.",
-        ) from error
 
 
 async def _try_lock(descriptor: int) -> bool:

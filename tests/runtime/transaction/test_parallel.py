@@ -41,12 +41,13 @@ async def test_sessions_run_at_once_and_each_is_applied(sandbox, workspace, trus
         ("rm counter 2>&- || echo late > note", "rm counter", {"note": "late\n"}),
         ("mkdir -p old; echo a > old/a", "mv old new", {"old/a": "a\n", "new/f": "f"}),
         ("echo 1 >> counter", "rm counter", {"counter": "1\n"}),
+        (INCREMENT, "touch counter", {"counter": "1\n"}),
     ],
 )
 async def test_the_loser_runs_again(sandbox, workspace, trusted, folder, loser, winner, files):
     write(folder, {"counter": "0\n", "old/f": "f"})
     turn = await waiting(workspace, f"{loser}; {WAIT}")
-    assert (await trusted.bash(winner)).outcome == "applied"
+    assert (await trusted.bash(winner)).outcome in ("applied", "unchanged")
     await trusted.bash(GO)
     result = await turn.result()
     assert (result.outcome, result.stdout, result.notes) == ("applied", "waiting\n", (RAN_AGAIN,))

@@ -5,12 +5,12 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from moorage.core.atomic_write import replacing
 from moorage.core.errors import ConflictError, UsageError
 from moorage.protocols.refine.values import MAX_SOURCE_BYTES, Syntax
 
@@ -107,19 +107,14 @@ def replace(file: TextFile, text: str) -> None:
         status = target.stat()
         if not stat.S_ISREG(status.st_mode) or not status.st_mode & 0o222:
             raise UsageError(f"{file.path} is read-only, so it was not fixed.")
-        handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".moorage-")
-        try:
-            with open(handle, "wb") as output:
-                with suppress(PermissionError):
-                    os.fchown(handle, status.st_uid, status.st_gid)
-                shutil.copystat(target, draft)
-                output.write(data)
-                output.flush()
-                os.fsync(handle)
+        with replacing(target) as output:
+            with suppress(PermissionError):
+                os.fchown(output.fileno(), status.st_uid, status.st_gid)
+            shutil.copystat(target, output.name)
+            output.write(data)
+            output.flush()
+            os.fsync(output.fileno())  # First, so that the check is close to the rename.
             if target.read_bytes() != file.data:
                 raise ConflictError(f"{file.path} changed while it was checked.", "Run this again.")
-            os.replace(draft, target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot write {file.path}: {error.strerror}.") from None

@@ -14,12 +14,12 @@ from moorage.core.errors import MoorageError, OutageError, StateError, StoreErro
 from moorage.core.records import TurnInfo
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import valid_text
+from moorage.core.turn_locks import Message
 from moorage.runtime.cancellation import Stopped
 from moorage.runtime.control.turn_handle import ActiveTurn
 from moorage.runtime.deployment import Deployment
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.log.recovery import Halt, halt
-from moorage.runtime.log.turn_locks import Message
 from moorage.runtime.transaction.file_access import FileAccess
 
 T = TypeVar("T")

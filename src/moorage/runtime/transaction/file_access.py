@@ -22,6 +22,8 @@ class FileAccess:
         on_progress: ProgressSink,
     ) -> None:
         self.locked = lock.held
+        self.retimings = lock.retimings
+        self.count_retiming = lock.count_retiming
         self._lease = lease
         self._applier = applier
         self._deployment = deployment

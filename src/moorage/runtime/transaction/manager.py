@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from weakref import WeakValueDictionary
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
@@ -43,6 +44,18 @@ RAN_AGAIN = (
     "Another command changed the same files first, so this one ran a second time. "
     "This result is that of the second run."
 )
+
+_HasLost = Callable[[Verdict], Awaitable[bool]]
+
+
+class _Task(Struct, frozen=True):
+    """A command, with what it inherits and the turn that it belongs to."""
+
+    recorder: Recorder
+    command: Command
+    inherited: Inheritance
+    scope: Scope
+    token: CancelToken
 
 
 class Transactions:
@@ -84,96 +97,88 @@ class Transactions:
                 await stack.enter_async_context(queue)
                 await stack.enter_async_context(self._slots)
             inherited = await self._shell_states.inherited(recorder)
-            run_once = partial(self._run_once, recorder, command, inherited, token)
+            scope = self._settings.scope & inherited.scope & command.scope
+            task = _Task(recorder, command, inherited, scope, token)
             if command.background:
-                await self._start_job(recorder, command, inherited, token)
-            elif not await run_once(is_alone=self._must_run_alone(command, inherited)):
-                await run_once(is_alone=True, notes=[RAN_AGAIN])
+                await self._start_job(task)
+            elif self._must_run_alone(scope):
+                await self._run_alone(task)
+            elif not await self._run_beside_others(task):
+                await self._run_alone(task, RAN_AGAIN)
 
-    def _must_run_alone(self, command: Command, inherited: Inheritance) -> bool:
+    def _must_run_alone(self, scope: Scope) -> bool:
         return (
             self._settings.limits.parallel == 1
             or PARALLEL_COMMANDS not in self._provider.capabilities
             or not is_atomic(self._store)
             # Another command could fetch into the cache a file that this one must not see.
-            or (self._deployment.holds_files and self._scope(command, inherited) != WHOLE)
+            or (self._deployment.holds_files and scope != WHOLE)
         )
 
-    async def _run_once(
-        self,
-        recorder: Recorder,
-        command: Command,
-        inherited: Inheritance,
-        token: CancelToken,
-        *,
-        is_alone: bool,
-        notes: Sequence[str] = (),
-    ) -> bool:
-        """Return false, with its end not recorded, if it should run again."""
-        started, began = _started(recorder), time.monotonic()
-        async with AsyncExitStack() as stack, AsyncExitStack() as locks:
-            with token.stoppable():
-                await locks.enter_async_context(self._files.locked())
-            await self._files.show(self._scope(command, inherited))
-            if not is_alone:
-                await locks.aclose()
-            attempt = await self._prepare(recorder, command, inherited)
-            # The next command may need this very sandbox as soon as it has the lock.
-            (locks if is_alone else stack).push_async_callback(attempt.release)
+    async def _run_alone(self, task: _Task, *notes: str) -> None:
+        async with AsyncExitStack() as stack:
+            await self._lock_and_show(stack, task)
+            attempt = await self._prepare(task)
+            stack.push_async_callback(attempt.release)
             attempt.caller.notes += notes
-            result, unsent = await self._execute(recorder, attempt, token)
-            if not is_alone:
-                result = await self._lock_unless_stopped(locks, result, token)
-            writing = recorder.lease.held() if result.was_stopped else self._files.writing()
-            await locks.enter_async_context(writing)
-            blobs = self._store.blob_batch()
-            result = await attempt.collect(result, blobs)
-            shell = result.shell if result.finished.status == "exited" else None
-            before = [*unsent, *self._shell_states.changes(recorder.session, inherited, shell)]
-            could_repeat = not (
-                is_alone or attempt.caller.has_called_out or self._jobs.ran_since(began)
-            )
-            is_over = await self._commit(recorder, started, result, blobs, before, could_repeat)
-            if unsent and not is_over:
-                await recorder.record(*unsent)
-            return is_over
+            await self._finish(task, attempt, *await self._execute(task, attempt))
 
-    async def _lock_unless_stopped(
-        self, locks: AsyncExitStack, result: ExecutionResult, token: CancelToken
-    ) -> ExecutionResult:
-        try:
-            with token.stoppable():
-                await locks.enter_async_context(self._files.locked())
-        except Stopped as stop:
-            return result.stopped(stop.kind)
-        return result
+    async def _run_beside_others(self, task: _Task) -> bool:
+        """Return false, with its end not recorded, if it lost a race and should run again."""
+        began = time.monotonic()
+        async with AsyncExitStack() as stack:
+            await self._lock_and_show(stack, task)
+            retimings = self._files.retimings()
+            await stack.aclose()
+            attempt = await self._prepare(task)
+            stack.push_async_callback(attempt.release)
+            result, unsent = await self._execute(task, attempt)
+            try:
+                await self._lock(stack, task.token)
+            except Stopped as stop:
+                result = result.stopped(stop.kind)
 
-    def _scope(self, command: Command, inherited: Inheritance) -> Scope:
-        return self._settings.scope & inherited.scope & command.scope
+            async def has_lost(verdict: Verdict) -> bool:
+                if attempt.caller.has_called_out or self._jobs.ran_since(began):
+                    return False  # It may have had effects that must not be repeated.
+                was_retimed = self._files.retimings() != retimings
+                return await lost_to_another_command(
+                    self._store, verdict, result.since, was_retimed=was_retimed
+                )
 
-    async def _prepare(
-        self, recorder: Recorder, command: Command, inherited: Inheritance
-    ) -> Attempt:
+            return await self._finish(task, attempt, result, unsent, has_lost)
+
+    async def _lock(self, stack: AsyncExitStack, token: CancelToken) -> None:
+        with token.stoppable():
+            await stack.enter_async_context(self._files.locked())
+
+    async def _lock_and_show(self, stack: AsyncExitStack, task: _Task) -> None:
+        await self._lock(stack, task.token)
+        await self._files.show(task.scope)
+
+    async def _prepare(self, task: _Task) -> Attempt:
         spec = SandboxSpec(
             self._store.roots,
             self._store.scratch,
             self._hidden,
-            scope=self._scope(command, inherited),
+            scope=task.scope,
             limits=self._settings.limits,
             programs=dict.fromkeys(self._gateway.programs, SHIM),
             on_connection=self._gateway.accept,
-            background=command.background,
+            background=task.command.background,
             parallel=PARALLEL_COMMANDS in self._provider.capabilities,
         )
-        caller = Caller(recorder.session, recorder.mode, notes=[*inherited.notes])
+        recorder, shell = task.recorder, task.inherited.shell
+        caller = Caller(recorder.session, recorder.mode, notes=[*task.inherited.notes])
         sandbox = await self._provider.acquire(spec)
         outputs = Outputs(spec.limits, spec.scratch)
-        return Attempt(command, sandbox, spec, inherited.shell, self._gateway, caller, outputs)
+        return Attempt(task.command, sandbox, spec, shell, self._gateway, caller, outputs)
 
     async def _execute(
-        self, recorder: Recorder, attempt: Attempt, token: CancelToken
+        self, task: _Task, attempt: Attempt
     ) -> tuple[ExecutionResult, list[EventData]]:
         """Run it, with its output and its questions going to the log. Return what is unsent too."""
+        recorder = task.recorder
         execution, deltas = _started(recorder).execution, DeltaBuffer(recorder)
 
         def on_text(stream: Stream, text: str) -> None:
@@ -182,12 +187,34 @@ class Transactions:
         attempt.outputs.on_text = on_text
         attempt.caller.questions = questions = Questions(self._deployment.approvals, recorder)
         try:
-            result = await attempt.execute(execution, await self._applier.now(), token)
+            result = await attempt.execute(execution, await self._applier.now(), task.token)
         finally:
             unsent: list[EventData] = [*await deltas.drain()]
             await questions.close()
         assert recorder.progress.execution is not None
         return result, [*unsent, *recorder.progress.execution.lost_answers()]
+
+    async def _finish(
+        self,
+        task: _Task,
+        attempt: Attempt,
+        result: ExecutionResult,
+        unsent: list[EventData],
+        has_lost: _HasLost | None = None,
+    ) -> bool:
+        """Collect its changes and `_commit`. Unless it was stopped, this needs the commit lock."""
+        recorder = task.recorder
+        is_stopped = result.was_stopped
+        async with recorder.lease.held(within_turn=True) if is_stopped else self._files.writing():
+            blobs = self._store.blob_batch()
+            result = await attempt.collect(result, blobs)
+            shell = result.shell if result.finished.status == "exited" else None
+            before = [*unsent, *self._shell_states.changes(recorder.session, task.inherited, shell)]
+            started = _started(recorder)
+            is_over = await self._commit(recorder, started, result, blobs, before, has_lost)
+            if unsent and not is_over:
+                await recorder.record(*unsent)
+            return is_over
 
     async def _commit(
         self,
@@ -196,9 +223,9 @@ class Transactions:
         result: ExecutionResult,
         blobs: BlobBatch,
         before: Sequence[EventData] = (),
-        could_repeat: bool = False,
+        has_lost: _HasLost | None = None,
     ) -> bool:
-        """Record its end after the events `before`, unless it could and should run again."""
+        """Record its end after the events `before`, unless it `has_lost` and should run again."""
         execution = recorder.progress.execution
         undecided = list(execution.undecided) if execution else []
         finished = replace(result.finished, sandbox=self._provider.name)
@@ -207,21 +234,20 @@ class Transactions:
             return [*before, *outcome_events(started, finished, undecided, verdict)]
 
         if verdict := await apply_if_allowed(recorder, result, self._policy, blobs, describe):
-            if could_repeat and await lost_to_another_command(self._store, verdict, result.since):
+            if has_lost and await has_lost(verdict):
                 return False
             await recorder.record(*describe(verdict), blobs=blobs.held)
+        elif result.report.times and not result.report.steps:
+            self._files.count_retiming()
         return True
 
-    async def _start_job(
-        self, recorder: Recorder, command: Command, inherited: Inheritance, token: CancelToken
-    ) -> None:
+    async def _start_job(self, task: _Task) -> None:
         async def prepare() -> Attempt:
             async with AsyncExitStack() as stack:
-                with token.stoppable():
-                    await stack.enter_async_context(self._files.locked())
-                await self._files.show(self._scope(command, inherited))
-                return await self._prepare(recorder, command, inherited)
+                await self._lock_and_show(stack, task)
+                return await self._prepare(task)
 
+        recorder = task.recorder
         started, turn = _started(recorder), await self._store.turn(recorder.turn)
         assert turn is not None
         run = partial(self._run_job, recorder.lease)

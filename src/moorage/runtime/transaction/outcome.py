@@ -66,11 +66,16 @@ async def apply_if_allowed(
 
 
 async def lost_to_another_command(
-    store: WorkspaceStore, verdict: Verdict, since: Moment | None
+    store: WorkspaceStore, verdict: Verdict, since: Moment | None, *, was_retimed: bool
 ) -> bool:
-    """Whether Moorage's own commits explain a conflict. A person's edit is never run over."""
+    """Whether Moorage's own commits explain a conflict. One with a person's edit is reported.
+
+    `was_retimed` tells that another command, such as `touch`, set times, which no journal lists.
+    """
     if verdict.outcome != "conflict" or verdict.notes:
         return False
+    if was_retimed:
+        return True
     changed = await _committed_since(store, since)
     parents = {parent for path in changed for parent in _parents_of(path)}
     return all(

@@ -13,6 +13,7 @@ from moorage.core.errors import LeaseError, NotFoundError, StateError, StoreErro
 from moorage.core.progress import ProgressSink
 from moorage.core.text import inert_line
 from moorage.core.threads import run_stoppable
+from moorage.core.turn_locks import TurnLocks
 from moorage.store import layout
 from moorage.store.manifest import Manifest, new_manifest, read_manifest, write_manifest
 from moorage.store.sqlite.database import explained
@@ -131,7 +132,7 @@ def _open(directory: Path, manifest: Manifest) -> SqliteStore:
 async def _check_idle(directory: Path, manifest: Manifest) -> None:
     store = _open(directory, manifest)
     try:
-        if not await store.try_lease():
+        if not await store.try_lease() or TurnLocks(store.scratch).is_any_held():
             raise LeaseError("Another Moorage process is using that workspace.", "Stop it first.")
     finally:
         await store.close()

@@ -27,14 +27,17 @@ class Lease:
             return False
         try:
             self._check_in_place()
-            with transaction(self._connection, synced=False):
-                raising = "UPDATE lease SET epoch = epoch + 1 RETURNING epoch"
-                [(epoch,)] = self._connection.execute(raising).fetchall()
+            # With no other holder in between, there is nobody to fence out.
+            self.was_taken_between = self._stored_epoch() != self._epoch
+            if self.was_taken_between:
+                with transaction(self._connection, synced=False):
+                    raising = "UPDATE lease SET epoch = epoch + 1 RETURNING epoch"
+                    [(epoch,)] = self._connection.execute(raising).fetchall()
+                self._epoch = epoch
         except BaseException:
             self.release()
             raise
-        self.was_taken_between = self._epoch != epoch - 1
-        self._epoch, self._is_held = epoch, True
+        self._is_held = True
         return True
 
     def release(self) -> None:
@@ -43,8 +46,7 @@ class Lease:
 
     def verify(self) -> None:
         """Call inside the transaction that writes."""
-        [(epoch,)] = self._connection.execute("SELECT epoch FROM lease").fetchall()
-        if not self._is_held or epoch != self._epoch:
+        if not self._is_held or self._stored_epoch() != self._epoch:
             raise LeaseError(
                 "This process does not hold the workspace's lease, so it wrote nothing.",
                 "Another process may have taken over. Try again.",
@@ -52,6 +54,10 @@ class Lease:
 
     def close(self) -> None:
         os.close(self._lock)
+
+    def _stored_epoch(self) -> int:
+        [(epoch,)] = self._connection.execute("SELECT epoch FROM lease").fetchall()
+        return int(epoch)
 
     def _check_in_place(self) -> None:
         """`reattach` and `import` move a workspace's directory, and another may take its place."""
