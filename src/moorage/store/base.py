@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,40 +18,12 @@ from moorage.core.records import SessionInfo, TurnInfo, TurnState
 from moorage.core.store import Commit, FileInfo, JournalEntry, Moment, Obstacle
 from moorage.core.threads import run_stoppable, run_to_end
 from moorage.store.file_tree import FileTree
+from moorage.store.queries import Queries
 
 if TYPE_CHECKING:
     from moorage.store.snapshot import Snapshot
 
 T = TypeVar("T")
-
-
-class Queries(Protocol):
-    """Each blocks. See `WorkspaceStore` for their meanings."""
-
-    def events(
-        self,
-        session: str,
-        after: int,
-        limit: int | None,
-        turn: str | None,
-        types: Collection[str] | None,
-    ) -> list[Event]: ...
-
-    def session(self, session: str) -> SessionInfo | None: ...
-
-    def sessions(self, limit: int | None) -> list[SessionInfo]: ...
-
-    def turn(self, turn: str) -> TurnInfo | None: ...
-
-    def turns(
-        self, session: str | None, states: Collection[str] | None, limit: int | None
-    ) -> list[TurnInfo]: ...
-
-    def pending_approvals(self) -> list[Event]: ...
-
-    def journal(self, session: str | None, turn: str | None, after: int) -> list[JournalEntry]: ...
-
-    def last_changed_turn(self, session: str | None, undone: bool) -> TurnInfo | None: ...
 
 
 class BaseStore(ABC):

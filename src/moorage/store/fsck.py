@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from moorage.core.maintenance import CheckReport
 from moorage.core.progress import Meter, ProgressSink
 from moorage.store.blobs import is_sound
+from moorage.store.queries import Queries
 from moorage.store.replay import Replay
-from moorage.store.snapshot import Snapshot, StoredRecords
+from moorage.store.snapshot import Snapshot
 
 _REPORTED_PROBLEMS = 100
 
@@ -41,7 +42,7 @@ def _log(snapshot: Snapshot, replay: Replay) -> Iterator[str]:
         yield f"In the log, {problem}."
 
 
-def _records(queries: StoredRecords, replay: Replay) -> Iterator[str]:
+def _records(queries: Queries, replay: Replay) -> Iterator[str]:
     sessions = {
         s.id: replace(s, last_seq=1, updated_at=s.created_at) for s in queries.sessions(None)
     }

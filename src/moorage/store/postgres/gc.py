@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from moorage.core.maintenance import GarbageReport
 from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.manifests import decoded, save_manifest, stored_manifest
-from moorage.store.postgres.snapshot import needed_blobs, snapshot_of
+from moorage.store.postgres.snapshot import snapshot_of
+from moorage.store.snapshot import needed_blobs
 
 _ORPHAN_SECONDS = 24 * 3600  # No upload is this long without its row, unless its process died.
 
@@ -26,7 +27,7 @@ def collect_garbage(cluster: Cluster, id: str, before: str) -> GarbageReport:
     with database.transaction():
         # Commits wait for this lock, so none can name a blob between this look and its end.
         database.rows(f"{last_event} FOR UPDATE", id)
-        garbage -= needed_blobs(database, id, "", after=seen)
+        garbage -= needed_blobs(snapshot.records, "", after=seen)
         dropped = database.rows(_UNUSED, id, list(garbage))
         manifest = decoded(stored_manifest(database, id))
         if any(digest in promised for digest, _, _ in dropped):

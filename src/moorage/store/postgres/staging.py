@@ -17,9 +17,10 @@ from moorage.store.manifest import new_manifest
 from moorage.store.postgres import manifests, tables
 from moorage.store.postgres.blobs import Batch, Blobs
 from moorage.store.postgres.cluster import Cluster
-from moorage.store.postgres.snapshot import needed_blobs
+from moorage.store.postgres.queries import Queries
 from moorage.store.postgres.writer import turn_row
 from moorage.store.replay import EventRow, JournalRow, Replay
+from moorage.store.snapshot import needed_blobs
 from moorage.store.transfer import staging
 from moorage.store.transfer.builder import Built, build, given_twice, without_parent
 from moorage.store.transfer.members import Member
@@ -110,7 +111,7 @@ class _Staging:
         return self._batch.put(b"".join(member.chunks))
 
     def needed_blobs(self, since: str) -> set[str]:
-        return needed_blobs(self._database, self._id, since)
+        return needed_blobs(Queries(self._database, self._id), since)
 
     def _build(self, members: Iterable[Member]) -> Built:
         if self.files is None:

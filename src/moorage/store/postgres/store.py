@@ -59,7 +59,7 @@ class PostgresStore(BaseStore):
         self.holds_files = folder is None
         self._cluster = cluster
         self._imported = manifest.imported
-        self._queries = Queries(database, id, is_attached=folder is not None)
+        self._queries = Queries(database, id)
         self._blobs = Blobs(database, id, cluster.bucket)
         self._lease = Lease(database, id, is_worker=role == "worker")
         self._presence = Presence(database, id)

@@ -14,9 +14,10 @@ from moorage.store.blobs import INLINE_LIMIT
 from moorage.store.durable import sync_filesystem, sync_path
 from moorage.store.manifest import new_manifest, read_manifest, write_manifest
 from moorage.store.replay import EventRow, JournalRow, Replay
+from moorage.store.snapshot import needed_blobs
 from moorage.store.sqlite import database
 from moorage.store.sqlite.blobs import Blobs, insert_blobs
-from moorage.store.sqlite.snapshot import needed_blobs
+from moorage.store.sqlite.queries import Queries
 from moorage.store.sqlite.writer import save_session, save_turn
 from moorage.store.transfer import staging
 from moorage.store.transfer.builder import Built, build
@@ -127,4 +128,4 @@ class _Destination:
         return digest
 
     def needed_blobs(self, since: str) -> set[str]:
-        return needed_blobs(self._connection, since)
+        return needed_blobs(Queries(self._connection), since)

@@ -10,8 +10,9 @@ import msgspec
 
 from moorage.core.effects import FOLDER, Change, Entry, Step, steps_of
 from moorage.core.errors import NotFoundError, StoreError
+from moorage.store.queries import END
 from moorage.store.replay import JournalRow
-from moorage.store.snapshot import END, Snapshot
+from moorage.store.snapshot import Snapshot
 from moorage.store.transfer import members as names
 from moorage.store.transfer.members import Header, Member
 from moorage.store.transfer.walk import Walk, exactly
