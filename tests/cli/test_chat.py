@@ -40,6 +40,6 @@ def test_on_a_terminal_ctrl_c_ends_only_the_turn_and_history_is_kept(folder):
 
 
 def test_a_slash_command_never_ignores_an_argument(folder):
-    done = moorage("chat", "-C", folder, stdin="/exec touch a\n/redo it\n/quit now\n/new one")
+    done = moorage("chat", "-C", folder, stdin="/exec touch a\n/resume it\n/quit now\n/new one")
     assert (done.returncode, os.listdir(folder)) == (1, ["a"])
     assert done.stderr.count("takes no argument, so nothing was done") == 3

@@ -37,8 +37,15 @@ async def test_what_lines_cannot_show_is_said(folder, workspace, trusted):
     (folder / "mode").chmod(0o644)
     result = await trusted.bash("echo >>binary; chmod 755 mode; ln -sf mode type; seq 500000 >big")
     assert {c.path: (await workspace.diff(c)).remark for c in result.changes} == {
-        "big": "too large to show, 3.4 MB",
+        "big": "a diff of over 2.5 MB is too large to show, 3.4 MB",
         "binary": "binary, 2 bytes to 3 bytes",
         "mode": "mode 644 to 755",
         "type": "was a file, now a symlink",
     }
+
+
+async def test_two_far_apart_edits_of_a_long_file_are_two_lines(folder, workspace, trusted):
+    write(folder, {"long": "".join(f"{n % 700}\n" for n in range(6000))})
+    [change] = (await trusted.bash("sed -i '10s/.*/3/; 5990s/.*/4/' long")).changes
+    diff = await workspace.diff(change)
+    assert (diff.added, diff.removed, diff.hunks.count("@@ -"), diff.remark) == (2, 2, 2, "")

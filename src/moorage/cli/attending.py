@@ -10,6 +10,7 @@ from typing import NamedTuple
 from moorage.cli.changes import show_whole
 from moorage.cli.display import Display
 from moorage.cli.options import Options
+from moorage.cli.picking import Picked, pick
 from moorage.cli.running import on_interrupt
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, has_terminal, print_json
@@ -30,6 +31,7 @@ class _Answer(NamedTuple):
     approved: bool
     always: bool = False
     reason: str = ""
+    picked: Picked | None = None
 
 
 class Attendant:
@@ -124,7 +126,7 @@ class Attendant:
         await self._asking.show_approval(approval)
         rules = self._workspace.rules_for(approval)
         choices = ["[y]es", "[n]o", *(["[a]lways"] if rules else [])]
-        choices += ["show the whole [d]iff"] if approval.changes else []
+        choices += ["[p]ick files and hunks", "show the whole [d]iff"] if approval.changes else []
         choices += ["decide [l]ater"] if may_wait else []
         if rules:
             allowed = "; ".join(map(describe_rule, rules))
@@ -141,6 +143,9 @@ class Attendant:
                     asking = "A reason for the agent (optional): "
                     reason = "" if self._effects_only else await self._problems.ask(asking) or ""
                     return _Answer(approved=False, reason=reason)
+                case "p" | "pick" if approval.changes:
+                    if picked := await pick(self._problems, self._workspace, approval.changes):
+                        return _Answer(approved=not picked.is_empty, picked=picked)
                 case "d" | "diff":
                     await show_whole(self._problems, self._workspace, approval.changes)
                 case "l" | "later" if may_wait:
@@ -148,6 +153,10 @@ class Attendant:
         return None
 
     async def _decide(self, approval: Approval, answer: _Answer) -> Turn:
+        if answer.approved and (picked := answer.picked):
+            return await self._workspace.decide(
+                approval.id, approved=True, only=picked.only, hunks=picked.hunks
+            )
         return await self._workspace.decide(
             approval.id, approved=answer.approved, reason=answer.reason, always=answer.always
         )

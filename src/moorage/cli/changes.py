@@ -56,8 +56,8 @@ async def show_brief(
         diff = await workspace.diff(change)
         if inside := folded[change.label]:
             diff = replace(diff, remark=f"with {counted(inside, 'path')} inside")
-        _show_heading(terminal, diff, indent="  ")
-        lines = _lines(diff)
+        show_heading(terminal, diff, indent="  ")
+        lines = _lines(diff.hunks)
         count = min(len(lines), _BRIEF_LINES, budget)
         budget -= count
         for line in lines[:count]:
@@ -90,18 +90,22 @@ async def show_whole(terminal: Terminal, workspace: Workspace, changes: list[Cha
     """A unified diff. The heading above each file is ignored by `patch`."""
     for change in changes:
         diff = await workspace.diff(change)
-        _show_heading(terminal, diff, indent="")
+        show_heading(terminal, diff, indent="")
         if diff.hunks:
             terminal.write(diff.header, bold=True)
-        for line in _lines(diff):
-            terminal.line(line, fg=_LINE_COLOURS.get(line[:1]))
+        show_hunks(terminal, diff.hunks)
 
 
-def _lines(diff: FileDiff) -> list[str]:
-    return [line.removesuffix("\r") for line in diff.hunks.split("\n")[:-1]]
+def show_hunks(terminal: Terminal, hunks: str) -> None:
+    for line in _lines(hunks):
+        terminal.line(line, fg=_LINE_COLOURS.get(line[:1]))
 
 
-def _show_heading(terminal: Terminal, diff: FileDiff, indent: str) -> None:
+def _lines(hunks: str) -> list[str]:
+    return [line.removesuffix("\r") for line in hunks.split("\n")[:-1]]
+
+
+def show_heading(terminal: Terminal, diff: FileDiff, indent: str) -> None:
     change = diff.change
     terminal.end_line()
     terminal.write(f"{indent}{change.kind:<9}", fg=_COLOURS[change.kind])

@@ -1,6 +1,7 @@
 """Showing a session's events to a person as they happen."""
 
 from moorage.cli.changes import show_brief, tally
+from moorage.cli.conflicts import offer_kept
 from moorage.cli.terminal import Terminal
 from moorage.core import events
 from moorage.core.events import Event
@@ -139,3 +140,5 @@ class Display:
             self.terminal.line(f"✗ {describe_conflict(effects.conflicts, effects.notes)}", fg="red")
         else:
             self.terminal.line(f"✗ Discarded: {tally(effects.changes)}", fg="yellow")
+        if effects.kept:
+            await offer_kept(self.terminal, self._workspace, effects)

@@ -1,7 +1,10 @@
 """Errors that a person can act on. Each names its cause and, where there is one, its remedy."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from moorage.core.file_conflict import FileConflict
 
 
 class MoorageError(Exception):
@@ -32,13 +35,23 @@ class StateError(MoorageError):
 
 
 class ConflictError(MoorageError):
-    """Going on would overwrite changes that Moorage did not make. Nothing was changed."""
+    """Going on would overwrite changes that Moorage did not make. Nothing was changed.
+
+    `files` shows both sides of those `paths` that could be settled by keeping one of them.
+    """
 
     code = "conflict"
 
-    def __init__(self, cause: str, remedy: str = "", paths: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        paths: Sequence[str] = (),
+        files: "Sequence[FileConflict]" = (),
+    ) -> None:
         super().__init__(cause, remedy)
         self.paths = tuple(paths)
+        self.files = tuple(files)
 
 
 class StoreError(MoorageError):

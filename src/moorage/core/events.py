@@ -15,7 +15,7 @@ from moorage.core.scope import Scope
 PROTOCOL_VERSION = 1
 
 ApprovalKind = Literal["files", "connector", "host"]
-TurnKind = Literal["agent", "exec", "upload"]
+TurnKind = Literal["agent", "exec", "upload", "restore", "apply"]
 WriteOutcome = Literal["succeeded", "failed", "unknown", "not_sent"]
 
 
@@ -43,7 +43,8 @@ class SessionUpdated(Payload, frozen=True):
 
 
 class TurnStarted(Payload, frozen=True):
-    """`input` is the user's message, the command of an `exec`, or the path of an `upload`.
+    """`input` is the user's message, the command of an `exec`, or the path of an `upload`. For a
+    `restore` or an `apply`, it is that word and the ID that it was given.
 
     `timeout` is that of an `exec`, in seconds.
     """
@@ -185,6 +186,10 @@ class EffectsReported(Payload, frozen=True):
 
     `notes` say why a path is among the `conflicts`, or what applying could not keep. A pending
     report has the `times` that approval would also set.
+
+    Changes that are `kept` can still be applied. Another program changed the `raced` paths while
+    the command ran, so their `before` is not the version that the command started from. If only a
+    part is approved, a report that discards the rest comes just before the one that applies it.
     """
 
     type = "effects.reported"
@@ -194,13 +199,16 @@ class EffectsReported(Payload, frozen=True):
     conflicts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     times: tuple[TimeChange, ...] = ()
+    kept: bool = False
+    raced: tuple[str, ...] = ()
 
 
 class EffectsUndone(Payload, frozen=True):
     """`changes` took `turn` back. `left` names paths that stayed, as the user has used them.
 
     `outside` tells of the writes that connectors have made since that turn began. They remain.
-    `notes` say what could not be restored, such as a file's owner.
+    `notes` say what could not be restored, such as a file's owner. If it is `partial`, the rest
+    of the turn is still in effect.
     """
 
     type = "effects.undone"
@@ -209,14 +217,28 @@ class EffectsUndone(Payload, frozen=True):
     left: tuple[str, ...] = ()
     outside: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    partial: bool = False
 
 
 class EffectsRedone(Payload, frozen=True):
+    """`changes` took back the newest undo of `turn`. If it is `partial`, an earlier one remains."""
+
     type = "effects.redone"
     turn: str
     changes: list[Change]
     left: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    partial: bool = False
+
+
+Reversal = EffectsUndone | EffectsRedone
+
+
+class NoteAdded(Payload, frozen=True):
+    """Tells the model of something that the user did to the files."""
+
+    type = "note.added"
+    text: str
 
 
 class Concern(Struct, frozen=True):
@@ -347,6 +369,7 @@ EventData = (
     | EffectsReported
     | EffectsUndone
     | EffectsRedone
+    | NoteAdded
     | ApprovalRequested
     | ApprovalDecided
     | ConnectorDeclared

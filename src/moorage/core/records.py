@@ -63,6 +63,7 @@ class TurnInfo(Struct, frozen=True):
     started_at: str
     first_seq: int
     undone: bool = False
+    partly_undone: bool = False
 
 
 def new_id(prefix: str) -> str:
@@ -102,7 +103,7 @@ def session_after(session: SessionInfo | None, event: Event) -> SessionInfo:
 
 def turn_of(event: Event) -> str | None:
     """The turn whose record `event` bears on. An undo comes after the end of its turn."""
-    if isinstance(event.data, _HISTORY):
+    if isinstance(event.data, events.Reversal):
         return event.data.turn
     return event.turn
 
@@ -126,8 +127,9 @@ def turn_after(turn: TurnInfo | None, event: Event) -> TurnInfo:
         )
     if turn.session != event.session:
         raise StateError(f"Turn {turn.id} belongs to another session.")
-    if isinstance(data, _HISTORY):
-        return replace(turn, undone=isinstance(data, events.EffectsUndone))
+    if isinstance(data, events.Reversal):
+        is_undone = isinstance(data, events.EffectsUndone) and not data.partial
+        return replace(turn, undone=is_undone, partly_undone=data.partial)
     if state := TRANSITIONS.get((turn.state, event.type)):
         return replace(turn, state=state)
     if turn.state not in OPEN_STATES or event.type in _LIFECYCLE:
@@ -135,7 +137,6 @@ def turn_after(turn: TurnInfo | None, event: Event) -> TurnInfo:
     return turn
 
 
-_HISTORY = (events.EffectsUndone, events.EffectsRedone)
 _LIFECYCLE = frozenset(event_type for _, event_type in TRANSITIONS)
 
 

@@ -31,7 +31,8 @@ class BashResult(Struct, frozen=True):
 
     While `outcome` is `pending`, `id` is also the ID of the approval. `conflicts` names the paths
     behind the outcome `conflict`. `approvals` has the ID of everything that its turn waits for,
-    such as a new host. `sandbox` names the provider that ran it.
+    such as a new host. `sandbox` names the provider that ran it. If its changes are `kept`, they
+    were not applied, and `Workspace.apply` with its `id` can still do that.
     """
 
     id: str
@@ -48,3 +49,16 @@ class BashResult(Struct, frozen=True):
     stderr_spill: Spill | None = None
     approvals: tuple[str, ...] = ()
     sandbox: str | None = None
+    kept: bool = False
+
+
+class Revision(Struct, frozen=True):
+    """What a `restore` or an `apply` changed, as the new `turn`. A dry run has no turn.
+
+    `left` names the paths that stayed as they were.
+    """
+
+    turn: str | None
+    changes: list[Change]
+    left: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

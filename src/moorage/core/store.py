@@ -15,7 +15,7 @@ from moorage.core.progress import ProgressSink
 from moorage.core.records import SessionInfo, TurnInfo, TurnState
 from moorage.core.text import listed
 
-JournalKind = Literal["command", "undo", "redo"]
+JournalKind = Literal["command", "undo", "redo", "restore"]
 
 
 class BlobBatch(BlobWriter, Protocol):

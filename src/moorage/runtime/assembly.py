@@ -9,6 +9,7 @@ from moorage.runtime.agent.caches import Models
 from moorage.runtime.applier import applier_of
 from moorage.runtime.control.lifecycle import Lifecycle
 from moorage.runtime.control.requests import Control
+from moorage.runtime.control.revisions import Revisions
 from moorage.runtime.control.router import Router
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.dependencies import Dependencies
@@ -19,6 +20,7 @@ from moorage.runtime.egress.server import Gateway
 from moorage.runtime.lease import CommitLock, SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
+from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.transaction.file_access import FileAccess
 from moorage.runtime.transaction.jobs import Jobs
 from moorage.runtime.transaction.manager import Transactions
@@ -49,7 +51,10 @@ class Runtime:
             "connector": self._run_connector,
         }
         self._gateway = Gateway(hosts.dial, hosts.direct, programs)
-        self.transactions = Transactions(dependencies, deployment, self.files, self._gateway, jobs)
+        policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
+        self.transactions = Transactions(
+            dependencies, deployment, self.files, self._gateway, jobs, policy
+        )
         self.scheduler = Scheduler(store, deployment, lease, self.files)
         self.lifecycle = Lifecycle(
             store,
@@ -60,10 +65,12 @@ class Runtime:
             self.transactions,
             jobs,
             self.models,
+            policy.build_output,
             on_approved={"host": hosts.grant_later, "connector": self._send_approved},
             briefing=lambda session: self.connectors.briefing(session),
         )
-        self.control = Control(store, self.scheduler, self.lifecycle, jobs)
+        revisions = Revisions(store, self.scheduler, policy.build_output)
+        self.control = Control(store, self.scheduler, self.lifecycle, jobs, revisions)
 
     @cached_property
     def router(self) -> Router:

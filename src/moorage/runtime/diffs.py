@@ -1,17 +1,20 @@
 """Showing a change to a person."""
 
-import difflib
+from collections.abc import Iterator
+from functools import partial
 
 from msgspec import Struct
 
 from moorage.core.effects import Change, Entry, path_label
 from moorage.core.errors import NotFoundError
+from moorage.core.line_diff import CONTEXT, LARGEST_TEXT, Edit, Lines, compare, lines_of
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import byte_size, inert_line
+from moorage.core.threads import run_to_end
 
-_MAX_BYTES = 1_000_000
-_MAX_COMPARED_LINES = 5_000  # Matching lines takes quadratic time at worst.
-_CONTEXT = 3
+_LONGEST_SHOWN = 2_500_000
+_QUICK_LINES = 200  # Fewer are compared in less time than a thread would take to start.
+_NOT_MINIMAL = "too many scattered changes to match up, so this diff is not minimal"
 
 
 class FileDiff(Struct, frozen=True):
@@ -40,18 +43,56 @@ async def diff_of(store: WorkspaceStore, change: Change) -> FileDiff:
     remarks = _remarks(before, after)
     if (before and before.digest) == (after and after.digest):
         return FileDiff(change, remark=", ".join(remarks))
+    sizes = " to ".join(byte_size(entry.size) for entry in (before, after) if entry)
     try:
-        old, new = await _lines(store, before), await _lines(store, after)
-    except _Unshowable as reason:
-        sizes = " to ".join(byte_size(entry.size) for entry in (before, after) if entry)
+        old, new = await _shown_lines(store, before), await _shown_lines(store, after)
+    except NotTextError as reason:
         return FileDiff(change, remark=", ".join([*remarks, str(reason), sizes]))
-    lines = _hunk_lines(old, new)
-    added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
-    return FileDiff(change, "".join(lines), ", ".join(remarks), added, removed)
+    except NotFoundError:
+        return FileDiff(change, remark=", ".join([*remarks, "no longer in the history", sizes]))
+    work = partial(compare, old, new)
+    found = work() if len(old) + len(new) < _QUICK_LINES else await run_to_end(work)
+    added = sum(edit.new_end - edit.new_start for edit in found.edits)
+    removed = sum(edit.old_end - edit.old_start for edit in found.edits)
+    remarks += [] if found.is_minimal else [_NOT_MINIMAL]
+    hunks = unified(old, new, found.hunks())
+    if len(hunks) > _LONGEST_SHOWN:
+        remarks += [f"a diff of over {byte_size(_LONGEST_SHOWN)} is too large to show", sizes]
+        hunks = b""
+    # Bytes that are not UTF-8 are spelled out, so that two different ones never look the same.
+    text = hunks.decode(errors="backslashreplace")
+    return FileDiff(change, text, ", ".join(remarks), added, removed)
 
 
-class _Unshowable(Exception):
-    pass
+class NotTextError(Exception):
+    """Its message says why a file cannot be taken as lines."""
+
+
+async def read_lines(store: WorkspaceStore, entry: Entry | None) -> list[bytes]:
+    if entry is None or entry.digest is None:
+        return []
+    check_size(entry)
+    return checked_lines(await store.read_blob(entry.digest))
+
+
+def check_size(entry: Entry) -> None:
+    if entry.size > LARGEST_TEXT:
+        raise NotTextError(f"too large to show or merge (over {byte_size(LARGEST_TEXT)})")
+
+
+def checked_lines(data: bytes) -> list[bytes]:
+    if b"\0" in data:
+        raise NotTextError("binary")
+    return lines_of(data)
+
+
+def unified(old: Lines, new: Lines, hunks: list[list[Edit]]) -> bytes:
+    """The body of a unified diff."""
+    return b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+        for hunk in hunks
+        for line in _hunk_lines(old, new, hunk)
+    )
 
 
 def _remarks(before: Entry | None, after: Entry | None) -> list[str]:
@@ -66,49 +107,23 @@ def _remarks(before: Entry | None, after: Entry | None) -> list[str]:
     return ["executable"] if is_new_program else []
 
 
-async def _lines(store: WorkspaceStore, entry: Entry | None) -> list[str]:
-    if entry is None or entry.digest is None:
-        return []
-    if entry.size > _MAX_BYTES:
-        raise _Unshowable("too large to show")
-    try:
-        data = await store.read_blob(entry.digest)
-    except NotFoundError:
-        raise _Unshowable("no longer in the history") from None
-    if b"\0" in data:
-        raise _Unshowable("binary")
-    # Bytes that are not UTF-8 are spelled out, so that two different ones never look the same.
-    text = data.decode(errors="backslashreplace") + ("\n" if entry.type == "symlink" else "")
-    *whole, rest = text.split("\n")
-    last = [f"{rest}\n\\ No newline at end of file\n"] if rest else []
-    return [f"{line}\n" for line in whole] + last
+async def _shown_lines(store: WorkspaceStore, entry: Entry | None) -> list[bytes]:
+    lines = await read_lines(store, entry)
+    return lines_of(b"".join(lines) + b"\n") if entry and entry.type == "symlink" else lines
 
 
-def _hunk_lines(old: list[str], new: list[str]) -> list[str]:
-    # Only the part between a common start and a common end needs comparing.
-    start = max(_common_length(old, new) - _CONTEXT, 0)
-    end = max(_common_length(old[start:][::-1], new[start:][::-1]) - _CONTEXT, 0)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    groups = [[("replace", 0, len(old), 0, len(new))]]
-    if min(len(old), len(new)) <= _MAX_COMPARED_LINES:
-        matcher = difflib.SequenceMatcher(None, old, new)
-        groups = [list(group) for group in matcher.get_grouped_opcodes(_CONTEXT)]
-    lines = []
-    for group in groups:
-        old_range = _range(start + group[0][1], group[-1][2] - group[0][1])
-        new_range = _range(start + group[0][3], group[-1][4] - group[0][3])
-        lines.append(f"@@ -{old_range} +{new_range} @@\n")
-        for action, old_from, old_to, new_from, new_to in group:
-            lines += [(" " if action == "equal" else "-") + line for line in old[old_from:old_to]]
-            if action != "equal":
-                lines += ["+" + line for line in new[new_from:new_to]]
-    return lines
+def _hunk_lines(old: Lines, new: Lines, hunk: list[Edit]) -> Iterator[bytes]:
+    first, last = hunk[0], hunk[-1]
+    above, below = min(CONTEXT, first.old_start), min(CONTEXT, len(old) - last.old_end)
+    old_range = _range(position := first.old_start - above, last.old_end + below)
+    yield b"@@ -%s +%s @@\n" % (old_range, _range(first.new_start - above, last.new_end + below))
+    for edit in hunk:
+        yield from (b" " + line for line in old[position : edit.old_start])
+        yield from (b"-" + line for line in old[edit.old_start : edit.old_end])
+        yield from (b"+" + line for line in new[edit.new_start : edit.new_end])
+        position = edit.old_end
+    yield from (b" " + line for line in old[position : position + below])
 
 
-def _common_length(left: list[str], right: list[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(differing, min(len(left), len(right)))
-
-
-def _range(offset: int, length: int) -> str:
-    return f"{offset + 1 if length else offset},{length}"
+def _range(start: int, end: int) -> bytes:
+    return b"%d,%d" % (start + 1 if end > start else start, end - start)

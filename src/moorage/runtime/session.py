@@ -7,6 +7,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from moorage.core import events
+from moorage.core.effects import Change
 from moorage.core.errors import NotFoundError, StateError, UsageError
 from moorage.core.events import Event
 from moorage.core.records import OPEN_STATES, SessionInfo, new_id
@@ -17,9 +18,11 @@ from moorage.core.text import valid_text
 from moorage.runtime.assembly import Runtime
 from moorage.runtime.control import lifecycle, requests
 from moorage.runtime.control.turn_handle import PAGE, Turn
+from moorage.runtime.history.journal import net_changes
 from moorage.runtime.policy.imported_sessions import SessionOutlook, trusted_session
 from moorage.runtime.transaction.execution import Command
 from moorage.runtime.transaction.jobs import JobInfo
+from moorage.runtime.undoable import Undoable
 
 
 def checked_mode(mode: Mode) -> Mode:
@@ -28,11 +31,11 @@ def checked_mode(mode: Mode) -> Mode:
     return mode
 
 
-class Session:
+class Session(Undoable):
     """Get one from a `Workspace`. `mode` and `model`, if given, override the stored ones."""
 
     def __init__(self, runtime: Runtime, id: str, mode: Mode | None, model: str | None) -> None:
-        self.id = id
+        self.id = self._reach = id
         self._store = runtime.store
         self._router = runtime.router
         self._deployment = runtime.deployment
@@ -176,12 +179,9 @@ class Session:
         for turn in await self._store.turns(self.id, states=OPEN_STATES):
             await self._router.submit(requests.Cancel(self.id, turn.id))
 
-    async def undo(self) -> events.EffectsUndone:
-        """Take back this session's newest turn that changed something, or raise `ConflictError`."""
-        return await self._router.submit(requests.Undo(self.id))
-
-    async def redo(self) -> events.EffectsRedone:
-        return await self._router.submit(requests.Redo(self.id))
+    async def changes(self) -> list[Change]:
+        """What its turns changed in all, less what was undone."""
+        return net_changes(await self._store.journal(session=self.id))
 
     async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
         """Each event past `after`, once and in order. With `follow`, new ones too, without end."""

@@ -1,6 +1,7 @@
 """A workspace: a folder, with the sessions, approvals and history that go with it."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,23 +13,34 @@ from moorage.core.effects import Change
 from moorage.core.errors import LeaseError, NotFoundError, UsageError
 from moorage.core.events import ApprovalKind, Concern, ConnectorRequest, Event
 from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
-from moorage.core.results import Mode
+from moorage.core.results import Mode, Revision
 from moorage.core.settings import Rule
 from moorage.core.text import inert_line, valid_text
+from moorage.core.text_merge import Keep
 from moorage.runtime.applier import is_atomic
 from moorage.runtime.assembly import Runtime
-from moorage.runtime.control import requests, undo
+from moorage.runtime.control import requests
+from moorage.runtime.control.revisions import find_turn, unknown_turn
 from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.deployment import Deployment, OneMachine
 from moorage.runtime.diffs import FileDiff, diff_of
 from moorage.runtime.files import Files
+from moorage.runtime.history import journal
+from moorage.runtime.history.kept import KeptChanges, find_kept, kept_changes
+from moorage.runtime.history.selection import Hunks, Only, PathName, Selection, label_within
 from moorage.runtime.maintenance import Maintenance
 from moorage.runtime.policy.rules import checked_rules, rules_for
 from moorage.runtime.session import Session, checked_mode
+from moorage.runtime.undoable import Undoable
 
 if TYPE_CHECKING:
     from moorage.runtime.egress.connectors.access import Connectors
+
+_PATHS_SELECT_NOTHING = (
+    "`paths` only shapes the rule that `always` saves, so the whole change is decided. "
+    "To approve some paths and deny the rest, pass `only`."
+)
 
 
 class Approval(Struct, frozen=True):
@@ -48,7 +60,7 @@ class Approval(Struct, frozen=True):
     """What a connector would send."""
 
 
-class Workspace:
+class Workspace(Undoable):
     """Get one from `moorage.open`. `mode` and `model`, if given, hold for every session."""
 
     def __init__(
@@ -127,27 +139,72 @@ class Workspace:
         limit: int | None = None,
         *,
         states: Sequence[TurnState] | None = None,
+        path: PathName | None = None,
     ) -> list[TurnInfo]:
-        """Newest first."""
-        return await self._store.turns(session, states=states, limit=limit)
+        """Newest first. With `path`, those that changed that file, or a file in that directory."""
+        if path is None:
+            return await self._store.turns(session, states=states, limit=limit)
+        label = label_within(str(self.folder), path)
+        ids = journal.turns_touching(await self._store.journal(), label)
+        return [t for t in await self._store.turns(session, states=states) if t.id in ids][:limit]
 
     async def turn(self, id: str) -> TurnInfo:
-        if turn := await self._store.turn(valid_text(id)):
-            return turn
-        raise NotFoundError(
-            f"This folder has no turn {inert_line(id)}.", "`moorage log` lists them."
-        )
+        return await find_turn(self._store, valid_text(id))
 
     async def last_changed_turn(self, session: str | None = None) -> TurnInfo | None:
         """The turn that `undo` would take back."""
-        return await self._store.last_changed_turn(session, undone=False)
+        return await journal.turn_to_undo(self._store, session)
 
     async def changes(self, turn: str) -> list[Change]:
         """What a turn's commands changed in all."""
-        return await undo.turn_changes(self._store, (await self.turn(turn)).id)
+        return await journal.turn_changes(self._store, (await self.turn(turn)).id)
+
+    async def changes_of(self, id: str) -> list[Change]:
+        """Those of a turn, of a pending approval, or of a command whose changes were kept."""
+        if await self._store.turn(valid_text(id)):
+            return await self.changes(id)
+        for find in (self.approval, self.kept):
+            with suppress(NotFoundError):
+                return (await find(id)).changes
+        raise unknown_turn(id)
+
+    async def changes_since(self, turn: str, session: str | None = None) -> list[Change]:
+        """What later turns and undos changed in all, which is what `restore` would revert."""
+        entries = await journal.entries_since(self._store, await self.turn(turn), session)
+        return journal.net_changes(entries)
 
     async def diff(self, change: Change) -> FileDiff:
         return await diff_of(self._store, change)
+
+    def patch(self, changes: Iterable[Change]) -> AsyncIterator[str]:
+        """The pieces of a patch for `git apply`, without git's own files or empty directories."""
+        from moorage.runtime.history.patch import patch_of
+
+        return patch_of(self._store, changes)
+
+    async def kept_changes(self, session: str | None = None) -> list[KeptChanges]:
+        """Those of the commands that conflicted, timed out or were denied, newest first."""
+        return await kept_changes(self._store, session)
+
+    async def kept(self, id: str) -> KeptChanges:
+        """By the ID of the command's result, or of its turn."""
+        return await find_kept(self._store, valid_text(id))
+
+    async def apply(
+        self,
+        id: str,
+        *,
+        only: Only = None,
+        hunks: Hunks = None,
+        keep: Keep | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> Revision:
+        """Apply `kept` changes as a new turn. `force` is `keep="incoming"`. See `approve`."""
+        if force and keep not in (None, "incoming"):
+            raise UsageError(f"Forcing keeps the incoming side, so it cannot keep {keep}.")
+        selection = self._selection(only, hunks, "incoming" if force else keep)
+        return await self._router.submit(requests.Apply(valid_text(id), selection, dry_run))
 
     async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
         """Content named by a change or by a result's spill."""
@@ -172,9 +229,24 @@ class Workspace:
             f"No approval {inert_line(id)} is pending.", "It may have been decided."
         )
 
-    async def approve(self, id: str | None = None, *, always: bool = False) -> TurnInfo:
-        """Apply what is pending, unless it now conflicts, and wait for its turn to stop."""
-        return await (await self.decide(id, approved=True, always=always)).wait()
+    async def approve(
+        self,
+        id: str | None = None,
+        *,
+        always: bool = False,
+        only: Only = None,
+        hunks: Hunks = None,
+        keep: Keep | None = None,
+    ) -> TurnInfo:
+        """Apply what is pending, merged with any edits since, and wait for its turn to stop.
+
+        `only` selects paths, and `hunks` a file's hunks, numbered from 1. The rest is denied. A
+        conflict applies nothing, unless `keep` settles it.
+        """
+        turn = await self.decide(
+            id, approved=True, always=always, only=only, hunks=hunks, keep=keep
+        )
+        return await turn.wait()
 
     async def deny(self, id: str | None = None, reason: str = "") -> TurnInfo:
         return await (await self.decide(id, approved=False, reason=reason)).wait()
@@ -187,19 +259,31 @@ class Workspace:
         reason: str = "",
         always: bool = False,
         paths: Sequence[str] = (),
+        only: Only = None,
+        hunks: Hunks = None,
+        keep: Keep | None = None,
     ) -> Turn:
         """`approve` or `deny`, without waiting for the rest of the turn.
 
-        With `always`, the rules that `rules_for` gives go into the user's settings.
+        With `always`, the rules that `rules_for` gives for `paths` go into the user's settings.
         """
+        if paths and not always:
+            warnings.warn(_PATHS_SELECT_NOTHING, stacklevel=2)
         approval, rules = await self.approval(id), []
+        decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
+        turn, selection = await self.turn(approval.turn), self._selection(only, hunks, keep)
+        if selection != Selection():
+            if always or not approved or approval.kind != "files":
+                raise UsageError(
+                    "Paths, hunks and a side to keep go only with approving files, this once.",
+                    "Nothing was decided.",
+                )
+            return await self._router.start(requests.ApproveSelected(turn, decision, selection))
         if approved and always:
             if approval.kind == "connector":
                 raise UsageError("Each write of a connector is approved by itself.")
             rules = checked_rules(self.rules_for(approval, paths))
-        decision = events.ApprovalDecided(approval.id, approved, valid_text(reason))
-        request = requests.Decide(await self.turn(approval.turn), decision, rules)
-        return await self._router.start(request)
+        return await self._router.start(requests.Decide(turn, decision, rules))
 
     def rules_for(self, approval: Approval, paths: Sequence[str] = ()) -> list[Rule]:
         """What "always allow" would allow. `paths` are patterns to use in place of its own."""
@@ -223,13 +307,6 @@ class Workspace:
         refused at once, and its turn waits.
         """
         return self._deployment.approvals.attended(session)
-
-    async def undo(self) -> events.EffectsUndone:
-        """Take back the newest turn that changed something, or raise `ConflictError`."""
-        return await self._router.submit(requests.Undo(None))
-
-    async def redo(self) -> events.EffectsRedone:
-        return await self._router.submit(requests.Redo(None))
 
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 from msgspec.structs import replace
 
@@ -14,8 +14,6 @@ from moorage.core.events import Event
 from moorage.core.git_paths import git_path
 from moorage.core.store import Commit, FileInfo, JournalEntry, Moment, Obstacle, Repository
 from moorage.core.text import inert_line
-
-_EFFECTS = (events.EffectsReported, events.EffectsUndone, events.EffectsRedone)
 
 
 class FileTree(Protocol):
@@ -65,10 +63,15 @@ class Journal(Protocol):
 
 def with_notes(commit: Commit, notes: Sequence[str]) -> Commit:
     payloads = [
-        replace(each, notes=(*each.notes, *notes)) if isinstance(each, _EFFECTS) else each
+        replace(each, notes=(*each.notes, *notes)) if _tells_of_the_update(each) else each
         for each in (commit.payloads if notes else ())
     ]
     return replace(commit, payloads=payloads) if notes else commit
+
+
+def _tells_of_the_update(data: object) -> TypeGuard[events.EffectsReported | events.Reversal]:
+    is_applied = isinstance(data, events.EffectsReported) and data.outcome == "applied"
+    return is_applied or isinstance(data, events.Reversal)
 
 
 def repositories_touched(steps: Iterable[Step]) -> list[tuple[str, bytes]]:

@@ -73,7 +73,7 @@ import asyncio, os, sys, moorage
 async def main():
     async with moorage.open(sys.argv[1] + "/folder", home=sys.argv[1] + "/home") as workspace:
         print((await workspace.undo()).notes)
-import moorage.app.opening, moorage.store.folder.application, moorage.runtime.control.undo
+import moorage.app.opening, moorage.store.folder.application
 import concurrent.futures.thread, ctypes
 os.setgroups([]); os.setgid(4000); os.setuid(4000)
 asyncio.run(main())

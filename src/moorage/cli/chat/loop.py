@@ -5,7 +5,8 @@ import sys
 from moorage.app.home import find_home
 from moorage.cli.attending import Attendant
 from moorage.cli.chat.reading import piped_messages, typed_messages
-from moorage.cli.chat.slash_commands import COMMANDS, ChatState, is_slash_command, run_slash_command
+from moorage.cli.chat.slash_commands import COMMANDS, is_slash_command, run_slash_command
+from moorage.cli.chat.state import ChatState
 from moorage.cli.options import Options
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, has_terminal

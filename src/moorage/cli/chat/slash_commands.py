@@ -2,29 +2,16 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from moorage.cli.history import show_diff, show_log, show_reversal
-from moorage.cli.terminal import Terminal
+from moorage.cli.chat import history_commands as history
+from moorage.cli.chat.state import ChatState
 from moorage.core.errors import UsageError
 from moorage.core.results import Mode
 from moorage.runtime.control.turn_handle import Turn
-from moorage.runtime.session import Session
-from moorage.runtime.workspace import Workspace
 
 _COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 _ALIASES = {"/exit": "/quit"}
-
-
-@dataclass
-class ChatState:
-    """What a slash command acts on, and may change."""
-
-    workspace: Workspace
-    session: Session
-    terminal: Terminal
-    is_over: bool = False
 
 
 class SlashCommand(NamedTuple):
@@ -51,29 +38,6 @@ async def run_slash_command(chat: ChatState, message: str) -> Turn | None:
     if argument and not command.argument:
         raise UsageError(f"{name} takes no argument, so nothing was done.", f"Type {name} alone.")
     return await command.run(chat, argument)
-
-
-async def _undo(chat: ChatState, argument: str) -> None:
-    await show_reversal(chat.terminal, chat.workspace, await chat.session.undo())
-
-
-async def _redo(chat: ChatState, argument: str) -> None:
-    await show_reversal(chat.terminal, chat.workspace, await chat.session.redo())
-
-
-async def _diff(chat: ChatState, argument: str) -> None:
-    await show_diff(chat.terminal, chat.workspace, argument or None, chat.session.id)
-
-
-async def _log(chat: ChatState, argument: str) -> None:
-    turns = await chat.workspace.turns(chat.session.id, limit=20)
-    await show_log(chat.terminal, chat.workspace, turns)
-
-
-async def _approve(chat: ChatState, argument: str) -> Turn:
-    """The argument is an ID, so "/approve not yet" approves nothing."""
-    approval = await chat.workspace.approval(argument or None, chat.session.id)
-    return await chat.workspace.decide(approval.id, approved=True)
 
 
 async def _deny(chat: ChatState, argument: str) -> Turn:
@@ -111,6 +75,7 @@ async def _help(chat: ChatState, argument: str) -> None:
     width = max(map(len, usages.values())) + 2
     for name, command in COMMANDS.items():
         chat.terminal.line(f"{usages[name]:<{width}}{command.summary}")
+    chat.terminal.line("/undo, /approve and /apply also take --only PATH and --keep SIDE.")
 
 
 async def _quit(chat: ChatState, argument: str) -> None:
@@ -118,12 +83,14 @@ async def _quit(chat: ChatState, argument: str) -> None:
 
 
 COMMANDS = {
-    "/undo": SlashCommand(_undo, "Take back the newest turn that changed something"),
-    "/redo": SlashCommand(_redo, "Put it there again"),
-    "/diff": SlashCommand(_diff, "Show what is pending, or else the newest changes", "[ID]"),
-    "/log": SlashCommand(_log, "List this session's turns"),
-    "/approve": SlashCommand(_approve, "Apply what is waiting for approval", "[ID]"),
-    "/deny": SlashCommand(_deny, "Drop what is waiting for approval", "[REASON]"),
+    "/undo": SlashCommand(history.undo, "Take back a turn, by default the newest", "[TURN]"),
+    "/redo": SlashCommand(history.redo, "Put it there again", "[TURN]"),
+    "/restore": SlashCommand(history.restore, "Revert this session's later turns", "TURN"),
+    "/diff": SlashCommand(history.diff, "Show what is pending, or else the newest changes", "[ID]"),
+    "/log": SlashCommand(history.log, "List this session's turns", "[PATH]"),
+    "/approve": SlashCommand(history.approve, "Apply what is waiting for approval", "[ID]"),
+    "/deny": SlashCommand(_deny, "Refuse what is waiting for approval", "[REASON]"),
+    "/apply": SlashCommand(history.apply, "Apply changes that were kept", "ID"),
     "/resume": SlashCommand(_resume, "Go on with an interrupted turn"),
     "/mode": SlashCommand(_mode, "Show or set the mode: read-only, ask, auto or trust", "[MODE]"),
     "/model": SlashCommand(_model, "Show or set the model", "[MODEL]"),

@@ -13,7 +13,16 @@ from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
 from moorage.core.errors import MoorageError
-from moorage.gateways.api import approvals, files, history, jobs, sessions, stream, workspaces
+from moorage.gateways.api import (
+    approvals,
+    files,
+    history,
+    jobs,
+    revisions,
+    sessions,
+    stream,
+    workspaces,
+)
 from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.openapi import document
 from moorage.gateways.api.operations import NOTED, Call, Operation
@@ -24,7 +33,7 @@ from moorage.runtime.pool import WorkspacePool
 
 OPERATIONS = [
     operation
-    for module in (workspaces, sessions, stream, approvals, history, files, jobs)
+    for module in (workspaces, sessions, stream, approvals, history, revisions, files, jobs)
     for operation in module.operations
 ]
 # No reply of the API is a page, whatever a file in it holds.

@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from moorage.core.records import TurnInfo
 from moorage.core.settings import Rule
+from moorage.core.text_merge import Keep
 from moorage.gateways.api.diffs import DiffPage, DiffRange, diff_page
 from moorage.gateways.api.operations import WORKSPACE, Call, Operations, require_operator
 from moorage.runtime.workspace import Approval
@@ -24,11 +25,18 @@ class ApprovalFilter(Struct, forbid_unknown_fields=True):
 
 
 class Decision(Struct, forbid_unknown_fields=True):
-    """The model is told the `reason` for a denial. `always` also saves the approval's rules."""
+    """The model is told the `reason` for a denial. `always` also saves the approval's rules.
+
+    `only` approves just those paths, and `hunks` just those hunks of a file, numbered from 1 in its
+    diff. The rest is denied. `keep` settles any overlap with edits made since.
+    """
 
     approved: bool
     reason: Annotated[str, Meta(max_length=10_000)] = ""
     always: bool = False
+    only: list[str] | None = None
+    hunks: dict[str, list[int]] | None = None
+    keep: Keep | None = None
 
 
 @operations.add("GET", WORKSPACE + "/approvals")
@@ -68,7 +76,5 @@ async def decide_approval(call: Call, body: Decision) -> TurnInfo:
     workspace = await call.workspace()
     if body.always and (await workspace.approval(call.part("approval"))).kind == "host":
         require_operator(call.grant, "Allowing a host for good can reach other workspaces.")
-    turn = await workspace.decide(
-        call.part("approval"), approved=body.approved, reason=body.reason, always=body.always
-    )
+    turn = await workspace.decide(call.part("approval"), **asdict(body))
     return await workspace.turn(turn.id)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from moorage.core.errors import ConflictError, MoorageError
+from moorage.core.file_conflict import FileConflict
 from moorage.core.text import valid_text
 
 _STATUSES = {
@@ -23,11 +24,12 @@ _STATUSES = {
 
 
 class ErrorDetail(Struct, frozen=True):
-    """`code` is stable. `paths` are those of a conflict."""
+    """`code` is stable. `paths` are those of a conflict, and `files` show both of its sides."""
 
     code: str
     message: str
     paths: tuple[str, ...] = ()
+    files: tuple[FileConflict, ...] = ()
 
 
 class ErrorReply(Struct, frozen=True):
@@ -45,8 +47,10 @@ class Problem(Exception):
 
 
 def response_for(error: Problem | MoorageError) -> Response:
-    paths = error.paths if isinstance(error, ConflictError) else ()
-    body = msgspec.json.encode(ErrorReply(ErrorDetail(error.code, valid_text(str(error)), paths)))
+    details = (error.paths, error.files) if isinstance(error, ConflictError) else ((), ())
+    body = msgspec.json.encode(
+        ErrorReply(ErrorDetail(error.code, valid_text(str(error)), *details))
+    )
     if isinstance(error, Problem):
         return Response(body, error.status, error.headers, "application/json")
     return Response(body, _STATUSES.get(error.code, 500), media_type="application/json")

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from moorage.core import errors
 from moorage.core.cluster import SharedWorkspace
 from moorage.core.errors import ConflictError, LeaseError, MoorageError
+from moorage.core.file_conflict import FileConflict
 from moorage.runtime.control.requests import (
     Control,
     ListJobs,
@@ -38,6 +39,7 @@ class _Failure(Struct, frozen=True):
     cause: str
     remedy: str
     paths: tuple[str, ...] = ()
+    files: tuple[FileConflict, ...] = ()
 
 
 class _Reply(Struct, frozen=True):
@@ -78,8 +80,8 @@ class ClusterRouter(Router):
         try:
             result = await super().submit(_decoded(request))
         except MoorageError as error:
-            paths = error.paths if isinstance(error, ConflictError) else ()
-            reply = _Reply(failure=_Failure(error.code, error.cause, error.remedy, paths))
+            details = (error.paths, error.files) if isinstance(error, ConflictError) else ((), ())
+            reply = _Reply(failure=_Failure(error.code, error.cause, error.remedy, *details))
         else:
             result = replace(result, run=None) if isinstance(result, TurnSegment) else result
             reply = _Reply(msgspec.Raw(msgspec.json.encode(result)))
@@ -109,6 +111,6 @@ def _result(request: Request[R], data: bytes) -> R:
         )
         return result
     if failure.code == ConflictError.code:
-        raise ConflictError(failure.cause, failure.remedy, failure.paths)
+        raise ConflictError(failure.cause, failure.remedy, failure.paths, failure.files)
     kinds = (kind for kind in vars(errors).values() if getattr(kind, "code", None) == failure.code)
     raise next(kinds, MoorageError)(failure.cause, failure.remedy)

@@ -18,6 +18,9 @@ from moorage.runtime.agent.loop import Agent
 from moorage.runtime.control.scheduler import Action, Opening, Scheduler
 from moorage.runtime.control.turn_handle import ActiveTurn, TurnSegment
 from moorage.runtime.deployment import Deployment
+from moorage.runtime.history.approving import decide_files
+from moorage.runtime.history.reconcile import FindOutput
+from moorage.runtime.history.selection import Selection
 from moorage.runtime.lease import SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
@@ -26,7 +29,7 @@ from moorage.runtime.policy.imported_sessions import trusted_turn
 from moorage.runtime.transaction.execution import Command
 from moorage.runtime.transaction.jobs import Jobs
 from moorage.runtime.transaction.manager import Transactions
-from moorage.runtime.transaction.outcome import decide_files, resting_events
+from moorage.runtime.transaction.outcome import resting_events
 
 OnApproved = Callable[[Recorder, events.ApprovalRequested], Awaitable[None]]
 
@@ -44,6 +47,7 @@ class Lifecycle:
     transactions: Transactions
     jobs: Jobs
     models: Models
+    find_output: FindOutput
     on_approved: Mapping[events.ApprovalKind, OnApproved]
     briefing: Callable[[str], str]
     _conversations: Conversations = field(init=False)
@@ -76,7 +80,11 @@ class Lifecycle:
         return await self._set_going(turn, Opening(record), partial(self.advance, turn, model))
 
     async def decide(
-        self, info: TurnInfo, decision: events.ApprovalDecided, rules: Sequence[Rule]
+        self,
+        info: TurnInfo,
+        decision: events.ApprovalDecided,
+        rules: Sequence[Rule],
+        selection: Selection,
     ) -> TurnSegment:
         if rules:
             self.deployment.refresh_rules()
@@ -92,7 +100,7 @@ class Lifecycle:
         async def record() -> None:
             await self._undecided(recorder, info, decision.id)
             if request.kind == "files":
-                await decide_files(recorder, decision)
+                await decide_files(recorder, self.find_output, info, decision, selection)
             else:
                 await recorder.record(decision, events.TurnResumed())
 

@@ -9,14 +9,16 @@ from msgspec import Struct
 from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.records import TurnInfo
-from moorage.core.results import BashResult, Mode
+from moorage.core.results import BashResult, Mode, Revision
 from moorage.core.settings import Rule
 from moorage.core.store import WorkspaceStore
-from moorage.runtime.control import undo
+from moorage.core.text_merge import Keep
 from moorage.runtime.control.lifecycle import Lifecycle
+from moorage.runtime.control.revisions import Revisions
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.control.turn_handle import TurnSegment
 from moorage.runtime.control.upload import Content, store_upload
+from moorage.runtime.history.selection import Selection
 from moorage.runtime.transaction.execution import Command
 from moorage.runtime.transaction.jobs import JobInfo, Jobs
 
@@ -30,10 +32,14 @@ class Control(Struct, frozen=True):
     scheduler: Scheduler
     lifecycle: Lifecycle
     jobs: Jobs
+    revisions: Revisions
 
 
 class Request(Struct, Generic[R], frozen=True):
-    """Nodes of two releases exchange these, so tags and members may be added but never changed."""
+    """Nodes of two releases exchange these, so tags and members may be added but never changed.
+
+    An older node skips a member that it does not know, so one that must be obeyed needs a new tag.
+    """
 
     @abstractmethod
     async def carry_out(self, control: Control) -> R: ...
@@ -94,7 +100,16 @@ class Decide(Request[TurnSegment], frozen=True, tag="Decide"):
     rules: list[Rule]
 
     async def carry_out(self, control: Control) -> TurnSegment:
-        return await control.lifecycle.decide(self.turn, self.decision, self.rules)
+        return await control.lifecycle.decide(self.turn, self.decision, self.rules, Selection())
+
+
+class ApproveSelected(Request[TurnSegment], frozen=True, tag="ApproveSelected"):
+    turn: TurnInfo
+    decision: events.ApprovalDecided
+    selection: Selection
+
+    async def carry_out(self, control: Control) -> TurnSegment:
+        return await control.lifecycle.decide(self.turn, self.decision, [], self.selection)
 
 
 class Resume(Request[TurnSegment], frozen=True, tag="Resume"):
@@ -124,18 +139,52 @@ class Undo(Request[events.EffectsUndone], frozen=True, tag="Undo"):
     session: str | None
 
     async def carry_out(self, control: Control) -> events.EffectsUndone:
-        reversal = await undo.reverse_last(control.store, control.scheduler, self.session, "undo")
-        assert isinstance(reversal, events.EffectsUndone)
-        return reversal
+        return await control.revisions.undo(self.session, None, Selection())
+
+
+class UndoSelected(Request[events.EffectsUndone], frozen=True, tag="UndoSelected"):
+    session: str | None
+    turn: str | None
+    selection: Selection
+    dry_run: bool
+
+    async def carry_out(self, control: Control) -> events.EffectsUndone:
+        return await control.revisions.undo(self.session, self.turn, self.selection, self.dry_run)
 
 
 class Redo(Request[events.EffectsRedone], frozen=True, tag="Redo"):
     session: str | None
 
     async def carry_out(self, control: Control) -> events.EffectsRedone:
-        reversal = await undo.reverse_last(control.store, control.scheduler, self.session, "redo")
-        assert isinstance(reversal, events.EffectsRedone)
-        return reversal
+        return await control.revisions.redo(self.session, None, None)
+
+
+class RedoSelected(Request[events.EffectsRedone], frozen=True, tag="RedoSelected"):
+    session: str | None
+    turn: str | None
+    keep: Keep | None
+
+    async def carry_out(self, control: Control) -> events.EffectsRedone:
+        return await control.revisions.redo(self.session, self.turn, self.keep)
+
+
+class Restore(Request[Revision], frozen=True, tag="Restore"):
+    session: str | None
+    turn: str
+    keep: Keep | None
+    dry_run: bool
+
+    async def carry_out(self, control: Control) -> Revision:
+        return await control.revisions.restore(self.session, self.turn, self.keep, self.dry_run)
+
+
+class Apply(Request[Revision], frozen=True, tag="Apply"):
+    id: str
+    selection: Selection
+    dry_run: bool
+
+    async def carry_out(self, control: Control) -> Revision:
+        return await control.revisions.apply(self.id, self.selection, self.dry_run)
 
 
 class Upload(Request[list[Change]], frozen=True, tag="Upload"):

@@ -7,6 +7,7 @@ from moorage.core import events
 from moorage.core.events import Event
 from moorage.core.model import AssistantMessage, Message, ToolResult, UserMessage
 from moorage.core.store import WorkspaceStore
+from moorage.core.text import listed
 from moorage.runtime.log.tool_results import describe_changes
 
 _TYPES = frozenset(
@@ -19,10 +20,12 @@ _TYPES = frozenset(
         events.CallAnswered,
         events.EffectsUndone,
         events.EffectsRedone,
+        events.NoteAdded,
         events.CompactionApplied,
     )
 )
 _NOTE_LENGTH = 300
+_CHANGES_LENGTH = 3000
 _KEPT_NOTES = 20
 
 
@@ -68,16 +71,20 @@ class Conversation:
                 self.lines.append(Line(event.seq, UserMessage(data.input)))
             case events.TurnStarted(kind="upload"):
                 self._note(event.seq, f"The user added the file {data.input}")
+            case events.TurnStarted(kind="restore" | "apply"):
+                pass  # Each comes with a note.
+            case events.NoteAdded():
+                self._note(event.seq, data.text, _CHANGES_LENGTH)
             case events.TurnStarted() if data.input.startswith("[job "):
                 self._note(event.seq, f"A background job ended: {data.input}")
             case events.TurnStarted():
                 self._note(event.seq, f"The user ran this command: {data.input}")
             case events.EffectsUndone():
-                self._note(event.seq, f"The user undid a turn: {describe_changes(data.changes)}")
+                self._note_changes(event.seq, "undid part of" if data.partial else "undid", data)
                 if data.outside:
                     self._note(event.seq, f"These remain: {'; '.join(data.outside)}")
             case events.EffectsRedone():
-                self._note(event.seq, f"The user redid a turn: {describe_changes(data.changes)}")
+                self._note_changes(event.seq, "redid", data)
             case events.MessageQueued():
                 self._queued.append(Line(event.seq, UserMessage(data.text)))
             case events.MessageDelivered():
@@ -92,8 +99,13 @@ class Conversation:
                 kept = [line for line in self.lines if line.seq >= data.keep_from]
                 self.lines = [trimmed(line, data.output_limit) for line in kept]
 
-    def _note(self, seq: int, text: str) -> None:
-        note = Line(seq, UserMessage(f"[{shortened(text, _NOTE_LENGTH)}]"))
+    def _note_changes(self, seq: int, verb: str, reversal: events.Reversal) -> None:
+        left = f". Left as they were: {listed([*reversal.left])}" if reversal.left else ""
+        text = f"The user {verb} a turn: {describe_changes(reversal.changes)}{left}"
+        self._note(seq, text, _CHANGES_LENGTH)
+
+    def _note(self, seq: int, text: str, length: int = _NOTE_LENGTH) -> None:
+        note = Line(seq, UserMessage(f"[{shortened(text, length)}]"))
         self._notes = [*self._notes[1 - _KEPT_NOTES :], note]
 
     def _deliver(self, seq: int, count: int) -> None:

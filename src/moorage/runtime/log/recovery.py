@@ -41,7 +41,7 @@ async def halt(store: WorkspaceStore, turn_id: str, ending: Halt) -> None:
         while request := progress.approval:
             add(events.ApprovalDecided(request.id, False, "The turn was stopped first."))
             if request.kind == "files" and execution.effects:
-                add(events.EffectsReported(name, "discarded", execution.effects.changes))
+                add(events.EffectsReported(name, "discarded", execution.effects.changes, kept=True))
         if execution.started.call:
             add(tool_results.answer(execution, turn.mode))
     if not isinstance(ending, events.TurnInterrupted):

@@ -31,6 +31,7 @@ def answer(execution: Execution, mode: Mode, news: Sequence[str] = ()) -> CallAn
         _paging_line(result.stderr, result.stderr_spill, f"{result.id} stderr"),
         *result.notes,
         _effects_line(result, execution.decision, mode),
+        _denied_line(execution),
         *(_decision_line(*decided) for decided in execution.decided_after),
         *_write_lines(execution),
         *news,
@@ -86,6 +87,21 @@ def _paging_line(text: str, spill: Spill | None, arguments: str) -> str:
     if spill is None or " bytes left out]" not in text:
         return ""
     return f"To read what was left out: output {arguments} | sed -n 100,200p (or grep, or tail)"
+
+
+def _denied_line(execution: Execution) -> str:
+    if not (execution.denied and execution.effects and execution.decision):
+        return ""
+    applied = {change.label for change in execution.effects.changes}
+    parted = [change.label for change in execution.denied if change.label in applied]
+    whole = describe_changes([change for change in execution.denied if change.label not in applied])
+    sentences = [
+        "The user approved only a part.",
+        whole and f"Denied, and not applied: {whole}.",
+        f"Of {listed(parted)}, only some hunks were applied." if parted else "",
+        execution.decision.reason and f"Their reason: {execution.decision.reason}",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _decision_line(request: ApprovalRequested, decision: ApprovalDecided) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from moorage.core import events
+from moorage.core.effects import Change
 from moorage.core.events import PAYLOAD_TYPES
 from moorage.core.model import ToolCall, Usage
 from moorage.core.records import TurnInfo
@@ -17,6 +18,8 @@ class Execution:
     started: events.CommandStarted
     finished: events.CommandFinished | None = None
     effects: events.EffectsReported | None = None
+    denied: list[Change] = field(default_factory=list)
+    """The rest of its changes, if only a part was approved."""
     decision: events.ApprovalDecided | None = None
     """About its changes."""
     undecided: dict[str, events.ApprovalRequested] = field(default_factory=dict)
@@ -40,6 +43,11 @@ class Execution:
         elif self.finished:
             self.decided_after.append((request, decision))
 
+    def report(self, effects: events.EffectsReported) -> None:
+        if self.effects and self.effects.outcome == "discarded":
+            self.denied = self.effects.changes
+        self.effects = effects
+
     def result(self) -> BashResult:
         finished, effects = self.finished, self.effects
         assert finished is not None
@@ -58,6 +66,7 @@ class Execution:
             stderr_spill=finished.stderr_spill,
             approvals=tuple(self.undecided),
             sandbox=finished.sandbox,
+            kept=bool(effects and effects.kept),
         )
 
 
@@ -88,7 +97,7 @@ class TurnProgress:
             case events.CommandFinished() if self.execution:
                 self.execution.finished = data
             case events.EffectsReported() if self.execution:
-                self.execution.effects = data
+                self.execution.report(data)
             case events.ApprovalRequested() if self.execution:
                 self.execution.undecided[data.id] = data
             case events.ApprovalDecided() if self.execution:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from moorage.core.documents import DocumentStore
@@ -70,6 +70,13 @@ class Policy:
             for rule, paths in found.items()
             if paths or (asks and rule == "ask")
         )
+
+    async def build_output(self, paths: Collection[bytes]) -> set[bytes]:
+        """Those of the folder's paths that a build made, and can make again."""
+        contents = Contents(self._store.blob_batch().read)
+        with GitViews(self._find_git, self._store.roots, (), contents) as views:
+            output = BuildOutput(views, self._rules, self._documents)
+            return await run_to_end(partial(output.among, paths))
 
     async def _losses(
         self, session: str, mode: Mode, steps: list[Step], contents: Contents

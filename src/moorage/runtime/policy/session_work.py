@@ -41,7 +41,7 @@ class SessionWork:
         for change in entry.changes:
             if change.after:
                 origin = origins.get((change.root, change.exact_old_path or change.exact_path))
-                if change.kind == "created" and entry.kind == "undo":
+                if change.kind == "created" and entry.kind in ("undo", "restore"):
                     origin = change.after
                 origin = origin or self._users.get(change.after.digest)
                 self._written[change.root, change.exact_path] = change.after.digest, origin

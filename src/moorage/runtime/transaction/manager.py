@@ -66,6 +66,7 @@ class Transactions:
         files: FileAccess,
         gateway: Gateway,
         jobs: Jobs,
+        policy: Policy,
     ) -> None:
         self._store = store = dependencies.store
         self._provider = dependencies.provider
@@ -76,7 +77,7 @@ class Transactions:
         self._gateway = gateway
         self._jobs = jobs
         self._applier = applier_of(store)
-        self._policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
+        self._policy = policy
         self._shell_states = ShellStateStore(store, deployment.documents)
         self._slots = asyncio.Semaphore(self._settings.limits.parallel)
         self._session_queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

@@ -1,6 +1,7 @@
 """Deciding what becomes of a command's changes, applying them, and saying so in events."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -10,7 +11,14 @@ from moorage.core import events
 from moorage.core.effects import Change, Step, TimeChange, changes_of, path_label, steps_of
 from moorage.core.events import EventData
 from moorage.core.results import Outcome
-from moorage.core.store import BlobBatch, FileUpdate, Moment, NotAppliedError, WorkspaceStore
+from moorage.core.store import (
+    BlobBatch,
+    FileUpdate,
+    Moment,
+    NotAppliedError,
+    Obstacle,
+    WorkspaceStore,
+)
 from moorage.core.text import valid_text
 from moorage.runtime.applier import applier_of
 from moorage.runtime.log.recorder import Recorder
@@ -18,7 +26,6 @@ from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.policy.git_view import Contents
 from moorage.runtime.transaction.execution import ExecutionResult
 from moorage.runtime.transaction.sqlite_reads import only_read
-from moorage.runtime.transaction.stored_steps import as_approved_now
 
 
 class Verdict(Struct, frozen=True):
@@ -28,10 +35,19 @@ class Verdict(Struct, frozen=True):
     concerns: tuple[events.Concern, ...] = ()
     notes: tuple[str, ...] = ()
     times: tuple[TimeChange, ...] = ()
+    kept: bool = False
+    raced: tuple[str, ...] = ()
 
     def report(self, execution: str) -> events.EffectsReported:
         return events.EffectsReported(
-            execution, self.outcome, self.changes, self.conflicts, self.notes, self.times
+            execution,
+            self.outcome,
+            self.changes,
+            self.conflicts,
+            self.notes,
+            self.times,
+            self.kept,
+            self.raced,
         )
 
 
@@ -61,7 +77,7 @@ async def apply_if_allowed(
             await recorder.apply(update, since, *describe(verdict), blobs=blobs.held)
             return None
         except NotAppliedError as error:
-            return _conflict(verdict.changes, error)
+            return conflict_verdict(verdict.changes, error, since)
     return verdict
 
 
@@ -94,44 +110,6 @@ def _parents_of(path: str) -> list[str]:
     return [str(parent) for parent in PurePosixPath(path).parents]
 
 
-async def decide_files(recorder: Recorder, decision: events.ApprovalDecided) -> None:
-    """Apply or drop a waiting command's changes. An approval needs the sole right to the files."""
-    execution = recorder.progress.execution
-    assert execution is not None and execution.effects is not None
-    others = [name for name in execution.undecided if name != decision.id]
-    started, pending = execution.started, execution.effects
-
-    def describe(verdict: Verdict) -> list[EventData]:
-        report = verdict.report(started.execution)
-        return [decision, events.TurnResumed(), report, *resting_events(started, others)]
-
-    if decision.approved:
-        await _apply_approved(recorder, pending, describe)
-    else:
-        await recorder.record(*describe(Verdict("discarded", pending.changes)))
-
-
-async def _apply_approved(
-    recorder: Recorder, pending: events.EffectsReported, describe: Describe
-) -> None:
-    steps, times, notes = await as_approved_now(recorder.store, recorder.turn, pending)
-    while True:
-        update = FileUpdate(recorder.turn, "command", changes_of(steps), 0, times=times)
-        try:
-            await recorder.apply(
-                update, None, *describe(Verdict("applied", pending.changes, notes=notes))
-            )
-            return
-        except NotAppliedError as error:
-            if blocking := [each for each in error.obstacles if each.kind != "done"]:
-                refusal = NotAppliedError(blocking, error.put_aside)
-                await recorder.record(*describe(_conflict(pending.changes, refusal)))
-                return
-            # What the user has already done is theirs, and no later undo may take it back.
-            done = {(each.step.root, each.step.path) for each in error.obstacles}
-            steps = [step for step in steps if (step.root, step.path) not in done]
-
-
 def _sets_times(recorder: Recorder, result: ExecutionResult) -> bool:
     return bool(result.report.times) and result.is_whole and recorder.mode != "read-only"
 
@@ -156,13 +134,17 @@ async def _judge(
     changes = changes_of(steps)
     if result.finished.exit_code is None or result.is_refused:
         return Verdict("discarded", changes)
-    if recorder.mode == "read-only" or not result.is_whole:
+    if recorder.mode == "read-only" or not (result.is_whole or changes):
         return Verdict("discarded" if changes else "unchanged", changes)
+    review = partial(applier_of(recorder.store).review, steps, result.since, blobs.held)
+    if not result.is_whole:
+        return Verdict("discarded", changes, kept=True, raced=_raced(await review(), result.since))
     # Two increments of one counter write the same bytes, and must not pass for one change.
     if alike := set(map(valid_text, result.report.alike)):
         alike &= await _committed_since(recorder.store, result.since)
     if alike:
-        return Verdict("conflict", changes, tuple(sorted(alike)))
+        raced, conflicts = _raced(await review(), result.since), tuple(sorted(alike))
+        return Verdict("conflict", changes, conflicts, kept=bool(changes), raced=raced)
     if not changes:
         return Verdict("unchanged", changes)
     concerns = await policy.concerns(
@@ -171,15 +153,31 @@ async def _judge(
     if not (concerns or result.report.vanished):
         return Verdict("applied", changes)
     # Nobody is asked about what could not be applied anyway.
-    obstacles = await applier_of(recorder.store).review(steps, result.since, blobs.held)
-    if obstacles or result.report.vanished:
-        return _conflict(changes, NotAppliedError(obstacles), result.report.vanished)
+    if (obstacles := await review()) or result.report.vanished:
+        error = NotAppliedError(obstacles)
+        return conflict_verdict(changes, error, result.since, result.report.vanished)
     return Verdict("pending", changes, concerns=concerns, times=(*result.report.times,))
 
 
-def _conflict(changes: list[Change], error: NotAppliedError, more: Sequence[str] = ()) -> Verdict:
+def conflict_verdict(
+    changes: list[Change], error: NotAppliedError, since: Moment | None, more: Sequence[str] = ()
+) -> Verdict:
+    """`since` is when the command began, if it has only just ended."""
     conflicts = tuple(sorted(map(valid_text, {*error.paths, *more})))
-    return Verdict("conflict", changes, conflicts, notes=tuple(map(valid_text, error.notes)))
+    notes, raced = tuple(map(valid_text, error.notes)), _raced(error.obstacles, since)
+    return Verdict("conflict", changes, conflicts, notes=notes, kept=bool(changes), raced=raced)
+
+
+def _raced(obstacles: Sequence[Obstacle], since: Moment | None) -> tuple[str, ...]:
+    def was_written(step: Step, began: Moment) -> bool:
+        return step.before is not None and step.before.mtime_ns > began.times_ns[step.root]
+
+    return tuple(
+        path_label(each.step.root, each.step.path)
+        for each in obstacles
+        if since
+        if each.kind == "changed" or (each.kind == "in_use" and was_written(each.step, since))
+    )
 
 
 def outcome_events(

@@ -68,7 +68,7 @@ export function Timeline({ workspace, session, turns, onMore, onSeek, onReview }
         <${Button}
           tone="small"
           icon="redo"
-          disabled=${!turns.some((turn) => turn.undone)}
+          disabled=${!turns.some((turn) => turn.undone || turn.partly_undone)}
           isBusy=${isRedoing}
           onClick=${redo}
         >

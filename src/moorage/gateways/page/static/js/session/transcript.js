@@ -29,6 +29,9 @@ export class Transcript {
         }
         if (data.kind === "upload") this.#notice(event, "upload", `Uploaded ${data.input}`);
         break;
+      case "note.added":
+        this.#notice(event, "undo", data.text);
+        break;
       case "message.queued":
         this.#queued.push(this.#append(event, "message", { text: data.text, isQueued: true }));
         break;
@@ -118,9 +121,10 @@ export class Transcript {
   }
 
   #reverse(event, isUndone) {
-    const { turn, changes, left, outside = [], notes = [] } = event.data;
+    const { turn, changes, left, outside = [], notes = [], partial = false } = event.data;
     for (const item of this.items) {
-      if (item.turn === turn) this.#update(item.key, () => ({ isUndone }));
+      if (item.turn !== turn) continue;
+      this.#update(item.key, () => ({ isUndone: isUndone && !partial }));
     }
     this.#append(event, "reversal", { isUndo: isUndone, changes, left, notes, seq: event.seq });
     if (outside.length) {

@@ -1,15 +1,14 @@
-"""Preparing recorded steps to be applied later, by an approval, an undo or a redo."""
+"""Preparing recorded steps to be applied later, forwards or in reverse."""
 
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from moorage.core.effects import FOLDER, Entry, Step, TimeChange, path_label, steps_of
+from moorage.core.effects import FOLDER, Entry, Step, TimeChange, path_label
 from moorage.core.errors import NotFoundError
-from moorage.core.events import EffectsReported
 from moorage.core.records import TurnInfo
 from moorage.core.renames import move_sources
 from moorage.core.store import WorkspaceStore
@@ -22,47 +21,54 @@ _SET_ID = stat.S_ISUID | stat.S_ISGID
 _CLOCK_SLACK_NS = 20_000_000
 
 
-async def as_approved_now(
-    store: WorkspaceStore, turn_id: str, pending: EffectsReported
-) -> tuple[list[Step], list[TimeChange], tuple[str, ...]]:
-    """The steps, the times and any notes with which to apply a pending change.
+async def as_applied_now(
+    store: WorkspaceStore,
+    turn: TurnInfo,
+    steps: list[Step],
+    times: Sequence[TimeChange],
+    *,
+    is_whole: bool,
+) -> tuple[list[Step], list[TimeChange]]:
+    """The steps and the times with which to apply what a command of `turn` did earlier.
 
-    The user may have run a build while it waited, so what the command wrote must look new. But if
-    it built something too, its times stay, or that would look newer than the user's later edits.
+    The user may have run a build since, so what the command wrote must look new. But if it built
+    something too, the times of a change that `is_whole` stay, or its output would look newer than
+    the user's later edits.
     """
-    turn = await store.turn(turn_id)
-    assert turn is not None
-    steps, times = [*steps_of(pending.changes)], [*pending.times]
-    notes: tuple[str, ...] = ()
-    if await is_imported(store, turn):
-        steps, notes = await _with_known_owners(store, turn, steps)
     began_ns = int(datetime.fromisoformat(turn.started_at).timestamp() * 10**9) - _CLOCK_SLACK_NS
     written = [step for step in _written(steps) if step.after and step.after.mtime_ns >= began_ns]
+    sources = []
     for step in written:
-        if await _is_built(store, step):
-            return steps, times, notes
-    old = [s.after.mtime_ns for s in written if s.after]
+        if not await is_built(store, step):
+            sources.append(step)
+        elif is_whole:
+            return steps, [*times]
+    old = [s.after.mtime_ns for s in sources if s.after]
     renewed = await _renewal(store, old + [t.after_ns for t in times if t.after_ns >= began_ns])
     times = [replace(each, after_ns=renewed(each.after_ns)) for each in times]
-    return _retimed(steps, written, renewed), times, notes
+    return _retimed(steps, sources, renewed), times
 
 
 async def as_reversed_now(
-    store: WorkspaceStore, turn: TurnInfo, steps: list[Step]
-) -> tuple[list[Step], tuple[str, ...]]:
-    """The steps and any notes with which to undo or redo a turn.
+    store: WorkspaceStore, steps: list[Step], *, is_whole: bool
+) -> list[Step]:
+    """The steps with which to undo, redo or restore.
 
-    A source whose content changes must look new, so that a build notices. A file that returns keeps
-    its time, and so does build output, which must not look newer than its sources.
+    A source whose content changes must look new, so that a build notices. Build output keeps its
+    time, as it must not look newer than its sources. So does a file that returns, if the
+    change `is_whole`. Otherwise, output that was built without that file may have stayed.
     """
-    steps, notes = await _with_known_owners(store, turn, steps)
-    changed = [step for step in _written(steps) if step.before and not await _is_built(store, step)]
+    changed = [
+        step
+        for step in _written(steps)
+        if (step.before or not is_whole) and not await is_built(store, step)
+    ]
     renewed = await _renewal(store, [step.after.mtime_ns for step in changed if step.after])
-    return _retimed(steps, changed, renewed), notes
+    return _retimed(steps, changed, renewed)
 
 
-async def _with_known_owners(
-    store: WorkspaceStore, turn: TurnInfo, steps: list[Step]
+async def with_known_owners(
+    store: WorkspaceStore, turn: TurnInfo, steps: Iterable[Step]
 ) -> tuple[list[Step], tuple[str, ...]]:
     """An archive's word on owners and attributes is not taken. A set-ID bit needs an owner."""
     is_trusted, result, weakened = not await is_imported(store, turn), [], []
@@ -88,7 +94,8 @@ def _written(steps: Sequence[Step]) -> list[Step]:
     ]
 
 
-async def _is_built(store: WorkspaceStore, step: Step) -> bool:
+async def is_built(store: WorkspaceStore, step: Step) -> bool:
+    """A guess, from its name or from how its new content starts."""
     if is_named_as_output(step.path):
         return True
     if (after := step.after) and after.digest and after.mode & stat.S_IXUSR:

@@ -1,0 +1,102 @@
+"""The slash commands that read or apply the history. They take the command line's options."""
+
+import shlex
+from typing import Any
+
+import click
+
+from moorage.cli.changes import show_whole
+from moorage.cli.chat.state import ChatState
+from moorage.cli.conflicts import settling
+from moorage.cli.history import show_diff, show_log, show_reversal, show_revision
+from moorage.cli.history_options import interactive_option, keep_option, only_option
+from moorage.cli.picking import pick_or_refuse
+from moorage.core.errors import UsageError
+from moorage.runtime.control.turn_handle import Turn
+
+_SHOWN_TURNS = 20
+_optional = click.argument("subject", metavar="ID", required=False)
+_required = click.argument("subject", metavar="ID")
+
+
+def _parsed(argument: str, *parameters: Any) -> dict[str, Any]:
+    command = click.Command(None, add_help_option=False)
+    for parameter in parameters:
+        parameter(command)
+    try:
+        return command.make_context(None, shlex.split(argument)).params
+    except (click.UsageError, ValueError) as error:
+        cause = error.format_message() if isinstance(error, click.UsageError) else str(error)
+        raise UsageError(f"{cause.rstrip('.')}.", "Nothing was done.") from error
+
+
+async def undo(chat: ChatState, argument: str) -> None:
+    given = _parsed(argument, _optional, only_option, keep_option)
+    undone = await settling(
+        lambda keep: chat.session.undo(given["subject"], only=given["only"], keep=keep),
+        given["keep"],
+        may_ask=True,
+    )
+    await show_reversal(chat.terminal, chat.workspace, undone)
+
+
+async def redo(chat: ChatState, argument: str) -> None:
+    given = _parsed(argument, _optional, keep_option)
+    redone = await settling(
+        lambda keep: chat.session.redo(given["subject"], keep=keep), given["keep"], may_ask=True
+    )
+    await show_reversal(chat.terminal, chat.workspace, redone)
+
+
+async def restore(chat: ChatState, argument: str) -> None:
+    given = _parsed(argument, _required, keep_option)
+    revision = await settling(
+        lambda keep: chat.session.restore(given["subject"], keep=keep), given["keep"], may_ask=True
+    )
+    await show_revision(chat.terminal, chat.workspace, revision, "Restored")
+
+
+async def apply(chat: ChatState, argument: str) -> None:
+    force = click.option("--force", is_flag=True)
+    given = _parsed(argument, _required, only_option, keep_option, force)
+    subject, side = given.pop("subject"), given.pop("keep")
+    revision = await settling(
+        lambda keep: chat.workspace.apply(subject, keep=keep, **given),
+        side,
+        may_ask=True,
+    )
+    await show_revision(chat.terminal, chat.workspace, revision, "Applied")
+
+
+async def approve(chat: ChatState, argument: str) -> Turn:
+    """The argument is an ID, so "/approve not yet" approves nothing."""
+    given = _parsed(argument, _optional, only_option, keep_option, interactive_option)
+    approval = await chat.workspace.approval(given.pop("subject"), chat.session.id)
+    if given.pop("interactive") and approval.changes:
+        if (picked := await pick_or_refuse(chat.workspace, approval.changes)).is_empty:
+            return await chat.workspace.decide(approval.id, approved=False)
+        given |= {"only": picked.only, "hunks": picked.hunks}
+    return await chat.workspace.decide(approval.id, approved=True, **given)
+
+
+async def diff(chat: ChatState, argument: str) -> None:
+    since, net = click.option("--since"), click.option("--net", is_flag=True)
+    given = _parsed(argument, _optional, since, net)
+    if sum(map(bool, given.values())) > 1:
+        raise UsageError("Give only one of an ID, --since and --net.")
+    if given["net"]:
+        changes = await chat.session.changes()
+    elif given["since"]:
+        changes = await chat.workspace.changes_since(given["since"], chat.session.id)
+    else:
+        await show_diff(chat.terminal, chat.workspace, given["subject"], chat.session.id)
+        return
+    await show_whole(chat.terminal, chat.workspace, changes)
+
+
+async def log(chat: ChatState, argument: str) -> None:
+    turns = await chat.workspace.turns(chat.session.id, _SHOWN_TURNS, path=argument or None)
+    if argument and not turns:
+        chat.terminal.line(f"No turn of this session has changed {argument}.")
+    else:
+        await show_log(chat.terminal, chat.workspace, turns)
