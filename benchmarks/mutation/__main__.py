@@ -1,13 +1,15 @@
 """Draw mutants of Moorage's six protocol implementations, and run only the kit against each.
 
 A mutant is caught if a case that the sound implementation passes fails on it twice, the second time
-alone and on a new process. `survivors.toml` names the sample, and sorts its survivors. One that it
-does not list counts as a miss, and is printed for sorting.
+alone and on a new process. If that is a timeout, which a busy machine can cause too, the sound
+implementation must then pass the case in half of the time. `survivors.toml` names the sample, and
+sorts its survivors. One that it does not list counts as a miss, and is printed for sorting.
 """
 
 import argparse
 import asyncio
 import logging
+import os
 import random
 import time
 import tomllib
@@ -35,6 +37,8 @@ class Outcome(msgspec.Struct):
     is_stillborn: bool = False
     case: str = ""
     level: str = ""
+    finding: str = ""  # The kind of failure that caught it.
+    load: float = 0  # The machine's load average at that time.
     seconds: dict[str, float] = {}
 
 
@@ -68,6 +72,19 @@ async def first_failure(
     return failed[0] if failed else None
 
 
+async def confirm(name: str, mutant: Mutant, case: Case, timeout: float) -> str | None:
+    """The kind of failure, if the mutant fails the case again and is to blame for that."""
+    async with running(name, mutant) as subject:
+        result = await judge(subject, case, timeout)
+    if result.verdict != "fail":
+        return None
+    if result.failure.kind == "hang":
+        async with running(name, None) as sound:
+            if (await judge(sound, case, timeout / 2)).verdict != "pass":
+                return None
+    return result.failure.kind
+
+
 async def try_mutant(name: str, mutant: Mutant, seconds: dict[str, float]) -> Outcome:
     outcome, waiting = Outcome(name, mutant.id, mutant.change), None
     try:
@@ -78,9 +95,9 @@ async def try_mutant(name: str, mutant: Mutant, seconds: dict[str, float]) -> Ou
                     waiting.sort(key=lambda c: (c.alone, c.level != "mandatory", seconds[c.id]))
                 if not (case := await first_failure(subject, waiting, seconds)):
                     return outcome
-            async with running(name, mutant) as subject:
-                if (await judge(subject, case, 10 + 6 * seconds[case.id])).verdict == "fail":
-                    return msgspec.structs.replace(outcome, case=case.id, level=case.level)
+            if finding := await confirm(name, mutant, case, 10 + 6 * seconds[case.id]):
+                catch = {"case": case.id, "level": case.level, "finding": finding}
+                return msgspec.structs.replace(outcome, **catch, load=os.getloadavg()[0])
     except StillbornError:
         return msgspec.structs.replace(outcome, is_stillborn=True)
 
@@ -154,6 +171,8 @@ def show(outcomes: list[Outcome]) -> None:
     optional = sum(each.level not in ("", "mandatory") for each in outcomes)
     stillborn = sum(each.is_stillborn for each in outcomes)
     print(f"{optional} were caught by an optional case. {stillborn} more could not start.")
+    loads = [each.load for each in outcomes if each.finding == "hang"]
+    print(f"{len(loads)} were caught by a timeout, at a load of up to {max(loads, default=0):.1f}.")
     caught, total = tally["all", "caught"], sum(n for (of, _), n in tally.items() if of == "all")
     breaking = caught + tally["all", "missed"] + tally["all", "unsorted"]
     record(Figure("caught, of all mutants", 100 * caught / total, unit="%"), f"{caught} / {total}")

@@ -97,7 +97,9 @@ async def _subject(name: str, address: str, host: Process) -> Subject:
         case "nnrp-server":
             return nnrp_server.subject(Place(address), nnrp_server.SUITE.capabilities)
         case "nnrp-client":
-            return nnrp_client.subject(name, nnrp_client.program(launch))
+            return nnrp_client.subject(
+                name, nnrp_client.program(launch), nnrp_client.SUITE.capabilities
+            )
         case "refine-server":
             return refine_server.subject(Path(address), partial(hook, "restart"))
         case "refine-client":

@@ -108,23 +108,34 @@ async function isValid(bytes: Buffer, isFrame: boolean, schema?: string): Promis
 async function drive(): Promise<void> {
   let editor = new Editor("");
   let mutations = 0;
+  let explanation: string | null = null;
+  const endings = new Map<string, string | null>();
+  const shown = () => editor.shown?.suggestions.map(({ id }) => id) ?? [];
+  const onceShown = async (id: string) => {
+    while (!shown().includes(id)) await once(editor, "presented");
+    return id;
+  };
   const operations: Record<string, (request: any) => Promise<object | void> | object | void> = {
     value: async (r) => ({ valid: await isValid(Buffer.from(r.hex, "hex"), false, r.schema) }),
     frame: async (r) => ({ valid: await isValid(Buffer.from(r.hex, "hex"), true, r.schema) }),
     open({ descriptor, text }) {
       editor = new Editor(text).on("applied", () => mutations++).on("lost", console.error);
+      editor.on("explained", (text) => (explanation = text));
+      editor.on("ended", (id, ending) => endings.has(id) && endings.set(id, ending));
       const identity = { id: "org.moorage.example", version: "1", host: "memory" };
       editor.run(descriptor, identity).catch(console.error);
+      return { act: true, refuse: true };
     },
     edit: ({ text }) => editor.edit(text),
     attend: ({ caret }) => editor.attend(caret),
     check: () => editor.check(),
-    async apply({ suggestion }) {
-      const isShown = () => editor.shown?.suggestions.some(({ id }) => id === suggestion);
-      while (!isShown()) await once(editor, "presented");
-      editor.apply(suggestion);
+    apply: async ({ suggestion }) => void editor.act("apply", await onceShown(suggestion)),
+    act: async (r) => void endings.set(editor.act(r.kind, await onceShown(r.suggestion)), null),
+    refuse: ({ outcome }) => void (editor.refusal = outcome),
+    state() {
+      const { text } = editor;
+      return { text, mutations, shown: shown(), explanation, endings: [...endings.values()] };
     },
-    state: () => ({ text: editor.text, mutations }),
   };
   for await (const line of createInterface({ input: process.stdin })) {
     const request = JSON.parse(line);

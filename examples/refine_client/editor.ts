@@ -28,13 +28,18 @@ function edited(text: string, edits: m.ApplyRequest["edits"]): string | undefine
   return result;
 }
 
-/** Emits `presented` when its suggestions change, `applied`, and `lost` with each failure. */
+/**
+ * Emits `presented` when its suggestions change, `applied`, `explained` with the text so far,
+ * `ended` with an action's ID and how it ended, and `lost` with each failure.
+ */
 export class Editor extends EventEmitter {
   shown?: m.Presentation;
+  refusal?: m.Outcome; // Set this to fail the next Apply, as a read-only document would.
   #snapshot: m.Snapshot;
   #caret?: number;
   #check?: { commandId?: string }; // Asked for, and not yet finished.
   #session?: Session;
+  readonly #actions = new Set<string>(); // Asked for, and not yet ended.
   readonly #transactions = new Set<string>();
   readonly #receipts = new Map<string, m.Command>(); // By action, until that ends.
 
@@ -82,9 +87,17 @@ export class Editor extends EventEmitter {
     this.#check = { commandId: this.#session?.send({ type: "requestCheck", revision }) };
   }
 
-  apply(id: string): void {
+  /** Gives the action's ID. Report only when the user has asked for it. */
+  act(kind: "apply" | "dismiss" | "explain" | "report", id: string): string {
+    const actionId = randomUUID();
     const suggestion = { id, documentRevision: this.#snapshot.revision };
-    this.#session?.send({ type: "performAction", actionId: randomUUID(), kind: "apply", suggestion });
+    this.#actions.add(actionId);
+    this.#session?.send({ type: "performAction", actionId, kind, suggestion });
+    return actionId;
+  }
+
+  #end(actionId: string, ending: string): void {
+    if (this.#actions.delete(actionId)) this.emit("ended", actionId, ending);
   }
 
   #revise(text: string): void {
@@ -111,6 +124,7 @@ export class Editor extends EventEmitter {
     } finally {
       session.close();
       this.#session = undefined;
+      for (const actionId of this.#actions) this.#end(actionId, "disconnected");
       this.#show(undefined);
     }
   }
@@ -146,9 +160,18 @@ export class Editor extends EventEmitter {
         this.#session?.send(receipt);
         break;
       }
+      case "explanationReplaced": {
+        const { actionId, update } = event;
+        if (!this.#actions.has(actionId) || update.status === "started") break;
+        if ("text" in update) this.emit("explained", update.text);
+        if (update.status === "streaming") break;
+        this.#end(actionId, "reason" in update ? update.reason : update.status);
+        break;
+      }
       case "actionCompleted":
       case "actionRejected":
         this.#receipts.delete(event.actionId);
+        this.#end(event.actionId, "reason" in event ? event.reason : "completed");
     }
   }
 
@@ -159,6 +182,9 @@ export class Editor extends EventEmitter {
     }
     const text = sourceId === SOURCE ? edited(this.text, edits) : undefined;
     if (text === undefined) return { status: "rejected", reason: "textMismatch", snapshot };
+    const { refusal } = this;
+    this.refusal = undefined;
+    if (refusal) return refusal;
     this.#revise(text);
     this.emit("applied");
     return { status: "applied", snapshot: this.#snapshot };

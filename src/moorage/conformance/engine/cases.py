@@ -38,8 +38,9 @@ class Case(Generic[S]):
 class Cases(Generic[S]):
     """The cases of one module, in the order in which they are written."""
 
-    def __init__(self, section: str = "") -> None:
-        self._section = section
+    def __init__(self, section: str = "", *, hooks: str | Iterable[str] = ()) -> None:
+        """`section` is each case's default, and every case needs `hooks`."""
+        self._section, self._hooks = section, names(hooks)
         self._cases: list[Case[S]] = []
 
     def __iter__(self) -> Iterator[Case[S]]:
@@ -68,7 +69,7 @@ class Cases(Generic[S]):
                 level=level,
                 covers=names(covers),
                 needs=names(needs),
-                hooks=names(hooks),
+                hooks=(*self._hooks, *names(hooks)),
                 versions=names(versions),
                 timeout=timeout,
                 alone=alone,

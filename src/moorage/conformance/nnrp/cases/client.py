@@ -1,13 +1,18 @@
 """What any NNRP client must do. Given a URL, it submits requests at once in one session."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
 import msgspec
 
 from moorage.conformance import Case, Failure, Probe, Subject, Suite
-from moorage.conformance.nnrp.cases import client_packets, client_sessions
+from moorage.conformance.nnrp.cases import (
+    client_bodies,
+    client_flow,
+    client_packets,
+    client_sessions,
+)
 from moorage.conformance.nnrp.cases.client_driver import TASK_VARIABLE, Running, Stage, Start, Task
 from moorage.conformance.nnrp.cases.samples import REQUIREMENTS
 from moorage.conformance.nnrp.documents.wire import WIRE_VERSION
@@ -28,8 +33,13 @@ def _blaming_the_right_rule(case: Case[Stage]) -> Case[Stage]:
 SUITE = Suite(
     "nnrp",
     "client",
-    [_blaming_the_right_rule(case) for case in (*client_sessions.cases, *client_packets.cases)],
+    [
+        _blaming_the_right_rule(case)
+        for each in (client_sessions, client_flow, client_packets, client_bodies)
+        for case in each.cases
+    ],
     versions=[WIRE_VERSION],
+    capabilities=[client_packets.ALL_CONTROLS],
     timeout=20,
     concurrency=4,
     closed_errors=(NnrpError,),
@@ -46,5 +56,7 @@ def program(command: Sequence[str]) -> Start:
     return start
 
 
-def subject(name: str, start: Start) -> Subject[Stage]:
-    return Subject(SUITE, name, lambda probe: nullcontext(Stage(start, probe)))
+def subject(name: str, start: Start, capabilities: Collection[str] = ()) -> Subject[Stage]:
+    return Subject(
+        SUITE, name, lambda probe: nullcontext(Stage(start, probe)), capabilities=capabilities
+    )

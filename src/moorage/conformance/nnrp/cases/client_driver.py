@@ -17,6 +17,7 @@ from moorage.protocols.nnrp.wire import MessageType, Packet
 
 TASK_VARIABLE = "NNRP_TASK"
 QUIET_SECONDS = 0.15
+SLOW = 120  # Seconds for a case that starts the client once for each wrong packet.
 _GREETING_SECONDS = 0.5
 
 
@@ -29,6 +30,7 @@ class Task(Struct, frozen=True, omit_defaults=True):
     on_partial: str = ""  # `cancel` or `abort`: done to a request at its first partial result.
     drain_ms: int = 0  # Close the session once all is submitted, with this long to drain.
     resume: bool = False  # After a lost connection, resume the session and submit one more.
+    tensors: tuple[str, ...] = ()  # Use the tensor profile, and submit these as its sections.
 
 
 class Outcome(Struct, frozen=True):
@@ -71,12 +73,6 @@ class Callee(Peer):
                 outcome = self.probe.decode(line, Outcome, "an outcome")
                 found[outcome.operation_id] = outcome
         return found
-
-    async def until(self, *kinds: MessageType) -> Packet:
-        awaited = " or ".join(kind.name for kind in kinds)
-        while (packet := await self.receive(awaited)).type not in kinds:
-            pass
-        return packet
 
     async def submits(self, count: int) -> list[Identity]:
         packets = [await self.until(MessageType.FRAME_SUBMIT) for _ in range(count)]
@@ -131,6 +127,11 @@ class Stage:
         if task:
             await self._last.require_reports()
         return self._last
+
+    async def all_in_flight(self, task: Task) -> tuple[Callee, list[Identity]]:
+        callee = await self.call(task)
+        await callee.accept_session(credit=task.requests)
+        return callee, await callee.submits(task.requests)
 
     async def one_in_flight(self) -> tuple[Callee, Identity]:
         self._relies_on_credit = True

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.conformance import Cases, Level, Probe
 from moorage.conformance.nnrp.cases import samples
-from moorage.conformance.nnrp.cases.client_driver import Stage, Task, result
+from moorage.conformance.nnrp.cases.client_driver import SLOW, Stage, Task, result
 from moorage.conformance.nnrp.cases.samples import U32, U64, Sample, changed, extension, patched
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.conformance.nnrp.wire.peer import GREETING
@@ -17,16 +17,17 @@ from moorage.protocols.nnrp.wire import MessageType, Packet
 
 cases = Cases[Stage]("Packets")
 
+ALL_CONTROLS = "all-controls"
+
 _ANSWER = Packet(MessageType.SERVER_HELLO_ACK, answer_hello(GREETING.meta, Limits()))
 _ANY = Identity(1, 1, 1)
-_SLOW = 120  # These cases start the client once for each wrong packet.
 
 
 def _bad_answer(
     name: str, covers: str, what: str, forms: Callable[[Packet], Iterable[Packet | bytes]]
 ) -> None:
     @cases.add(
-        f"client.{name}", f"A client stops at a packet with {what}.", covers=covers, timeout=_SLOW
+        f"client.{name}", f"A client stops at a packet with {what}.", covers=covers, timeout=SLOW
     )
     async def check(stage: Stage, probe: Probe) -> None:
         for index, _ in enumerate(forms(_ANSWER)):
@@ -58,6 +59,14 @@ _bad_answer(
     lambda answer: [
         changed(answer, selected_version_major=9),
         changed(answer, selected_wire_format=9),
+    ],
+)
+_bad_answer(
+    "hello.unoffered",
+    "N26",
+    "a profile, kind or format that it did not offer",
+    lambda answer: [
+        changed(answer, **{f"accepted_{name}_bitmap": 2**31}) for name in samples.OFFERS
     ],
 )
 _bad_answer(
@@ -113,13 +122,14 @@ async def hello_twice(stage: Stage, probe: Probe) -> None:
 
 @cases.add(
     "client.open.reserved",
-    "A session's answer with a reserved code or flag is refused.",
-    covers="N42",
-    timeout=_SLOW,
+    "A session's answer with no id, or a reserved code or flag, is refused.",
+    covers="N42 N43",
+    timeout=SLOW,
 )
 async def open_reserved(stage: Stage, probe: Probe) -> None:
     for fields in (
         {"session_status": 4},
+        {"session_id": 0},
         {"accepted_priority_class": 3},
         {"session_flags_ack": 0x20},
         {"session_flags_ack": 2**31},
@@ -143,9 +153,8 @@ async def split(stage: Stage, probe: Probe) -> None:
 )
 async def sizes(stage: Stage, probe: Probe) -> None:
     lengths = (1, 2**15, 3, 2**16, 2**17, 2**20 + 1, 5)
-    callee = await stage.call(Task(requests=len(lengths)))
-    await callee.accept_session(credit=len(lengths))
-    sent = dict(zip(await callee.submits(len(lengths)), lengths, strict=True))
+    callee, submits = await stage.all_in_flight(Task(requests=len(lengths)))
+    sent = dict(zip(submits, lengths, strict=True))
     await callee.send_together(*(result(ids, "x" * (size - 1) + ".") for ids, size in sent.items()))
     outcomes = await callee.outcomes(len(lengths))
     seen = {key: (outcome.result or "").find(".") + 1 for key, outcome in outcomes.items()}
@@ -174,7 +183,7 @@ def _refusing(
     forms: Callable[[Identity], Iterable[tuple[str, bytes]]],
     level: Level = "mandatory",
 ) -> None:
-    @cases.add(f"client.{name}", rule, covers=covers, level=level, timeout=_SLOW)
+    @cases.add(f"client.{name}", rule, covers=covers, level=level, timeout=SLOW)
     async def check(stage: Stage, probe: Probe) -> None:
         for index, _ in enumerate(forms(_ANY)):
             callee, first = await stage.one_in_flight()
@@ -219,7 +228,17 @@ _RESULT_EDGES = {
     "result_class": (3, 4),
     "applied_budget_policy": (0, 0x10),
     "payload_kind_bitmap": (2, 0x82),
+    "result_flags": (0, 8),
 }
+_RESULT_TILES = (*samples.TILE_FIELDS, "covered_tile_count", "dropped_tile_count")
+_NOTICES = (
+    Sample(
+        MessageType.RESULT_HINT,
+        wire.ResultHint(),
+        {"applied_budget_policy": (4, 5), "congestion_state": (3, 4), "reason": (4, 5)},
+    ),
+    Sample(MessageType.ERROR, wire.Error(1, wire.ErrorScope.SESSION), {"error_scope": (1, 3)}),
+)
 _refusing(
     "result.reserved",
     "A result with a reserved field, bit or code is refused.",
@@ -227,12 +246,18 @@ _refusing(
     lambda ids: samples.corruptions(result(ids), _RESULT_EDGES, (10, 18, 28, 43, 46, 63)),
 )
 _refusing(
+    "result.tiles",
+    "A result with tiles but no tensor is refused.",
+    "N94",
+    lambda ids: samples.corruptions(result(ids), dict.fromkeys(_RESULT_TILES, (0, 1)), ()),
+)
+_refusing(
     "pair.stray",
     "A packet for a frame or a session that does not exist is refused.",
     "N43 N63 N71",
     _stray_results,
 )
-for _sample in samples.CONTROL:
+for _sample in (*samples.CONTROL, *_NOTICES):
     _rule = f"{_sample.kind.name} is refused just past each limit."
     _refusing(f"control.{_sample.name}", _rule, _sample.covers, _sample.corrupted)
     if _sample.kind in (
@@ -280,3 +305,25 @@ async def highest(stage: Stage, probe: Probe) -> None:
         Packet(MessageType.RESULT_HINT, wire.ResultHint(4, 3, 4), b"", first.session_id),
     ]
     probe.expect(await callee.goes_on_after(first, *advice), "another submit", "a refusal")
+
+
+@cases.add(
+    "client.control.others",
+    "Each other control, object and cache packet is accepted at its highest valid values.",
+    covers="N68 N92",
+    needs=ALL_CONTROLS,
+)
+async def others(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    declaration, packets = samples.DECLARATION.plain(first), []
+    release = callee.packet(MessageType.OBJECT_RELEASE, wire.ObjectRelease(1, source_role=2))
+    for sample in (*samples.CODES, *samples.CONTROL):
+        if sample.kind is MessageType.OBJECT_RELEASE:
+            packets += [declaration, sample.highest(first)]
+        elif samples.about_object(sample):
+            packets += [declaration, sample.highest(first), release]
+        elif sample.kind not in (*_ADVICE, MessageType.RESULT_DROP_REASON):
+            packets.append(sample.highest(first))
+    by_reference = wire.PartialResult(first.operation_id, 1, object_id=1, flags=3)
+    packets += [declaration, Packet(MessageType.PARTIAL_RESULT, by_reference, b"", *first[:2])]
+    probe.expect(await callee.goes_on_after(first, *packets), "another submit", "a refusal")

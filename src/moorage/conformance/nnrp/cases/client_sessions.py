@@ -1,8 +1,8 @@
-"""A client's sessions and operations: order, credit, and which request gets which answer."""
+"""A client's sessions and operations: their order, and which request gets which answer."""
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from moorage.conformance.nnrp.cases.client_driver import (
 from moorage.conformance.nnrp.cases.samples import U32, changed
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.protocols.nnrp import MalformedError, Payload, wire
-from moorage.protocols.nnrp.wire import CloseStatus, DropReason, FlowReason, MessageType, Packet
+from moorage.protocols.nnrp.wire import CloseStatus, DropReason, MessageType, Packet
 
 cases = Cases[Stage]("Sessions and operations")
 
@@ -76,12 +76,6 @@ async def identities(stage: Stage, probe: Probe) -> None:
         await callee.send(result(submits[-1]))
 
 
-async def _in_flight(stage: Stage, task: Task) -> tuple[Callee, list[Identity]]:
-    callee = await stage.call(task)
-    await callee.accept_session(credit=task.requests)
-    return callee, await callee.submits(task.requests)
-
-
 async def _expect_outcomes(callee: Callee, *expected: Outcome) -> None:
     seen = await callee.outcomes(len(expected))
     for outcome in expected:
@@ -99,7 +93,7 @@ def _served(identity: Identity, *partials: str) -> Outcome:
     covers="N39 N66",
 )
 async def reversed_results(stage: Stage, probe: Probe) -> None:
-    callee, submits = await _in_flight(stage, Task())
+    callee, submits = await stage.all_in_flight(Task())
     await callee.send(*map(result, reversed(submits)))
     await _expect_outcomes(callee, *map(_served, submits))
 
@@ -110,7 +104,7 @@ async def reversed_results(stage: Stage, probe: Probe) -> None:
     covers="N30 N39 N41 N61 N62 N66 N72",
 )
 async def shuffled(stage: Stage, probe: Probe) -> None:
-    callee, submits = await _in_flight(stage, Task(requests=40, first_operation_id=_WIDE))
+    callee, submits = await stage.all_in_flight(Task(requests=40, first_operation_id=_WIDE))
     _check_identities(probe, submits)
     probe.equal(submits[0].operation_id, _WIDE, "the first operation's id")
     scripts, expected = [], []
@@ -155,7 +149,7 @@ async def sustained(stage: Stage, probe: Probe) -> None:
     covers="N27 N41 N66",
 )
 async def failed(stage: Stage, probe: Probe) -> None:
-    callee, (first, second, third, fourth) = await _in_flight(stage, Task(requests=4))
+    callee, (first, second, third, fourth) = await stage.all_in_flight(Task(requests=4))
     error = wire.Error(
         wire.ErrorCode.FRAME_EXPIRED,
         wire.ErrorScope.FRAME,
@@ -177,7 +171,7 @@ async def failed(stage: Stage, probe: Probe) -> None:
 
 @cases.add("client.results.lost", "A request whose connection is lost has no result.", covers="N41")
 async def lost(stage: Stage, probe: Probe) -> None:
-    callee, submits = await _in_flight(stage, Task())
+    callee, submits = await stage.all_in_flight(Task())
     await callee.send(result(submits[1]), result(submits[0]).encode()[:-1])
     await callee.channel.aclose()
     results = {key: each.result for key, each in (await callee.outcomes(3)).items() if each.result}
@@ -191,7 +185,9 @@ def _stopping(action: str, kind: MessageType) -> None:
         covers="N10 N62 N72",
     )
     async def check(stage: Stage, probe: Probe) -> None:
-        callee, submits = await _in_flight(stage, Task(first_operation_id=_WIDE, on_partial=action))
+        callee, submits = await stage.all_in_flight(
+            Task(first_operation_id=_WIDE, on_partial=action)
+        )
         last = -1
         for ids in reversed(submits):
             await callee.send(partial(ids, 1, "x"))
@@ -228,131 +224,6 @@ async def deadline(stage: Stage, probe: Probe) -> None:
     )
     left = sent[kinds[0]].meta.deadline_unix_ms / 1000 - time.time()
     probe.expect(570 < left <= 600.1, "a deadline 600 s from now", f"{left:.1f} s")
-
-
-@cases.add("client.credit.overrun", "A client keeps within its credit.", covers="N40")
-async def credit(stage: Stage, probe: Probe) -> None:
-    for granted, limit in ((1, 1), (2, 4), (4, 2)):
-        callee = await stage.call()
-        await callee.send(await callee.await_hello())
-        await callee.send(
-            changed(await callee.await_opening(granted), max_in_flight_operations=limit)
-        )
-        submits = await callee.submits(min(granted, limit))
-        await callee.send(partial(submits[0], 1, "x"))
-        await callee.expect_no_submit("until an operation has ended")
-        await callee.send(drop(submits[-1], DropReason.SUPERSEDED))
-        await callee.submits(1)
-
-
-def _flow(session_id: int, epoch: int, credit: int | None = None, **fields: int) -> Packet:
-    """A FLOW_UPDATE for the session, or with 0 for the connection."""
-    name = "session_credit" if session_id else "connection_credit"
-    fields = ({} if credit is None else {name: credit, "flow_flags": 1}) | fields
-    meta = wire.FlowUpdate(int(bool(session_id)), credit_epoch=epoch, **fields)
-    return Packet(MessageType.FLOW_UPDATE, meta, b"", session_id)
-
-
-def _pressure(session_id: int, level: int, credit: int = 0, scope: int = 0) -> Packet:
-    kind = MessageType.BACKPRESSURE if level else MessageType.CREDIT_UPDATE
-    return Packet(kind, wire.Pressure(session_id, credit, level, flags=scope), b"", session_id)
-
-
-def _holding(name: str, what: str, covers: str, packets: Callable[[int], Sequence[Packet]]) -> None:
-    """The last of `packets` lifts what the others impose."""
-
-    @cases.add(
-        f"client.flow.{name}", f"{what} holds submits back until it is lifted.", covers=covers
-    )
-    async def check(stage: Stage, probe: Probe) -> None:
-        callee, first = await stage.one_in_flight()
-        *imposing, lifting = packets(callee.session_id)
-        await callee.send(*imposing, result(first))
-        await callee.expect_no_submit("until that is lifted")
-        await callee.send(lifting)
-        await callee.submits(1)
-
-
-_holding(
-    "session-credit",
-    "A session credit of 0",
-    "N40 N57",
-    lambda s: [_flow(s, 1, 0), _flow(0, 2, 4), _flow(s, 2, 1)],
-)
-_holding(
-    "connection-credit",
-    "A connection credit of 0",
-    "N40 N57",
-    lambda s: [_flow(0, 5, 0), _flow(s, 6, 1), _flow(0, 6, 1)],
-)
-_holding(
-    "stale",
-    "A credit of 0 that an older update contradicts",
-    "N56",
-    lambda s: [_flow(s, 2**31, 0), _flow(s, 2**31 - 1, 4), _flow(s, 2**31 + 1, 1)],
-)
-_holding(
-    "unflagged",
-    "A credit of 0 that an unflagged credit contradicts",
-    "N57",
-    lambda s: [_flow(s, 1, 0), _flow(s, 2, session_credit=4), _flow(s, 3, 1)],
-)
-_holding(
-    "pause",
-    "A pause",
-    "N57",
-    lambda s: [
-        _flow(s, 1, update_reason=FlowReason.PAUSE),
-        _flow(s, 2, update_reason=FlowReason.RESUME),
-    ],
-)
-_holding(
-    "hard",
-    "Hard pressure in FLOW_UPDATE",
-    "N57 N73",
-    lambda s: [
-        _flow(s, 1, update_reason=FlowReason.CONGESTION, backpressure_level=2),
-        _flow(s, 2, 1),
-    ],
-)
-_holding(
-    "drain", "The flag to drain only", "N57", lambda s: [_flow(s, 1, flow_flags=8), _flow(s, 2, 1)]
-)
-_holding(
-    "backpressure", "Hard BACKPRESSURE", "N73", lambda s: [_pressure(s, 2), _pressure(s, 0, 1)]
-)
-_holding(
-    "paused",
-    "BACKPRESSURE that pauses the connection",
-    "N73",
-    lambda s: [_pressure(s, 3, scope=1), _pressure(s, 0, 1), _pressure(s, 0, 1, scope=1)],
-)
-_holding(
-    "window", "A CREDIT_UPDATE of 0", "N40", lambda s: [_pressure(s, 0, 0), _pressure(s, 0, 2**32)]
-)
-
-
-@cases.add(
-    "client.flow.connection-count", "Connection credit counts what is in flight.", covers="N40 N57"
-)
-async def connection_count(stage: Stage, probe: Probe) -> None:
-    callee, ids = await stage.one_in_flight()
-    await callee.send_together(_flow(0, 1, 1), _flow(callee.session_id, 1, 4))
-    for _ in range(Task().requests - 1):
-        await callee.expect_no_submit("while one is in flight")
-        await callee.send(result(ids))
-        (ids,) = await callee.submits(1)
-
-
-@cases.add("client.flow.retry-after", "RETRY_AFTER holds submits back for its delay.", covers="N79")
-async def retry_after(stage: Stage, probe: Probe) -> None:
-    callee, first = await stage.one_in_flight()
-    meta = wire.RetryAfter(callee.session_id, 1, 400, source_role=wire.Role.SERVER)
-    began = time.monotonic()
-    await callee.send(Packet(MessageType.RETRY_AFTER, meta, b"", callee.session_id), result(first))
-    await callee.submits(1)
-    waited = time.monotonic() - began
-    probe.expect(waited > 0.39, "a submit after 400 ms", f"one after {waited * 1000:.0f} ms")
 
 
 @cases.add("client.ping", "PING gets PONG.", covers="N17", level="optional", timeout=5)
@@ -397,7 +268,7 @@ async def closed_by_server(stage: Stage, probe: Probe) -> None:
     covers="N43 N58",
 )
 async def draining(stage: Stage, probe: Probe) -> None:
-    callee, submits = await _in_flight(stage, Task(drain_ms=30_000))
+    callee, submits = await stage.all_in_flight(Task(drain_ms=30_000))
     close = await callee.until(MessageType.SESSION_CLOSE)
     seen = (close.session_id, close.meta.in_flight_policy, close.meta.drain_timeout_ms)
     probe.equal(

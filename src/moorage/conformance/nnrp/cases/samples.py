@@ -20,6 +20,8 @@ REQUIREMENTS = read_requirements(Path(__file__).parents[1] / "requirements.toml"
 U16, U32, U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 FAR_FUTURE_MS = 2**42  # In 2109. Cut to 32 bits, it is 0.
 NAMED = -1  # Stands for the id of the operation that a sample is sent about.
+OFFERS = ("profile", "payload_kind", "codec", "compression", "dtype", "layout")
+TILE_FIELDS = ("tile_count", "section_count", "tile_base_id", "tile_index_bytes")
 
 Edges = Mapping[str, tuple[int, ...]]
 
@@ -43,6 +45,7 @@ class Sample(NamedTuple):
     reserved: tuple[int, ...] = ()  # Offsets in the metadata: the ends of each reserved field.
     body: bytes = b""
     covers: str = "N67"
+    invalid: tuple[Mapping[str, int], ...] = ()  # Other changes that each make it invalid.
 
     @property
     def name(self) -> str:
@@ -65,6 +68,11 @@ class Sample(NamedTuple):
 
     def corrupted(self, identity: Identity) -> Iterator[tuple[str, bytes]]:
         yield from corruptions(self.plain(identity), self.edges, self.reserved)
+        for fields in self.invalid:
+            packet = changed(self.plain(identity), **fields)
+            if fields.get("body_bytes") == 0:
+                packet = replace(packet, body=b"")
+            yield f"{self.kind.name} with {fields}", packet.encode()
 
 
 def changed(packet: Packet, **fields: int) -> Packet:
@@ -142,14 +150,23 @@ CONTROL = (
         wire.Progress(NAMED, 1, 1),
         {"percent_x100": (10_000, 10_001, U16 - 1)},
         covers="N70",
+        invalid=({"operation_id": 0},),
     ),
     Sample(
         MessageType.PARTIAL_RESULT,
         wire.PartialResult(NAMED, 1, body_bytes=1),
         {"result_sequence": (U64,), "flags": (1, 4, 2**31)},
         body=b"x",
+        covers="N67 N92",
+        invalid=({"operation_id": 0}, {"flags": 2}, {"flags": 3}, {"body_bytes": 0}),
     ),
-    Sample(MessageType.BACKPRESSURE, _PRESSURE, _PRESSURE_EDGES, (28, 31)),
+    Sample(
+        MessageType.BACKPRESSURE,
+        _PRESSURE,
+        _PRESSURE_EDGES,
+        (28, 31),
+        invalid=({"pressure_level": 0},),
+    ),
     Sample(MessageType.CREDIT_UPDATE, _PRESSURE, _PRESSURE_EDGES, (28, 31)),
     Sample(MessageType.CAPABILITY_NEGOTIATION, _CAPABILITY, {"flags": (2, 4, 2**31)}),
     Sample(MessageType.DEGRADE_PROFILE, _CAPABILITY, {"flags": (2, 4, 2**31)}),
@@ -159,12 +176,14 @@ CONTROL = (
         MessageType.TRACE_CONTEXT,
         wire.TraceContext(1, 1),
         {"trace_id": (U64,), "span_id": (U64,), "flags": _flags(3, 16)},
+        invalid=({"trace_id": 0}, {"span_id": 0}),
     ),
     Sample(
         MessageType.RESULT_DROP_REASON,
         wire.ResultDropReason(NAMED, 1, 1, wire.Role.SERVER, 1),
         {"source_role": _ROLE, "flags": _flags(3, 8)},
         (24, 31),
+        invalid=({"operation_id": 0}, {"drop_reason_code": 0}),
     ),
     Sample(
         MessageType.ERROR_RECOVERABLE,
@@ -250,6 +269,12 @@ _BY_KIND = {sample.kind: sample for sample in CONTROL}
 DECLARATION = _BY_KIND[MessageType.OBJECT_DECLARE]._replace(
     meta=replace(_BY_KIND[MessageType.OBJECT_DECLARE].meta, object_id=1)
 )
+
+
+def about_object(sample: Sample) -> bool:
+    """Whether it needs `DECLARATION` to come first."""
+    return MessageType.OBJECT_DECLARE < sample.kind <= MessageType.OBJECT_DELTA
+
 
 # Upstream's core does not check these registries, so the cases for them are optional.
 CODES = tuple(

@@ -5,9 +5,11 @@ from contextlib import nullcontext
 
 from moorage.conformance import Case, Probe, Subject, Suite
 from moorage.conformance.nnrp.cases import (
+    server_bodies,
     server_cache,
     server_operations,
     server_packets,
+    server_resuming,
     server_sessions,
 )
 from moorage.conformance.nnrp.cases.samples import REQUIREMENTS
@@ -48,7 +50,9 @@ SUITE = Suite(
     "server",
     [
         *server_sessions.cases,
+        *server_resuming.cases,
         *server_packets.cases,
+        *server_bodies.cases,
         *server_operations.cases,
         *server_cache.cases,
         *map(_steering, STEERING),
@@ -57,7 +61,8 @@ SUITE = Suite(
     capabilities=[
         WIRE_TARGET,
         SCRIPTED,
-        server_sessions.RESUME,
+        server_bodies.TENSORS,
+        server_resuming.RESUME,
         server_cache.CACHE,
         server_cache.OBJECTS,
     ],

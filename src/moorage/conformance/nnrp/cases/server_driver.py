@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from moorage.conformance import Probe
+from moorage.conformance.nnrp.cases.samples import changed
 from moorage.conformance.nnrp.wire import frames
 from moorage.conformance.nnrp.wire.endpoints import Place
 from moorage.conformance.nnrp.wire.frames import Identity
-from moorage.conformance.nnrp.wire.peer import ENDINGS, Peer
+from moorage.conformance.nnrp.wire.peer import ENDINGS, Peer, opening
 from moorage.protocols.nnrp import ConnectionClosedError, wire
 from moorage.protocols.nnrp.raw import open_channel
 from moorage.protocols.nnrp.wire import MessageType, Packet
@@ -31,17 +34,6 @@ class Caller(Peer):
 
     def submit(self, frame_id: int, operation_id: int, text: bytes = HELLO_TEXT) -> Packet:
         return frames.request(self.identity(frame_id, operation_id), text)
-
-    def packet(
-        self, kind: MessageType, meta: object, body: bytes = b"", frame_id: int = 0
-    ) -> Packet:
-        return Packet(kind, meta, body, self.session_id, frame_id)
-
-    async def until(self, *kinds: MessageType) -> Packet:
-        awaited = " or ".join(kind.name for kind in kinds)
-        while (packet := await self.receive(awaited)).type not in kinds:
-            pass
-        return packet
 
     async def ending_of(self, frame_id: int, operation_id: int) -> Packet:
         """The next ending, which must be this operation's."""
@@ -102,6 +94,18 @@ class Caller(Peer):
 
 async def connect(place: Place, probe: Probe) -> Caller:
     return Caller(await open_channel(place.to_dial), probe)
+
+
+async def greeted(place: Place, probe: Probe) -> Caller:
+    caller = await connect(place, probe)
+    await caller.greet()
+    return caller
+
+
+async def ask_to_open(caller: Caller, token: bytes = b"", **fields: int) -> Packet:
+    asking = changed(opening(1), resume_token_bytes=len(token), **fields)
+    await caller.send(replace(asking, body=token))
+    return await caller.until(MessageType.SESSION_OPEN_ACK)
 
 
 async def in_session(place: Place, probe: Probe, in_flight: int = 4) -> Caller:

@@ -106,8 +106,7 @@ def _mismatch(sample: Sample) -> None:
             def build(
                 ids: Identity, pair: tuple[int, int] = (frame_id, operation_id)
             ) -> list[Packet]:
-                is_about_object = sample.kind > MessageType.OBJECT_DECLARE
-                first = [samples.DECLARATION.plain(ids)] if is_about_object else []
+                first = [samples.DECLARATION.plain(ids)] * samples.about_object(sample)
                 return [*first, sample.plain(Identity(ids.session_id, *pair))]
 
             await expect_refused(
@@ -177,7 +176,8 @@ async def result_form(place: Place, probe: Probe) -> None:
     ending = await (await in_session(place, probe)).round_trip(1, 7)
     if ending.type is not MessageType.RESULT_PUSH:
         probe.skip("The server gave no result to a plain request.")
-    probe.equal(ending.meta.applied_budget_policy, 0, "the policy, of which none was allowed")
+    for name in ("applied_budget_policy", "result_class", "result_flags", "reused_frame_id"):
+        probe.equal(getattr(ending.meta, name), 0, f"{name}, since only a whole result was allowed")
     try:
         Payload.of_packet(ending).frames()
     except MalformedError as error:

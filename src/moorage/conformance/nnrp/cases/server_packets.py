@@ -11,6 +11,7 @@ from moorage.conformance.nnrp.cases.server_driver import (
     WIRE_TARGET,
     connect,
     expect_refused,
+    greeted,
     in_session,
     is_refused,
 )
@@ -31,8 +32,7 @@ def _malformed(name: str, covers: str, what: str, forms: Iterable[bytes]) -> Non
     @cases.add(f"server.{name}", f"A packet with {what} is refused.", covers=covers)
     async def check(place: Place, probe: Probe) -> None:
         for data in forms:
-            caller = await connect(place, probe)
-            await caller.greet()
+            caller = await greeted(place, probe)
             await caller.expect_refusal(data)
             caller.channel.abort()
 
@@ -130,6 +130,10 @@ async def sizes(place: Place, probe: Probe) -> None:
         await caller.ending_of(number, number + 100)
 
 
+_TILE_FIELDS = (
+    *("src_width", "src_height", "tile_width", "tile_height", "camera_bytes", "input_profile"),
+    *samples.TILE_FIELDS,
+)
 _SUBMIT_EDGES = {
     "tile_index_mode": (0, 4),
     "submit_mode": (0, 3),
@@ -170,7 +174,7 @@ _submits(
     "tiles",
     "A submit that is not a tensor has no tile fields.",
     "N64",
-    dict.fromkeys(("src_width", "src_height", "tile_width", "tile_height", "tile_count"), (0, 1)),
+    dict.fromkeys(_TILE_FIELDS, (0, 1)),
 )
 _submits(
     "policies",
@@ -188,8 +192,7 @@ _submits(
 def _after_declaration(
     sample: Sample, identity: Identity, packet: Packet | bytes
 ) -> list[Packet | bytes]:
-    is_about_object = MessageType.OBJECT_DECLARE < sample.kind <= MessageType.OBJECT_DELTA
-    return [samples.DECLARATION.plain(identity), packet] if is_about_object else [packet]
+    return [*[samples.DECLARATION.plain(identity)] * samples.about_object(sample), packet]
 
 
 def _control(group: str, sample: Sample, level: Level = "mandatory") -> None:

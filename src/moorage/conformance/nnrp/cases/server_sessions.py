@@ -1,4 +1,4 @@
-"""A server's handshake, and its sessions from opening to closing and resuming."""
+"""A server's handshake, and its sessions from opening to closing."""
 
 import asyncio
 from contextlib import suppress
@@ -6,17 +6,20 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from moorage.conformance import Cases, Probe
-from moorage.conformance.nnrp.cases.samples import U16, U32, changed, extension
-from moorage.conformance.nnrp.cases.server_driver import SCRIPTED, Caller, connect, in_session
+from moorage.conformance.nnrp.cases.samples import OFFERS, U16, U32, changed, extension
+from moorage.conformance.nnrp.cases.server_driver import (
+    SCRIPTED,
+    ask_to_open,
+    connect,
+    greeted,
+    in_session,
+)
 from moorage.conformance.nnrp.wire.endpoints import Place
 from moorage.conformance.nnrp.wire.peer import ENDINGS, GREETING, opening
 from moorage.protocols.nnrp import ConnectionClosedError, wire
 from moorage.protocols.nnrp.wire import CloseStatus, ErrorCode, MessageType, Packet, SessionStatus
 
 cases = Cases[Place]("Sessions")
-
-RESUME = "resume"
-_OFFERS = ("profile", "payload_kind", "codec", "compression", "dtype", "layout")
 
 
 @cases.add(
@@ -37,15 +40,13 @@ async def open_first(place: Place, probe: Probe) -> None:
 
 @cases.add("server.order.submit-first", "A submit needs an open session.", covers="N11 N43")
 async def submit_first(place: Place, probe: Probe) -> None:
-    caller = await connect(place, probe)
-    await caller.greet()
+    caller = await greeted(place, probe)
     await caller.expect_refusal(replace(caller.submit(1, 1), session_id=1))
 
 
 @cases.add("server.order.second-hello", "A connection has one hello.", covers="N11")
 async def second_hello(place: Place, probe: Probe) -> None:
-    caller = await connect(place, probe)
-    await caller.greet()
+    caller = await greeted(place, probe)
     await caller.expect_refusal(GREETING)
 
 
@@ -55,7 +56,7 @@ async def second_hello(place: Place, probe: Probe) -> None:
     covers="N18 N43",
 )
 async def hello_terms(place: Place, probe: Probe) -> None:
-    offer = {f"supported_{name}_bitmap": 1 for name in _OFFERS}
+    offer = {f"supported_{name}_bitmap": 1 for name in OFFERS}
     offer |= {"supported_profile_bitmap": 2, "supported_payload_kind_bitmap": 2}
     caller = await connect(place, probe)
     await caller.send(changed(GREETING, max_version_major=2, cache_object_bitmap=1, **offer))
@@ -63,7 +64,7 @@ async def hello_terms(place: Place, probe: Probe) -> None:
     terms = answer.meta
     selected = (terms.selected_version_major, terms.selected_wire_format, answer.session_id)
     probe.equal(selected, (1, 0, 0), "the version, the wire format and the header's session")
-    for name in _OFFERS:
+    for name in OFFERS:
         extra = getattr(terms, f"accepted_{name}_bitmap") & ~offer[f"supported_{name}_bitmap"]
         probe.equal(extra, 0, f"the {name} bits that were accepted but not offered")
     probe.equal(terms.accepted_profile_bitmap, 2, "the accepted profiles")
@@ -127,18 +128,6 @@ async def ping(place: Place, probe: Probe) -> None:
     await caller.expect(MessageType.PONG)
 
 
-async def _open(caller: Caller, token: bytes = b"", **fields: int) -> Packet:
-    asking = changed(opening(1), resume_token_bytes=len(token), **fields)
-    await caller.send(replace(asking, body=token))
-    return await caller.until(MessageType.SESSION_OPEN_ACK)
-
-
-async def _greeted(place: Place, probe: Probe) -> Caller:
-    caller = await connect(place, probe)
-    await caller.greet()
-    return caller
-
-
 @cases.add(
     "server.open.terms",
     "An opened session has what was asked for, and no more.",
@@ -146,8 +135,8 @@ async def _greeted(place: Place, probe: Probe) -> Caller:
 )
 async def open_terms(place: Place, probe: Probe) -> None:
     for priority, wanted_id in ((0, 0), (1, U32 - 1), (2, 0)):
-        caller = await _greeted(place, probe)
-        answer = await _open(caller, priority_class=priority, requested_session_id=wanted_id)
+        caller = await greeted(place, probe)
+        answer = await ask_to_open(caller, priority_class=priority, requested_session_id=wanted_id)
         terms, asked = answer.meta, opening(1).meta
         if terms.session_status != SessionStatus.OPENED:
             probe.expect(priority != 1 or wanted_id, "an open session", repr(terms))
@@ -179,8 +168,8 @@ async def open_unsupported(place: Place, probe: Probe) -> None:
         ({"schema_id": 0x7FFF1001}, ErrorCode.SCHEMA_UNSUPPORTED),
         ({"schema_version": 0x7FFF0003}, ErrorCode.SCHEMA_UNSUPPORTED),
     ):
-        caller = await _greeted(place, probe)
-        terms = (await _open(caller, b"", **fields)).meta
+        caller = await greeted(place, probe)
+        terms = (await ask_to_open(caller, b"", **fields)).meta
         seen = (terms.session_status, terms.session_error_code)
         probe.equal(seen, (SessionStatus.REJECTED, code), f"the status and the code for {fields}")
         caller.channel.abort()
@@ -190,8 +179,8 @@ async def open_unsupported(place: Place, probe: Probe) -> None:
 async def open_mismatched(place: Place, probe: Probe) -> None:
     codes = (ErrorCode.PROFILE_UNSUPPORTED, ErrorCode.SCHEMA_UNSUPPORTED)
     for fields in ({}, {"schema_id": 0x7FFF1001}):
-        caller = await _greeted(place, probe)
-        terms = (await _open(caller, b"", profile_id=wire.Profile.TENSOR, **fields)).meta
+        caller = await greeted(place, probe)
+        terms = (await ask_to_open(caller, b"", profile_id=wire.Profile.TENSOR, **fields)).meta
         probe.equal(terms.session_status, SessionStatus.REJECTED, "the status")
         probe.one_of(terms.session_error_code, codes, "the code")
         caller.channel.abort()
@@ -234,9 +223,9 @@ async def grant(place: Place, probe: Probe) -> None:
     timeout=3,
 )
 async def several(place: Place, probe: Probe) -> None:
-    caller, ids = await _greeted(place, probe), list[int]()
+    caller, ids = await greeted(place, probe), list[int]()
     for _ in range(5):
-        terms = (await _open(caller)).meta
+        terms = (await ask_to_open(caller)).meta
         if terms.session_error_code == ErrorCode.SESSION_LIMIT_REACHED and len(ids) > 1:
             break
         probe.expect(terms.session_id not in (0, *ids), "a new session id", repr(terms))
@@ -360,72 +349,3 @@ async def patch(place: Place, probe: Probe) -> None:
             effective[applied] = values[applied][1]
         for bit, value in effective.items():
             probe.equal(getattr(ack, f"effective_{values[bit][0]}"), value, values[bit][0])
-
-
-@cases.add("server.migrate.unknown", "A session that does not exist cannot migrate.", covers="N35")
-async def migrate(place: Place, probe: Probe) -> None:
-    caller = await _greeted(place, probe)
-    with suppress(ConnectionClosedError):
-        await caller.send(Packet(MessageType.SESSION_MIGRATE, wire.SessionMigrate(), b"", U32 - 9))
-        answer = await caller.until(MessageType.SESSION_MIGRATE_ACK, MessageType.ERROR)
-        probe.expect(getattr(answer.meta, "accept_code", 1), "a refusal", "the code 0")
-
-
-async def _interrupted(place: Place, probe: Probe) -> tuple[int, bytes]:
-    """The id and the token of a session that has lost its connection."""
-    caller = await _greeted(place, probe)
-    answer = await _open(caller, session_flags=1)
-    if not answer.meta.session_flags_ack & 1:
-        probe.expect(RESUME not in probe.capabilities, "a resumable session", repr(answer.meta))
-        probe.skip("The server does not resume sessions.")
-    probe.secret(token := bytes(answer.body[: answer.meta.resume_token_bytes]), token.hex())
-    caller.channel.abort()
-    await asyncio.sleep(0.1)  # For the server to see that.
-    return answer.meta.session_id, token
-
-
-@cases.add(
-    "server.resume.valid",
-    "A token brings its session back on a new connection.",
-    covers="N52",
-    needs=RESUME,
-)
-async def resume(place: Place, probe: Probe) -> None:
-    session_id, token = await _interrupted(place, probe)
-    for number in (1, 2):
-        # A server may need a while to learn that the old connection is gone, above all on QUIC.
-        for pause in (0.2, 0.5, 1, 2, None):
-            caller = await _greeted(place, probe)
-            answer = await _open(caller, token, session_flags=1, requested_session_id=session_id)
-            if pause is None or answer.meta.session_status != SessionStatus.REJECTED:
-                break
-            caller.channel.abort()
-            await asyncio.sleep(pause)
-        seen = (answer.meta.session_status, answer.meta.session_id)
-        probe.equal(seen, (SessionStatus.RESUMED, session_id), "the status and the session")
-        caller.session_id = session_id
-        token = bytes(answer.body[: answer.meta.resume_token_bytes]) or token
-        await caller.round_trip(number, number + 6)
-        caller.channel.abort()
-        await asyncio.sleep(0.1)
-
-
-@cases.add(
-    "server.resume.invalid", "A wrong token, session or profile does not resume.", covers="N53"
-)
-async def resume_invalid(place: Place, probe: Probe) -> None:
-    session_id, token = await _interrupted(place, probe)
-    tensor = {"profile_id": wire.Profile.TENSOR, "schema_id": 0, "schema_version": 0}
-    for what, given, fields in (
-        ("another last byte", token[:-1] + bytes([token[-1] ^ 1]), {}),
-        ("a shortened token", token[:-1], {}),
-        ("another session", token, {"requested_session_id": session_id ^ 0x10000}),
-        ("another profile", token, tensor),
-    ):
-        caller = await _greeted(place, probe)
-        asked = {"session_flags": 1, "requested_session_id": session_id} | fields
-        terms = (await _open(caller, given, **asked)).meta
-        probe.equal(terms.session_status, SessionStatus.REJECTED, f"the status for {what}")
-        if fields is not tensor:  # The server may not have that profile at all.
-            probe.equal(terms.session_error_code, ErrorCode.RESUME_REJECTED, "the code")
-        caller.channel.abort()

@@ -331,7 +331,7 @@ async def _client(fault: type[Tamper] | None) -> AsyncIterator[Subject[Stage]]:
         probe.cleanup.push_async_callback(asyncio.wait, [calling])  # Its connection ends first.
         return Running(lines.get, lambda: asyncio.wait([calling]))
 
-    yield client.subject("moorage", start)
+    yield client.subject("moorage", start, client.SUITE.capabilities)
 
 
 TRIALS = [Trial(_server, [*servers], concurrency=4), Trial(_client, [*clients], concurrency=4)]

@@ -7,16 +7,15 @@ import msgspec
 
 from moorage.conformance.nnrp.cases.client_driver import Outcome, Task
 from moorage.protocols import nnrp
-from moorage.protocols.nnrp.wire import MessageType
-
-_REQUEST = nnrp.Payload.of_frames(nnrp.Frame.tokens(b"Say hello."))
+from moorage.protocols.nnrp.wire import MessageType, Profile
 
 
 async def call(url: str, task: Task, say: Callable[[bytes], object]) -> None:
     """`say` gets each line of the report."""
     say(msgspec.json.encode(task))
     async with await nnrp.connect(url) as client:
-        session = await client.open_session(resumable=task.resume)
+        profile = Profile.TENSOR if task.tensors else Profile.TOKEN
+        session = await client.open_session(profile=profile, resumable=task.resume)
         await _work(session, task, say)
     if task.resume:
         async with await nnrp.connect(url) as client:
@@ -31,7 +30,7 @@ async def _work(session: nnrp.Session, task: Task, say: Callable[[bytes], object
     try:
         for number in range(task.requests):
             operation = await session.submit(
-                _REQUEST,
+                _request(task),
                 timeout=task.timeout_ms / 1000 or None,
                 operation_id=0 if number else task.first_operation_id,
             )
@@ -42,6 +41,20 @@ async def _work(session: nnrp.Session, task: Task, say: Callable[[bytes], object
         await asyncio.gather(*following)
 
 
+def _request(task: Task) -> nnrp.Payload:
+    if not task.tensors:
+        return nnrp.Payload.of_frames(nnrp.Frame.tokens(b"Say hello."))
+    return nnrp.Payload.of_tensors(
+        *(nnrp.Tensor.of(text.encode(), role=role) for role, text in enumerate(task.tensors, 1))
+    )
+
+
+def _text(result: nnrp.Payload) -> str:
+    if result.section_count:
+        return " ".join(str(tensor.data, "utf-8") for tensor in result.tensors())
+    return "".join(str(frame.data, "utf-8") for frame in result.frames())
+
+
 async def _outcome(operation: nnrp.Operation, task: Task) -> Outcome:
     partials: list[str] = []
     try:
@@ -50,7 +63,7 @@ async def _outcome(operation: nnrp.Operation, task: Task) -> Outcome:
                 partials.append(str(packet.body, "utf-8"))
                 if task.on_partial:
                     (operation.abort if task.on_partial == "abort" else operation.cancel)()
-        text = "".join(str(frame.data, "utf-8") for frame in (await operation.result()).frames())
+        text = _text(await operation.result())
     except nnrp.NnrpError as error:
         dropped = error.reason if isinstance(error, nnrp.DroppedError) else None
         return Outcome(operation.id, tuple(partials), dropped=dropped)

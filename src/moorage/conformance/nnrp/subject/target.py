@@ -63,6 +63,8 @@ async def answer(request: nnrp.Request) -> nnrp.Payload | Bytes:
 
 async def scripted(request: nnrp.Request) -> nnrp.Payload:
     """An echo. `stream N` sends N partial results first, and `wait` sends one and never ends."""
+    if request.payload.section_count and request.payload.kinds == wire.PayloadKind.TENSOR:
+        return nnrp.Payload.of_tensors(*request.payload.tensors())
     try:
         echo = nnrp.Payload.of_frames(*(typed := request.payload.frames()))
     except nnrp.MalformedError:

@@ -64,6 +64,17 @@ class Peer:
         self.probe.expect(packet.type is kind, kind.name, packet.type.name)
         return packet
 
+    async def until(self, *kinds: MessageType) -> Packet:
+        awaited = " or ".join(kind.name for kind in kinds)
+        while (packet := await self.receive(awaited)).type not in kinds:
+            pass
+        return packet
+
+    def packet(
+        self, kind: MessageType, meta: object, body: bytes = b"", frame_id: int = 0
+    ) -> Packet:
+        return Packet(kind, meta, body, self.session_id, frame_id)
+
     async def greet(self) -> wire.ServerHelloAck:
         await self.send(GREETING)
         terms: wire.ServerHelloAck = (await self.expect(MessageType.SERVER_HELLO_ACK)).meta

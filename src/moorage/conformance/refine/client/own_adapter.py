@@ -6,7 +6,7 @@ import sys
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from moorage.conformance import Failure, Probe
 from moorage.conformance.refine.client.adapters import Ask
@@ -16,14 +16,17 @@ from moorage.conformance.refine.samples import EPOCH, TOKEN, Json
 from moorage.core.errors import MoorageError, UsageError
 from moorage.core.version import VERSION
 from moorage.protocols.refine import (
+    ApplyRefusedError,
     Attention,
     Change,
     Client,
+    FaultError,
     Identity,
     Presentation,
     ProtocolError,
     RejectedError,
     Session,
+    Suggestion,
     TextBuffer,
 )
 from moorage.protocols.refine import messages as m
@@ -96,8 +99,14 @@ class Editor(TextBuffer):
         super().__init__(text)
         self.mutations = 0
         self.has_presented = asyncio.Event()
+        self.refusal: Json | None = None  # The outcome that the next Apply is to have.
 
     async def apply(self, change: Change) -> None:
+        refusal, self.refusal = self.refusal, None
+        if refusal and refusal["status"] == "indeterminate":
+            raise OSError("The editor failed while it wrote.")
+        if refusal:
+            raise ApplyRefusedError(refusal.get("reason", "unavailable"))
         self.mutations += 1
         await super().apply(change)
 
@@ -115,6 +124,8 @@ class Driver:
     def __init__(self, cleanup: AsyncExitStack, editor: type[Editor] = Editor) -> None:
         self._cleanup = cleanup
         self._new_editor = editor
+        self._explanation: str | None = None
+        self._endings: list[str | None] = []
 
     async def answer(self, request: Json) -> Json:
         match request:
@@ -126,6 +137,7 @@ class Driver:
                 identity = Identity("org.moorage.adapter", VERSION, "memory")
                 self._client = Client(self._editor, identity, descriptor=Path(descriptor))
                 await self._cleanup.enter_async_context(self._client)
+                return {"act": True, "refuse": True}
             case {"op": "edit", "text": str(text)}:
                 self._editor.text = text
                 self._client.changed()
@@ -134,22 +146,51 @@ class Driver:
             case {"op": "check"}:
                 self._begin(self._client.check())
             case {"op": "apply", "suggestion": str(wanted)}:
-                await self._apply(wanted)
+                self._begin(self._client.act("apply", await self._once_shown(wanted)))
+            case {
+                "op": "act",
+                "kind": "dismiss" | "explain" | "report" as kind,
+                "suggestion": str(wanted),
+            }:
+                self._begin(self._act(kind, await self._once_shown(wanted)))
+            case {"op": "refuse", "outcome": dict(outcome)}:
+                self._editor.refusal = outcome
             case {"op": "state"}:
-                return {"text": self._editor.text, "mutations": self._editor.mutations}
+                return {
+                    "text": self._editor.text,
+                    "mutations": self._editor.mutations,
+                    "shown": list(self._shown()),
+                    "explanation": self._explanation,
+                    "endings": list(self._endings),
+                }
             case _:
                 raise UsageError("The adapter got a request that it does not know.")
         return {}
 
-    async def _apply(self, wanted: str) -> None:
-        while True:
-            shown = self._editor.presentation
-            for suggestion in shown.suggestions if shown else ():
-                if suggestion.id == wanted:
-                    self._begin(self._client.act("apply", suggestion))
-                    return
+    def _shown(self) -> dict[str, Suggestion]:
+        presentation = self._editor.presentation
+        return {each.id: each for each in presentation.suggestions} if presentation else {}
+
+    async def _once_shown(self, wanted: str) -> Suggestion:
+        while wanted not in self._shown():
             self._editor.has_presented.clear()
             await self._editor.has_presented.wait()
+        return self._shown()[wanted]
+
+    async def _act(
+        self, kind: Literal["dismiss", "explain", "report"], suggestion: Suggestion
+    ) -> None:
+        place = len(self._endings)
+        self._endings.append(None)
+        if kind != "explain":
+            self._endings[place] = await self._client.act(kind, suggestion)
+            return
+        try:
+            async for text in self._client.explain(suggestion):
+                self._explanation = text
+            self._endings[place] = "completed"
+        except FaultError as error:
+            self._endings[place] = error.reason
 
     def _begin(self, work: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(work)

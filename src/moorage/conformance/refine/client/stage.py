@@ -1,5 +1,8 @@
 """A real editor's client on one side, through the richer adapter, and the kit as its server."""
 
+import asyncio
+import time
+from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
 from moorage.conformance import Probe
@@ -15,6 +18,7 @@ C = TypeVar("C")
 TEXT = "🙂 teh cat saw teh dog."
 FIXED = TEXT.replace("teh", "the")
 _HELLO_SECONDS = 5
+_SHOWING_SECONDS = 3
 EDITS = (s.edit(15, "teh", "the"), s.edit(3, "teh", "the"))
 
 
@@ -30,16 +34,26 @@ class Stage:
         self.cause = ""  # The ID of the last command.
         self._used: set[tuple[str, str]] = set()
         self._sources: dict[str, tuple[Source, ...]] = {}  # By revision.
-        self._transactions = 0
+        self._actions = 0
+        self._asked: list[str] = []  # The kinds of action that the client has yet to send.
         self._sent = self._received = 0
 
     @classmethod
     async def set(
-        cls, client: ClientUnderTest, probe: Probe, *, welcome: bool = True, text: str = TEXT
+        cls,
+        client: ClientUnderTest,
+        probe: Probe,
+        *,
+        welcome: bool = True,
+        text: str = TEXT,
+        needs: str = "",
     ) -> Self:
+        """`needs` is an operation that an adapter may lack."""
         endpoint = await publish_for(probe)
         stage = cls(probe, await client.adapter.drive(probe), endpoint)
-        await stage.ask("open", descriptor=str(endpoint.descriptor), text=text)
+        opened = await stage.ask("open", descriptor=str(endpoint.descriptor), text=text)
+        if needs and not opened.get(needs):
+            probe.skip(f"The adapter does not offer the operation `{needs}`.")
         if welcome:
             await stage.connect()
             await stage.opening(text)
@@ -90,7 +104,8 @@ class Stage:
         match command:
             case m.PerformAction(action_id, kind, suggestion):
                 self._use("action", action_id)
-                probe.equal(kind, "apply", "the action, since the user asked for no other")
+                probe.equal([kind], self._asked, "the actions, which only a user may ask for")
+                self._asked.clear()
                 probe.equal(suggestion.document_revision, self.revision, "the action's revision")
             case m.UpdateAttention(revision) | m.RequestCheck(revision):
                 probe.equal(revision, self.revision, "the command's revision")
@@ -129,20 +144,26 @@ class Stage:
         self._probe.equal(command.snapshot.sources[0].text, text, "the snapshot's text")
         self.emit(s.body("documentAccepted", revision=self.revision))
 
-    async def asked_to_apply(self, *edits: s.Json) -> s.Json:
-        """Show a suggestion, and have the user apply it. Gives the request, not yet sent."""
-        self._transactions += 1
-        number = self._transactions
-        shown = s.suggestion(3) | {"id": f"s{number}"}
+    async def asked_to(self, kind: str) -> str:
+        """Show a new suggestion, and have the user act on it. Gives the action's ID."""
+        self._actions += 1
+        shown = s.suggestion(3) | {"id": f"s{self._actions}"}
         event = s.presentation("complete", self.revision, coverage="full", suggestions=[shown])
-        self.emit(event | {"checkId": f"k{number}"})
-        await self.ask("apply", suggestion=shown["id"])
+        self.emit(event | {"checkId": f"k{self._actions}"})
+        self._asked.append(kind)
+        if kind == "apply":
+            await self.ask("apply", suggestion=shown["id"])
+        else:
+            await self.ask("act", kind=kind, suggestion=shown["id"])
         action = await self.expect(m.PerformAction)
         self._probe.equal(action.suggestion.id, shown["id"], "the suggestion")
-        request = s.apply_requested(
-            *edits or EDITS, action=action.action_id, revision=self.revision
-        )
-        return request | {"transactionId": f"t{number}"}
+        return action.action_id
+
+    async def asked_to_apply(self, *edits: s.Json) -> s.Json:
+        """Gives the request, not yet sent."""
+        action_id = await self.asked_to("apply")
+        request = s.apply_requested(*edits or EDITS, action=action_id, revision=self.revision)
+        return request | {"transactionId": f"t{self._actions}"}
 
     async def receipt(
         self, request: s.Json, status: str, reason: str | None = None
@@ -154,6 +175,16 @@ class Stage:
         return receipt
 
     async def holds(self, text: str, mutations: int) -> None:
+        expected = {"text": text, "mutations": mutations}
+        self._probe.equal(await self._state(expected), expected, "the editor's state")
+
+    async def reports(self, **expected: object) -> None:
+        """An editor may take a moment to pass on what its client has read."""
+        deadline = time.monotonic() + _SHOWING_SECONDS
+        while (seen := await self._state(expected)) != expected and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        self._probe.equal(seen, expected, "the editor's state")
+
+    async def _state(self, members: Iterable[str]) -> s.Json:
         state = await self.ask("state")
-        seen = {key: state.get(key) for key in ("text", "mutations")}
-        self._probe.equal(seen, {"text": text, "mutations": mutations}, "the editor's state")
+        return {key: state.get(key) for key in members}

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from moorage.conformance import Subject, Suite
 from moorage.conformance.refine.client import (
+    action_cases,
+    apply_cases,
     discovery_cases,
-    host_cases,
+    reconnect_cases,
     transport_cases,
     vector_cases,
 )
@@ -22,8 +24,9 @@ SUITE = Suite(
         *transport_cases.cases,
         *discovery_cases.cases,
         *vector_cases.cases,
-        *host_cases.applying,
-        *host_cases.restoring,
+        *action_cases.cases,
+        *apply_cases.cases,
+        *reconnect_cases.cases,
     ],
     versions=["1.0"],
     concurrency=3,

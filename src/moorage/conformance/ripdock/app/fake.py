@@ -17,6 +17,7 @@ from moorage.protocols.ripdock import routes
 
 BASE_PATH = "/kit"
 AGENT, CONVERSATION, MOMENT = "agent-1", "conversation-1", "2026-01-01T00:00:00.123456789Z"
+BLOCK = {"kind": "text", "mime_type": "text/plain", "content": "x"}
 _UPLOAD = routes.UPLOAD.format(transfer="upload-1", role="app")
 _SETTINGS = [
     {"key": "voice", "label": "Voice", "type": "enum", "enum_values": ["plain", "grand"]},
@@ -28,6 +29,15 @@ Answer = Callable[[Json], list[Json]]
 
 def always(*frames: Json) -> Answer:
     return lambda _: list(frames)
+
+
+def delta(text: str, message: str = "m1", conversation: str = CONVERSATION) -> Json:
+    return event("message.delta", conversation_id=conversation, message_id=message, delta=text)
+
+
+def said(id: str, text: str, role: str = "assistant") -> Json:
+    """A message as a sync gives it."""
+    return {"message_id": id, "role": role, "content": text, "created_at": MOMENT}
 
 
 def introduction(party: Party) -> Json:

@@ -3,13 +3,22 @@
 import hashlib
 
 from moorage.conformance import Cases, Probe
-from moorage.conformance.ripdock.app.fake import CONVERSATION, always
-from moorage.conformance.ripdock.app.stage import Stage
-from moorage.conformance.ripdock.frames import PNG, Json, at, event
+from moorage.conformance.ripdock.app.fake import (
+    CONVERSATION,
+    always,
+)
+from moorage.conformance.ripdock.app.stage import HERE, Stage
+from moorage.conformance.ripdock.frames import (
+    PNG,
+    Json,
+    at,
+    event,
+)
 from moorage.protocols.ripdock import routes
 from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
 
 cases = Cases[Stage]("18 Transfer lifecycle")
+
 
 _DOWNLOAD = routes.ARTIFACT.format(transfer="download-1")
 _CONTENT = b"The artifact\n"
@@ -95,6 +104,54 @@ async def plain_url(stage: Stage, probe: Probe) -> None:
 
 
 @cases.add(
+    "upload.types",
+    "A JPEG, a PDF and a PNG of exactly 10 MiB are declared and sent.",
+    section="18",
+    covers="A89 A92",
+)
+async def upload_types(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    for number, (name, kind, content) in enumerate(
+        (
+            ("a.jpg", "image/jpeg", b"\xff\xd8\xff\xe0" + bytes(99)),
+            ("a.pdf", "application/pdf", b"%PDF-1.7\n"),
+            ("a.png", "image/png", PNG.ljust(MAX_FILE_BYTES, b"\0")),
+        ),
+        1,
+    ):
+        (path := stage.scratch / name).write_bytes(content)
+        await stage.do("send", **HERE, text="Look", file=str(path))
+        wish = (await stage.sent("transfer.request", number)).get("payload")
+        probe.equal(
+            [at(wish, "mime_type"), at(wish, "size_bytes")], [kind, len(content)], "its request"
+        )
+        payload = {"transfer_id": "upload-1", "size_bytes": len(content)}
+        ending = event("transfer.complete", conversation_id=CONVERSATION, payload=payload)
+        probe.equal(stage.fake.upload[-1], ending, "its last frame")
+
+
+@cases.add(
+    "upload.refused",
+    "An upload that is refused at once is not sent or cited.",
+    section="11",
+    covers="A94",
+)
+async def upload_refused(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    failure = {"code": "transfer.file_too_large", "message": "No."}
+    stage.fake.answers["transfer.request"] = always(
+        event("transfer.failed", conversation_id=CONVERSATION, payload=failure)
+    )
+    (path := stage.scratch / "a.png").write_bytes(PNG)
+    await stage.refuses("send", **HERE, text="Look", file=str(path))
+    probe.equal(
+        [stage.fake.upload, len(stage.fake.got("message.create"))],
+        [[], 1],
+        "its chunks and messages",
+    )
+
+
+@cases.add(
     "artifact.saved",
     "It saves a sound artifact in its own folder, and says so.",
     covers="A96 A98 A99 A100",
@@ -131,3 +188,59 @@ async def plain_download(stage: Stage, probe: Probe) -> None:
     )
     answer = await _answer(stage, probe)
     probe.expect(answer["type"] != "runtime.transfer.completed", "a refusal", answer)
+
+
+@cases.add(
+    "artifact.many",
+    "Each of several artifacts gets its own answer, and none replaces another.",
+    section="18",
+    covers="A95 A96 A97 A98",
+)
+async def many_artifacts(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    # What is served, and what is wrong with its description. The largest is sound.
+    offers: list[tuple[bytes, Json]] = [
+        (b"x", {}),
+        (b"y" * MAX_FILE_BYTES, {}),
+        (b"short", {"size_bytes": 6}),
+        (b"long", {"size_bytes": 3}),
+        (b"z", {"filename": "/note.txt"}),
+    ]
+    expected = []
+    for number, (content, change) in enumerate(offers):
+        path = routes.ARTIFACT.format(transfer=f"t{number}")
+        stage.fake.bodies[path] = content
+        receipt = {
+            "transfer_id": f"t{number}",
+            "artifact_id": f"a{number}",
+            "size_bytes": len(content),
+            "sha256": hashlib.sha256(content).hexdigest(),
+        }
+        file = (
+            receipt
+            | {
+                "filename": "note.txt",
+                "mime_type": "text/plain",
+                "download_url": stage.fake.url + path,
+            }
+            | change
+        )
+        await stage.fake.push(
+            event("runtime.artifact.created", **file),
+            event("runtime.transfer.request", payload=file),
+        )
+        expected += [receipt] * ("size_bytes" not in change)
+
+    def answers(kind: str) -> list[Json]:
+        payloads = [each.get("payload", {}) for each in stage.fake.got(f"runtime.transfer.{kind}")]
+        return sorted(payloads, key=lambda each: str(at(each, "transfer_id")))
+
+    await probe.eventually(
+        lambda: len(answers("completed") + answers("failed")) >= len(offers), "five answers"
+    )
+    # It may refuse the last one for its name.
+    probe.one_of(answers("completed"), (expected, expected[:2]), "its receipts")
+    failed = [[at(each, "transfer_id"), at(each, "artifact_id")] for each in answers("failed")]
+    probe.equal(failed[:2], [["t2", "a2"], ["t3", "a3"]], "its failures")
+    kept = [path.read_bytes()[:1] for path in stage.downloads.rglob("*") if path.is_file()]
+    probe.one_of(sorted(kept), ([b"x", b"y"], [b"x", b"y", b"z"]), "how its files begin")

@@ -18,6 +18,7 @@ from moorage.conformance.ripdock.tamper import Tamper
 # Serves an application over TLS, with a certificate kept in the folder. Gives the URL and its path.
 Listen = Callable[[ASGIApp, Path], AbstractAsyncContextManager[tuple[str, Path]]]
 
+HERE = {"conversation": CONVERSATION}
 QUIET_SECONDS = 1.5  # How long an App must leave undone what it must not do.
 
 
@@ -38,6 +39,7 @@ class Stage:
         self.downloads.mkdir(parents=True)
         self.certificate = Path()
         self._probe = probe
+        self._state = probe.scratch()
         self._command = command
         self._disguise = disguise
         self._process: Process | None = None
@@ -50,12 +52,13 @@ class Stage:
         self.fake.url = url + BASE_PATH
         await self.launch()
 
-    async def launch(self) -> None:
-        """Start the App, or start it again with the state that it has stored."""
+    async def launch(self, *, afresh: bool = False) -> None:
+        """Start the App, or start it again with the state that it has stored, or with none."""
         if self._process:
             await self._process.stop()
-        (state := self.scratch / "state").mkdir(exist_ok=True)
-        places = {"RIPDOCK_STATE": str(state), "RIPDOCK_DOWNLOADS": str(self.downloads)}
+        if afresh:
+            self._state = self._probe.scratch()
+        places = {"RIPDOCK_STATE": str(self._state), "RIPDOCK_DOWNLOADS": str(self.downloads)}
         self._process = await self._probe.spawn(self._command, env=places)
 
     async def attempt(self, action: str, **members: Any) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from moorage.conformance import Probe, Subject, Suite
-from moorage.conformance.ripdock.app import chat, edges, files, trust
+from moorage.conformance.ripdock.app import chat, files, history, pairing, trust, validation
 from moorage.conformance.ripdock.app.stage import Disguise, Listen, Stage
 from moorage.conformance.ripdock.frames import SECRET_NAMES
 from moorage.conformance.ripdock.requirements import REQUIREMENTS
@@ -13,7 +13,7 @@ from moorage.protocols.ripdock import RipDockError
 SUITE = Suite(
     "ripdock",
     "app",
-    [*trust.cases, *chat.cases, *files.cases, *edges.cases],
+    [case for each in (pairing, trust, validation, chat, history, files) for case in each.cases],
     versions=["1"],
     timeout=60,
     concurrency=4,

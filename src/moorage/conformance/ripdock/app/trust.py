@@ -1,131 +1,32 @@
-"""Cases on how an App pairs, resumes and comes back."""
+"""Cases on how an App resumes, comes back, and stops for good."""
 
 import asyncio
 import json
 import time
 
 from moorage.conformance import Cases, Probe
-from moorage.conformance.ripdock.app.fake import BASE_PATH, always, introduction
+from moorage.conformance.ripdock.app.fake import (
+    BASE_PATH,
+    always,
+    introduction,
+)
+from moorage.conformance.ripdock.app.pairing import paired_device
 from moorage.conformance.ripdock.app.stage import QUIET_SECONDS, Stage
-from moorage.conformance.ripdock.frames import Json, Party, at, event, unique
-from moorage.protocols.ripdock import RipDockError, decode, decode_body, routes
+from moorage.conformance.ripdock.frames import (
+    Json,
+    Party,
+    at,
+    event,
+    secrets_in,
+    unique,
+)
+from moorage.protocols.ripdock import decode, routes
 from moorage.protocols.ripdock import messages as m
 from moorage.protocols.ripdock.errors import REPLACED
-from moorage.protocols.ripdock.keys import check_identity, is_signed_by
+from moorage.protocols.ripdock.keys import is_signed_by
 from moorage.protocols.ripdock.times import SECOND, nanoseconds
 
 cases = Cases[Stage]("9 Identity and trust")
-
-_CODE = routes.PAIR.format(code="123456")
-
-
-def _qr(stage: Stage, **members: object) -> Json:
-    return {
-        "runtime_url": routes.socket_url(stage.fake.url, _CODE),
-        "pairing_code": "123456",
-        **members,
-    }
-
-
-def _device(stage: Stage, probe: Probe) -> m.DeviceIdentity:
-    bodies = [body for _, path, body in stage.fake.calls if path in (routes.REQUEST, routes.STATUS)]
-    probe.expect(
-        bodies and bodies.count(bodies[0]) == len(bodies), "one identity throughout", bodies
-    )
-    try:
-        check_identity(device := decode_body(json.dumps(bodies[0]), m.DeviceIdentity))
-    except RipDockError as error:
-        probe.fail("a valid DeviceIdentity", f"{error.cause} {bodies[0]}")
-    return device
-
-
-@cases.add(
-    "tls.no-plain-text", "http:// and ws:// are refused before any traffic.", covers="A1 A2 A13"
-)
-async def no_plain_text(stage: Stage, probe: Probe) -> None:
-    visits: list[asyncio.StreamWriter] = []
-
-    def visited(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        visits.append(writer)
-        writer.close()
-
-    server = await asyncio.start_server(visited, "127.0.0.1", 0)
-    probe.cleanup.callback(server.close)
-    address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-    await stage.refuses("pair", **stage.pairing(f"http://{address}"))
-    await stage.refuses("pair", **stage.pairing(_qr(stage, runtime_url=f"ws://{address}{_CODE}")))
-    probe.equal(len(visits), 0, "the number of connections")
-
-
-@cases.add("tls.verified", "A certificate that nobody vouches for is refused.", covers="A2")
-async def verified(stage: Stage, probe: Probe) -> None:
-    await stage.refuses("pair", target=stage.fake.url, certificate=None)
-    probe.equal(stage.fake.calls, [], "what the Runtime was sent")
-
-
-@cases.add(
-    "pairing.request",
-    "It posts a valid identity, and fetches no metadata first.",
-    section="10",
-    covers="A17 A18 A19",
-)
-async def request(stage: Stage, probe: Probe) -> None:
-    await stage.do("pair", **stage.pairing())
-    _device(stage, probe)
-    calls = [(method, path) for method, path, _ in stage.fake.calls]
-    probe.expect(("POST", routes.REQUEST) in calls, "a request", calls)
-    before = calls[: calls.index(("POST", routes.REQUEST))]
-    is_sound = ("GET", routes.IDENTITY) in before and ("GET", routes.METADATA) not in before
-    probe.expect(is_sound, "the identity to be fetched first, and no metadata", calls)
-
-
-@cases.add(
-    "pairing.qr",
-    "It opens the QR's route, and chats on /ripdock/app.",
-    section="15",
-    covers="A3 A15 A16",
-)
-async def qr(stage: Stage, probe: Probe) -> None:
-    await stage.do("pair", **stage.pairing(_qr(stage, runtime_id=stage.fake.party.id)))
-    await stage.do("connect")
-    sockets = [path for method, path, _ in stage.fake.calls if method == "WS"]
-    probe.equal(sockets, [_CODE, routes.APP], "the sockets")
-
-
-@cases.add(
-    "pairing.qr-identity",
-    "A QR that names another identity is refused.",
-    section="15",
-    covers="A14",
-)
-async def qr_identity(stage: Stage, probe: Probe) -> None:
-    await stage.refuses("pair", **stage.pairing(_qr(stage, runtime_id=Party().id)))
-    await stage.refuses(
-        "pair", **stage.pairing(_qr(stage, runtime_public_key_fingerprint="a" * 64))
-    )
-
-
-@cases.add("pairing.bad-key", "An identity with a false fingerprint is refused.", covers="A5 A6")
-async def bad_key(stage: Stage, probe: Probe) -> None:
-    stage.fake.party.common["publicKeyFingerprint"] = "a" * 64
-    await stage.refuses("pair", **stage.pairing())
-
-
-@cases.add("pairing.bad-code", "A refused code is not tried again.", section="11", covers="A22 A23")
-async def bad_code(stage: Stage, probe: Probe) -> None:
-    for code in ("pairing.invalid", "pairing.rate_limited"):
-        stage.fake.answers["(code)"] = always(event("error", code=code, message="No."))
-        await stage.refuses("pair", **stage.pairing(_qr(stage)))
-    await asyncio.sleep(QUIET_SECONDS)
-    probe.equal(stage.fake.calls.count(("WS", _CODE, {})), 2, "the number of tries")
-
-
-@cases.add("pairing.not-ready", "With no session ID, it makes none up.", covers="A12 A20")
-async def not_ready(stage: Stage, probe: Probe) -> None:
-    stage.fake.is_chat_ready = False
-    await stage.attempt("pair", **stage.pairing())
-    await stage.refuses("connect")
-    probe.equal(stage.fake.got("session.resume"), [], "its resumes")
 
 
 @cases.add(
@@ -140,7 +41,7 @@ async def signed(stage: Stage, probe: Probe) -> None:
     probe.equal(first.get("type"), "session.resume", "the first message")
     proof = first.get("resume_signature")
     probe.equal(at(proof, "route"), BASE_PATH + routes.APP, "the route")
-    resume, device = decode(json.dumps(first)), _device(stage, probe)
+    resume, device = decode(json.dumps(first)), paired_device(stage, probe)
     assert isinstance(resume, m.SessionResume)
     age = abs(time.time() - nanoseconds(resume.resume_signature.timestamp) / SECOND)
     probe.expect(age < 120, "the present time", resume.resume_signature.timestamp)
@@ -227,6 +128,30 @@ async def refused(stage: Stage, probe: Probe) -> None:
     probe.equal(len(set(nonces)), len(nonces), "the number of different nonces")
 
 
+@cases.add(
+    "resume.many",
+    "Each of many resumes has a new nonce, and the newest ID outlasts the process.",
+    section="20",
+    covers="A18 A21 A27 A29 A55 A103",
+)
+async def many_resumes(stage: Stage, probe: Probe) -> None:
+    await stage.connect()
+    for _ in range(8):
+        await stage.do("connect")
+    frames = [frame for socket in stage.fake.sockets for frame in socket]
+    probe.expect(
+        not any(each in stage.log for each in secrets_in(frames)), "no secret in its log", "one"
+    )
+    newest, before = stage.fake.session_id, len(stage.fake.got("session.resume"))
+    await stage.launch()
+    await stage.do("connect")
+    resumes = stage.fake.got("session.resume")
+    probe.expect(resumes[before].get("session_id") == newest, "the newest session ID", "another")
+    nonces = {str(at(each, "resume_signature", "nonce")) for each in resumes}
+    probe.equal(len(nonces), len(resumes), "the number of different nonces")
+    await stage.sent("app.capabilities", len(resumes))
+
+
 def _add_change(name: str, covers: str, *, keeps_id: bool) -> None:
     @cases.add(
         f"identity.{name}", "If that changes it fails closed, until a person acts.", covers=covers
@@ -245,6 +170,34 @@ _add_change("other-id", "A7 A9", keeps_id=False)
 _add_change("other-key", "A8 A9", keeps_id=True)
 
 
+@cases.add(
+    "identity.changed-while-away",
+    "It stops if another key answers when it reconnects.",
+    section="9",
+    covers="A5 A8 A9",
+)
+async def changed_while_away(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    stage.fake.party = Party(stage.fake.party.id)
+    await stage.fake.hang_up()
+    await asyncio.sleep(1)
+    await stage.refuses("create")
+    probe.equal(len(stage.fake.got("conversation.create")), 1, "the number of creates")
+
+
+@cases.add(
+    "identity.other-key-on-socket",
+    "It stops if the socket gives its Runtime another key.",
+    section="9",
+    covers="A5 A8",
+)
+async def other_key_on_socket(stage: Stage, probe: Probe) -> None:
+    await stage.connect()
+    await stage.fake.push(introduction(Party(stage.fake.party.id)))
+    await probe.eventually(lambda: stage.fake.close_codes, "it to close")
+    await stage.refuses("create")
+
+
 def _add_ending(name: str, rule: str, covers: str, *last: Json, reason: str = "") -> None:
     @cases.add(f"ending.{name}", rule, section="11", covers=covers)
     async def check(stage: Stage, probe: Probe) -> None:
@@ -252,6 +205,7 @@ def _add_ending(name: str, rule: str, covers: str, *last: Json, reason: str = ""
         await stage.fake.push(*last)
         await stage.fake.hang_up(1000, reason)
         await stage.stays_away()
+        await stage.refuses("create")
 
 
 _add_ending(
@@ -284,3 +238,23 @@ _add_ending(
     "A5 A9",
     introduction(Party()),
 )
+
+
+@cases.add(
+    "ending.explained",
+    "Its user can tell an expiry from a changed identity, since each needs another remedy.",
+    section="11",
+    level="optional",
+    covers="A9 A36",
+)
+async def explained(stage: Stage, probe: Probe) -> None:
+    expiry = event("session.expired", session_id=unique(), code="session.expired")
+    words = []
+    for ending in (expiry, introduction(Party())):
+        await stage.launch(afresh=True)
+        await stage.connect()
+        await stage.fake.push(ending)
+        await stage.fake.hang_up(1000)
+        await stage.stays_away()
+        words.append((await stage.refuses("create")).get("error"))
+    probe.expect(words[0] != words[1], "other words for each cause", words)

@@ -1,0 +1,80 @@
+"""What a real editor shows, and the actions other than Apply."""
+
+from typing import get_args
+
+from moorage.conformance import Cases, Probe
+from moorage.conformance.refine import samples as s
+from moorage.conformance.refine.client.stage import Stage
+from moorage.conformance.refine.client.subject import RICH, ClientUnderTest
+from moorage.protocols.refine import messages as m
+
+cases = Cases[ClientUnderTest]("12 Presentation", hooks=RICH)
+
+_ATTRIBUTION = {"languageDisplayName": "English", "textDirection": "ltr", "modelDisplayName": "Kit"}
+
+
+def _update(action_id: str, status: str, **members: object) -> s.Json:
+    return s.body("explanationReplaced", actionId=action_id, update={"status": status, **members})
+
+
+@cases.add("presentation.replaced", "It shows only the newest suggestions.", covers="F78")
+async def replaced(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="act")
+    for places in ((3, 15), (15,), (), (3,)):
+        shown = [s.suggestion(place) for place in places]
+        stage.emit(s.presentation("checking", stage.revision, suggestions=shown) | {"checkId": "k"})
+        await stage.reports(shown=[each["id"] for each in shown])
+
+
+@cases.add("action.kinds", "Each action is sent as asked, once.", covers="F72 F79 F102")
+async def kinds(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="act")
+    for count, kind in enumerate(("dismiss", "report", "dismiss"), 1):
+        stage.emit(s.body("actionCompleted", actionId=await stage.asked_to(kind)))
+        await stage.reports(endings=["completed"] * count)
+    await stage.synchronise()  # Which fails at any action that nobody asked for.
+
+
+@cases.add("action.explain", "Each explanation takes the place of the last.", covers="F102")
+async def explain(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="act")
+    action_id = await stage.asked_to("explain")
+    stage.emit(_update(action_id, "started", attribution=_ATTRIBUTION))
+    for text in ("It", "It is 🙂 a typo", "A"):
+        stage.emit(_update(action_id, "streaming", text=text))
+        stage.emit(_update("another-action", "completed", text="Not this."))
+        await stage.reports(explanation=text, endings=[None])
+    stage.emit(_update(action_id, "completed", text="A typo."))
+    await stage.reports(explanation="A typo.", endings=["completed"])
+
+
+@cases.add(
+    "action.endings", "Many actions, ended in reverse, each get their own end.", covers="F102"
+)
+async def endings(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="act")
+    reasons = get_args(m.Refusal)
+    events = [
+        s.body("actionRejected", actionId=await stage.asked_to("report"), reason=reason)
+        for reason in reasons
+    ]
+    events += [
+        _update(await stage.asked_to("explain"), "stale"),
+        _update(await stage.asked_to("explain"), "unavailable", reason="engineUnavailable"),
+        s.body("actionCompleted", actionId=await stage.asked_to("dismiss")),
+    ]
+    await stage.asked_to("dismiss")  # This one is left open.
+    for event in reversed(events):
+        stage.emit(event)
+    await stage.reports(endings=[*reasons, "stale", "engineUnavailable", "completed", None])
+
+
+@cases.add("action.lost", "An action is not sent again on a new connection.", covers="F79 F88")
+async def lost(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="act")
+    for kind in ("report", "explain"):
+        await stage.asked_to(kind)
+    await stage.reconnect(s.welcome(True))
+    await stage.opening()
+    await stage.synchronise()
+    await stage.reports(endings=["disconnected"] * 2)

@@ -1,0 +1,186 @@
+"""Cases on how an App pairs."""
+
+import asyncio
+import json
+
+from moorage.conformance import Cases, Probe
+from moorage.conformance.ripdock.app.fake import (
+    always,
+)
+from moorage.conformance.ripdock.app.stage import QUIET_SECONDS, Stage
+from moorage.conformance.ripdock.frames import (
+    Json,
+    Party,
+    event,
+    without,
+)
+from moorage.protocols.ripdock import RipDockError, decode_body, routes
+from moorage.protocols.ripdock import messages as m
+from moorage.protocols.ripdock.keys import check_identity
+
+cases = Cases[Stage]("9 Identity and trust")
+
+
+_CODE = routes.PAIR.format(code="123456")
+
+
+def _qr(stage: Stage, **members: object) -> Json:
+    return {
+        "runtime_url": routes.socket_url(stage.fake.url, _CODE),
+        "pairing_code": "123456",
+        **members,
+    }
+
+
+def paired_device(stage: Stage, probe: Probe) -> m.DeviceIdentity:
+    bodies = [body for _, path, body in stage.fake.calls if path in (routes.REQUEST, routes.STATUS)]
+    probe.expect(
+        bodies and bodies.count(bodies[0]) == len(bodies), "one identity throughout", bodies
+    )
+    try:
+        check_identity(device := decode_body(json.dumps(bodies[0]), m.DeviceIdentity))
+    except RipDockError as error:
+        probe.fail("a valid DeviceIdentity", f"{error.cause} {bodies[0]}")
+    return device
+
+
+@cases.add(
+    "tls.no-plain-text", "http:// and ws:// are refused before any traffic.", covers="A1 A2 A13"
+)
+async def no_plain_text(stage: Stage, probe: Probe) -> None:
+    visits: list[asyncio.StreamWriter] = []
+
+    def visited(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        visits.append(writer)
+        writer.close()
+
+    server = await asyncio.start_server(visited, "127.0.0.1", 0)
+    probe.cleanup.callback(server.close)
+    address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    await stage.refuses("pair", **stage.pairing(f"http://{address}"))
+    await stage.refuses("pair", **stage.pairing(_qr(stage, runtime_url=f"ws://{address}{_CODE}")))
+    probe.equal(len(visits), 0, "the number of connections")
+
+
+@cases.add("tls.verified", "A certificate that nobody vouches for is refused.", covers="A2")
+async def verified(stage: Stage, probe: Probe) -> None:
+    await stage.refuses("pair", target=stage.fake.url, certificate=None)
+    probe.equal(stage.fake.calls, [], "what the Runtime was sent")
+
+
+@cases.add(
+    "pairing.request",
+    "It posts a valid identity, and fetches no metadata first.",
+    section="10",
+    covers="A17 A18 A19",
+)
+async def request(stage: Stage, probe: Probe) -> None:
+    await stage.do("pair", **stage.pairing())
+    paired_device(stage, probe)
+    calls = [(method, path) for method, path, _ in stage.fake.calls]
+    probe.expect(("POST", routes.REQUEST) in calls, "a request", calls)
+    before = calls[: calls.index(("POST", routes.REQUEST))]
+    is_sound = ("GET", routes.IDENTITY) in before and ("GET", routes.METADATA) not in before
+    probe.expect(is_sound, "the identity to be fetched first, and no metadata", calls)
+
+
+@cases.add(
+    "pairing.qr",
+    "It opens the QR's route, and chats on /ripdock/app.",
+    section="15",
+    covers="A3 A15 A16",
+)
+async def qr(stage: Stage, probe: Probe) -> None:
+    await stage.do("pair", **stage.pairing(_qr(stage, runtime_id=stage.fake.party.id)))
+    await stage.do("connect")
+    sockets = [path for method, path, _ in stage.fake.calls if method == "WS"]
+    probe.equal(sockets, [_CODE, routes.APP], "the sockets")
+
+
+@cases.add(
+    "pairing.qr-identity",
+    "A QR that names another identity is refused.",
+    section="15",
+    covers="A14",
+)
+async def qr_identity(stage: Stage, probe: Probe) -> None:
+    await stage.refuses("pair", **stage.pairing(_qr(stage, runtime_id=Party().id)))
+    await stage.refuses(
+        "pair", **stage.pairing(_qr(stage, runtime_public_key_fingerprint="a" * 64))
+    )
+
+
+@cases.add("pairing.bad-key", "An identity with a false fingerprint is refused.", covers="A5 A6")
+async def bad_key(stage: Stage, probe: Probe) -> None:
+    stage.fake.party.common["publicKeyFingerprint"] = "a" * 64
+    await stage.refuses("pair", **stage.pairing())
+
+
+@cases.add("pairing.bad-code", "A refused code is not tried again.", section="11", covers="A22 A23")
+async def bad_code(stage: Stage, probe: Probe) -> None:
+    for code in ("pairing.invalid", "pairing.rate_limited"):
+        stage.fake.answers["(code)"] = always(event("error", code=code, message="No."))
+        await stage.refuses("pair", **stage.pairing(_qr(stage)))
+    await asyncio.sleep(QUIET_SECONDS)
+    probe.equal(stage.fake.calls.count(("WS", _CODE, {})), 2, "the number of tries")
+
+
+@cases.add("pairing.not-ready", "With no session ID, it makes none up.", covers="A12 A20")
+async def not_ready(stage: Stage, probe: Probe) -> None:
+    stage.fake.is_chat_ready = False
+    await stage.attempt("pair", **stage.pairing())
+    await stage.refuses("connect")
+    probe.equal(stage.fake.got("session.resume"), [], "its resumes")
+
+
+@cases.add(
+    "pairing.untrusted",
+    "A pairing that was rejected or revoked does not connect.",
+    section="9",
+    covers="A12",
+)
+async def untrusted(stage: Stage, probe: Probe) -> None:
+    for stage.fake.trust_state in ("rejected", "revoked", "identityMismatch"):
+        await stage.refuses("pair", **stage.pairing())
+        await stage.refuses("connect")
+    probe.equal(stage.fake.got("session.resume"), [], "its resumes")
+
+
+@cases.add(
+    "pairing.strict-key",
+    "An identity whose key is not strict, or not its hash, is refused.",
+    section="9",
+    covers="A6",
+)
+async def strict_key(stage: Stage, probe: Probe) -> None:
+    sound = dict(stage.fake.party.common)
+    key = sound["publicKey"]
+    for wrong in (
+        key | {"d": "A" * 43},
+        key | {"crv": "P-384"},
+        key | {"x": key["x"] + "="},
+        Party().common["publicKey"] | {"key_id": key["key_id"]},
+    ):
+        stage.fake.party.common = sound | {"publicKey": wrong}
+        await stage.refuses("pair", **stage.pairing())
+
+
+@cases.add(
+    "pairing.qr-shape",
+    "A QR payload with a wrong shape or key is refused, with no socket.",
+    section="15",
+    covers="A13 A14",
+)
+async def qr_shape(stage: Stage, probe: Probe) -> None:
+    url = routes.socket_url(stage.fake.url, routes.PAIR.format(code="123456"))
+    sound, other = {"runtime_url": url, "pairing_code": "123456"}, Party(stage.fake.party.id)
+    changes: list[Json] = [
+        {"pairing_code": "12345"},
+        {"pairing_code": 123456},
+        {"extra": 1},
+        {"runtime_public_key": other.common["publicKey"]},
+        {"runtime_identity": other.as_runtime},
+    ]
+    for wrong in (without(sound, "pairing_code"), *(sound | change for change in changes)):
+        await stage.refuses("pair", **stage.pairing(wrong))
+    probe.equal([path for how, path, _ in stage.fake.calls if how == "WS"], [], "its sockets")
