@@ -49,6 +49,10 @@ def fixed(harper):
         "Programs are usually quite simple, and this leads to improved results.",
         "It sorts from low to high. Thus we are done. However hard it is, try.",
         "We compare two car parks. Why should users care? The number of students is high.",
+        "It was against the will of the people, and his will of iron.",
+        "The political will of elected leaders is weak, and by God's will of old it stays so.",
+        "This keyword is used for while loops, and the other comes after while blocks.",
+        "The syntax for while and until loops is simple, for while it is short, it is clear.",
         "Run this:\n\n```\nls\n```\n\nand then look at the list that it prints.",
     ],
 )
@@ -106,6 +110,14 @@ async def test_a_no_break_space_parts_words_and_stays(fixed, syntax, space):
         ),
         ("A apple fell from the tree.", "An apple fell from the tree."),
         ("He could of gone, but I cant go.", "He could have gone, but I can't go."),
+        (
+            "It will of left by then. Tom must of known.",
+            "It will have left by then. Tom must have known.",
+        ),
+        (
+            "He left for while and came back. We waited for while.",
+            "He left for a while and came back. We waited for a while.",
+        ),
         ("We have two car.", "We have two cars."),
         ("He can makes it.", "He can make it."),
         ("The dogs is hungry. There is many bones.", "The dogs are hungry. There are many bones."),

@@ -30,6 +30,18 @@ CONFUSIONS = re.compile(
     r"|ThereToTheir|YourPredicateAdjective"
 )
 
+# "While" is a span of time only where its phrase ends, and no loop is named soon after.
+_OTHER_WHILE = (
+    r"(?:\bwhile\||\| ?while\b)(?:[ -](?!(?:and|but|or|before|until|now|longer|then|to)\b)\w"
+    r"|[^.!?]{0,30}\b(?:loop|statement|block)s?\b)"
+)
+# "Will" and "might" are often nouns before "of", so only a pronoun or a participle shows a verb.
+_NOUN_BEFORE_OF = (
+    r"(?:\b(?:the|an?|my|your|his|her|its|our|their)|\w['\u2019]s?) (?:will|might|must) of\|"
+    r"|^(?!.*\b(?:i|you|he|she|it|we|they|who|there) \w+ of\|)"
+    r".*\b(?:will|might) of\|(?! (?:been|had|gone|done)\b)"
+)
+
 # Where a rule mistakes one kind of word for another. `|` marks the end of the words it flagged.
 _MISREADINGS = {
     rule: re.compile(pattern, re.IGNORECASE)
@@ -46,6 +58,9 @@ _MISREADINGS = {
         "PronounContraction": r"\bwere\|",
         "ToTwoToo": r"\b(?:from (?:\w+ ){1,2}|amount\w* )to\|",
         "NounVerbConfusion": r"\b(?:to|may|can) effect\|",
+        "ModalOf": _NOUN_BEFORE_OF,
+        "ForAWhile": _OTHER_WHILE,
+        "AfterAWhile": _OTHER_WHILE,
         "NominalWants": r"\bwont\|",
         # Most of its nouns can be counted after all, as in "equalities" and "an undertaking".
         "MassNouns": r"(?<!advices)(?<!luggages)(?<!feedbacks)(?<!evidences)(?<!an advice)\|",
@@ -60,5 +75,6 @@ def is_matter_of_taste(rule: str, kind: str) -> bool:
 def is_misreading(rule: str, prose: str, end: int) -> bool:
     """For a finding that ends at `end`."""
     misreading = _MISREADINGS.get(rule)
-    context = " ".join(f"{prose[max(end - 60, 0) : end]}|".split())
+    sides = (prose[max(end - 60, 0) : end], prose[end : end + 60])
+    context = " ".join("|".join(side.replace("|", " ") for side in sides).split())
     return bool(misreading and misreading.search(context))
