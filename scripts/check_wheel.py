@@ -83,6 +83,9 @@ def check_install(user: NewUser, python: str, wheel: Path) -> int:
     user.run("pip", "install", "--quiet", wheel)
     megabytes = int(user.run("du", "-sk", "venv").split()[0]) * 1024 // 10**6
     expect(megabytes < MOST_MEGABYTES, f"under {MOST_MEGABYTES} MB, not {megabytes}.")
+    [contracts] = user.home.glob("venv/lib/*/site-packages/moorage/_contracts")
+    differs = subprocess.run(["diff", "-r", contracts, CHECKOUT / "contracts"]).returncode
+    expect(not differs, "the contracts to be installed whole.")
     user.run("sh", "-c", "mkdir notes; echo started > notes/app.log; echo 'See teh end.' > a.md")
     return megabytes
 

@@ -65,7 +65,9 @@ def test_no_released_contract_has_changed(release):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", SUITES)
 def test_no_seeded_fault_survives(name):
-    done = moorage("conform", "self-test", name)
+    # With a pattern, the sound subject meets only the faults' cases. Each suite's own tests
+    # have it meet the rest.
+    done = moorage("conform", "self-test", name, "--fault", "*")
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -119,16 +121,3 @@ def test_the_action_passes_actionlint(tmp_path):
     (tmp_path / ".github/workflows/try.yml").write_text(yaml.safe_dump(workflow))
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-@pytest.mark.slow
-def test_an_installed_wheel_has_the_contracts(tmp_path):
-    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path]
-    subprocess.run([*install, CHECKOUT], check=True)
-    code = "from moorage.conformance.packages.locate import *; print(contracts_folder())"
-    environ = os.environ | {"PYTHONPATH": str(tmp_path)}
-    found = Path(
-        subprocess.check_output([sys.executable, "-c", code], env=environ, text=True).strip()
-    )
-    assert found.is_relative_to(tmp_path.resolve())
-    assert subprocess.run(["diff", "-r", found, CHECKOUT / "contracts"]).returncode == 0

@@ -21,7 +21,7 @@ const { Editor } = await import(process.argv[1]);
 const editor = new Editor("🙂 This is teh end.");
 editor.run(process.argv[2], { id: "org.example.test", version: "1", host: "memory" });
 while (editor.shown?.status !== "complete") await once(editor, "presented");
-editor.apply(editor.shown.suggestions[0].id);
+editor.act("apply", editor.shown.suggestions[0].id);
 await once(editor, "applied");
 console.log(editor.text);
 process.exit();
@@ -38,9 +38,10 @@ def node():
 
 
 @pytest.mark.timeout(600)
-def test_it_passes_the_whole_client_suite(node, upstream):
+def test_it_passes_the_whole_client_suite(node, upstream, tmp_path):
     options = ("client", "--rich", "--json", "--client", node, EXAMPLE / "adapter.ts")
-    done = moorage("conform", "refine", "--root", upstream / "refine", *options)
+    cache = {"NODE_COMPILE_CACHE": str(tmp_path)}  # Or each case strips the types again.
+    done = moorage("conform", "refine", "--root", upstream / "refine", *options, environ=cache)
     others = [case for case in json.loads(done.stdout)["cases"] if case["verdict"] != "pass"]
     assert [case["id"] for case in others if not case["id"].endswith("-owner")] == []  # Need root.
     assert done.returncode == 0

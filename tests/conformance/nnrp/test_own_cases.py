@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.cli.commands.conform import nnrp as commands
-from moorage.conformance import Probe, Selection, assert_conforms, self_test
+from moorage.conformance import Probe, Selection, assert_conforms, run, self_test
 from moorage.conformance.nnrp.cases import client, server, wire_faults
 from moorage.conformance.nnrp.cases.scenarios import STEERING
 from moorage.conformance.nnrp.documents.base import Refused
@@ -22,6 +22,12 @@ from moorage.protocols.nnrp.wire import MessageType
 from tests.support.nnrp_runner import NNRP, succeeds
 
 TRANSPORTS = ("tcp", "ipc", "websocket", "quic")
+LONG = ["*.sizes", "*.stop.*", "*.sustained"]
+# The cases whose outcome can depend on the transport: framing, sizes, flow, and each kind of end.
+CARRIED = [
+    *("*.session", "*.probe", "*.header.magic", "*.framing.*", "*.length.*", "*.identity.many"),
+    *("*.credit.overrun", "*.stream.order", "*.pressure.session", "*.close.*", "*.resume.valid"),
+]
 
 
 @pytest.fixture
@@ -41,28 +47,28 @@ async def serving(probe, transport):
     return place._replace(url=listening.urls[0]), listening
 
 
-@pytest.mark.slow
-async def test_every_seeded_fault_is_caught():
-    result = await self_test(*commands.trials())
-    assert result.passed, (result.problems, [each for each in result.results if not each.case])
-    assert result.faults >= 25
-    assert {"client-only", "server-only"} <= {each.fault for each in result.results}
-
-
 @pytest.mark.parametrize(
-    "transport",
-    ["ipc", *(pytest.param(name, marks=pytest.mark.slow) for name in ("tcp", "websocket", "quic"))],
+    ("transport", "selection"),
+    [
+        ("ipc", Selection(excluded=LONG)),
+        pytest.param("tcp", Selection(patterns=[*LONG, *CARRIED]), marks=pytest.mark.slow),
+        pytest.param("websocket", Selection(patterns=CARRIED), marks=pytest.mark.slow),
+        pytest.param("quic", Selection(patterns=CARRIED), marks=pytest.mark.slow),
+    ],
+    ids=["ipc", "tcp", "websocket", "quic"],
 )
-async def test_moorage_passes_the_server_cases(probe, transport):
+async def test_moorage_passes_the_server_cases(probe, transport, selection):
     place, _ = await serving(probe, transport)
-    # These open hundreds of connections, and would show nothing new on another transport.
-    repeated = ["*.control.*", "*.codes.*", "*.pair.*", "*.submit.*"]
-    selection = Selection(
-        excluded=["*.sizes", "*.stop.*", "*.sustained"] if transport == "ipc" else repeated
-    )
     subject = server.subject(place, server.SUITE.capabilities)
     report = await assert_conforms(subject, selection=selection)
     assert [case.id for case in report.cases if case.failure or case.warnings] == []
+
+
+@pytest.mark.slow
+async def test_moorage_passes_the_client_cases():
+    async with wire_faults.TRIALS[1].subject(None) as subject:
+        report = await run(subject)
+    assert [(case.id, case.failure) for case in report.cases if case.verdict != "pass"] == []
 
 
 async def test_a_server_that_grants_other_credit_than_was_asked_for_passes():

@@ -98,11 +98,9 @@ async def test_an_early_exit_is_reported_with_its_words_and_without_the_token(tm
 
 @pytest.mark.slow
 def test_our_client_passes_as_a_process():
-    cases = [
-        word
-        for each in ("scenario.*", "apply.*", "restore.*", "vectors.kit")
-        for word in ("--case", each)
-    ]
+    """One case for each of the adapter's ways in. The rest are run in this process."""
+    names = ("scenario.base-handshake", "vectors.kit", "action.explain", "restore.resumed")
+    cases = [f"--case={name}" for name in names]
     done = moorage(
         "conform", "refine", "client", "--json", "--rich", *cases, "--client", *OWN_ADAPTER
     )
@@ -115,7 +113,7 @@ def test_the_self_test_needs_no_writing_extra():
 import sys
 sys.modules.update(harper=None, pyromark=None, symspellpy=None)
 from moorage.cli import main
-main(["conform", "self-test", "refine", "--fault", "server-*"])
+main(["conform", "self-test", "refine", "--fault", "server-idle-after-apply"])
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

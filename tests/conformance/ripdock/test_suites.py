@@ -117,6 +117,20 @@ def test_verify_passes_the_makers_whole_repository():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_our_app_passes_every_case():
+    cases = json.loads(moorage("conform", "ripdock", "app", "--json").stdout)["cases"]
+    assert [(case["id"], case["failure"]) for case in cases if case["verdict"] != "pass"] == []
+
+
+async def test_our_runtime_passes_the_case_that_a_real_server_has_no_hook_for():
+    async with own_runtime() as target:
+        await assert_conforms(
+            suite.subject(target), selection=Selection(patterns=["sync.initiated"])
+        )
+
+
+@pytest.mark.slow
 def test_hooks_are_commands_and_cases_without_them_are_skipped(folder):
     with Server(folder) as server:
         result = moorage(

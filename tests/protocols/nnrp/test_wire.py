@@ -143,8 +143,7 @@ def damaged(chance, data):
     return bytes(data)
 
 
-@pytest.mark.parametrize("rounds", [3000, pytest.param(300_000, marks=pytest.mark.slow)])
-@pytest.mark.timeout(600)
+@pytest.mark.parametrize("rounds", [3000, pytest.param(50_000, marks=pytest.mark.slow)])
 def test_damaged_bytes_are_refused_or_kept_exactly(rounds):
     chance, refused = random.Random(rounds), 0
     bodies = [

@@ -166,6 +166,7 @@ class OldestFirst(Tamper):
 
 _OPEN, _DROP = MessageType.SESSION_OPEN, MessageType.RESULT_DROP_REASON
 _TRACE, _SUBMIT = MessageType.TRACE_CONTEXT, MessageType.FRAME_SUBMIT
+_RESULT = MessageType.RESULT_PUSH
 # Each fault's name, the rule that it breaks, the case that catches it, and its relay.
 _SERVER_FAULTS = (
     ("any-magic", "The magic is NNRP.", "header.magic", _ignoring(0, b"NNRP", _OPEN)),
@@ -263,6 +264,18 @@ _SERVER_FAULTS = (
         "steering.cache-miss",
         _changing(MessageType.CACHE_MISS, cache_key_hi=2**32 - 1),
     ),
+    (
+        "calls-it-partial",
+        "A whole result says so.",
+        "result.form",
+        _changing(_RESULT, result_class=1),
+    ),
+    (
+        "pads-no-tensor",
+        "Tensors are padded.",
+        "body.tensors",
+        _rewriting(_RESULT, lambda p: [replace(p, body=bytes(p.body).rstrip(b"\0"))]),
+    ),
 )
 for _name, _rule, _case, _fault in _SERVER_FAULTS:
     servers.add(_name, breaks=_rule, caught_by=f"server.{_case}")(_fault)
@@ -301,6 +314,12 @@ _CLIENT_FAULTS = (
         "Reserved fields are 0.",
         "reserved.field",
         _ignoring(43, b"\0", _HELLO_ACK),
+    ),
+    (
+        "any-prelude",
+        "A body's prelude has no flags.",
+        "body.malformed",
+        _ignoring(HEADER_BYTES + 64 + 24, b"\0", _RESULT),
     ),
 )
 for _name, _rule, _case, _fault in _CLIENT_FAULTS:

@@ -174,6 +174,13 @@ def _name_revisions_by_text(message: s.Json, tap: Tap) -> None:
         command["snapshot"]["revision"] = str(hash(command["snapshot"]["sources"][0]["text"]))
 
 
+def _append_explanations(message: s.Json, tap: Tap) -> None:
+    if (event := inner(message, "explanationReplaced")) and "text" in event["update"]:
+        event["update"]["text"] = tap.memory["said"] = (
+            tap.memory.get("said", "") + event["update"]["text"]
+        )
+
+
 def _close_on_fault(message: s.Json, tap: Tap) -> None:
     if inner(message, "fault"):
         tap.close()
@@ -269,6 +276,12 @@ FAULTS = [
         Tapped(tapping(server=_forget_transactions)),
         "Transactions are deduplicated.",
         "apply.once",
+    ),
+    _fault(
+        "appends-explanations",
+        Tapped(tapping(server=_append_explanations)),
+        "An explanation replaces the last.",
+        "action.explain",
     ),
     _fault("loses-receipts", _claim_resumed(False), "Receipts are restored.", "restore.resumed"),
     _fault("replays-receipts", _claim_resumed(True), "Lost receipts are dropped.", "restore.lost"),

@@ -87,6 +87,12 @@ _add(
     "input.unknown-member",
     _hears(on("message.delta", lambda f: without(f, "extra"))),
 )
+_add(
+    "one-explanation",
+    "A9",
+    "ending.explained",
+    Disguise(reply=lambda r: r if r["ok"] else r | {"error": "Offline."}),
+)
 _add("ignores-limit", "A45", "input.limit", _hears(on("endpoint.policy", drop)))
 _add("no-pong", "A46", "input.ping", _says(on("pong", drop)), 6)
 _add(
