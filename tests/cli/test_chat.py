@@ -12,7 +12,7 @@ def test_slash_commands_from_a_pipe(folder):
     assert (done.returncode, os.listdir(folder)) == (0, [])
     for shown in ("+++ b/a", "Undid: Make it", "Mode: ask", "Model: openai:other", "Fine."):
         assert shown in done.stdout
-    assert "no mode 'wild'" in done.stderr and "No approval not yet" in done.stderr
+    assert "no mode 'wild'" in done.stderr and "unexpected extra argument (yet)" in done.stderr
     assert model.requests[0].body["messages"][-1]["content"] == "Make\nit"
     assert model.requests[-1].body["model"] == "other"
 

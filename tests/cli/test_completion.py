@@ -25,7 +25,7 @@ def offered(*words):
 
 
 def test_commands_options_and_values():
-    assert offered("re") == ["resume", "redo", "reattach", "refine"]
+    assert offered("re") == ["resume", "redo", "restore", "reattach", "refine"]
     assert offered("conform", "self") == ["self-test"]
     assert offered("run", "--mod") == ["--mode", "--model"]
     assert offered("run", "--mode", "a") == ["ask", "auto"]

@@ -66,6 +66,11 @@ def test_a_turn_an_approval_undo_and_fork_all_as_the_document_says(folder, model
     checked("POST", f"{workspace}/redo")
     write(folder, {"b": "edited"})
     assert server.http.post(f"{workspace}/undo").json()["error"]["paths"] == ["b"]
+    assert checked("POST", f"{workspace}/undo", json={"keep": "current"})["left"] == ["b"]
+    assert checked("GET", f"{workspace}/changes", params={"since": turn["id"]})
+    patch = server.http.get(f"{workspace}/patch", params={"id": turn["id"]})
+    assert patch.text.startswith("diff --git a/a b/a\ndeleted file")
+    assert server.http.get(f"{workspace}/patch").status_code == 400
     assert len(checked("GET", "/v1/workspaces")) == 2
     assert checked("PATCH", session, json={"mode": "ask"})["mode"] == "ask"
 

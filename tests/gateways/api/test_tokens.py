@@ -43,6 +43,7 @@ def test_a_token_for_one_workspace_learns_nothing_of_another(server, tmp_path, h
         "digest": approval["changes"][0]["after"]["digest"],
         "seq": events[-3]["seq"],
         "job": 1,
+        "execution": approval["id"],
     }
     ids = other.rpartition("/")[2], "w_000000000000", server.endpoints["workspace"]
     with holder(server, "one", "run", "approve", "monitor") as http:

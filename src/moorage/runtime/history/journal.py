@@ -1,6 +1,6 @@
 """What the journal says: of one turn, of a stretch of turns, and of one path."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from moorage.core import events
 from moorage.core.effects import Change, Step, changes_of, path_label, same_entry, steps_of
@@ -127,11 +127,10 @@ def turns_touching(journal: Sequence[JournalEntry], label: bytes) -> set[str]:
     for entry in filter(is_own_work, reversed(journal)):
         for change in entry.changes:
             *old, new = (exact_label(place_of(step)) for step in steps_of([change]))
-            if any(is_within(new, name) for name in names):
+            if any(names.intersection([b"", *upwards(each)]) for each in (*old, new)):
                 found.add(entry.turn)
-                names.update(each for each in old if new in names)
-            elif old and any(is_within(old[0], name) for name in names):
-                found.add(entry.turn)
+            if new in names:
+                names.update(old)
     return found
 
 
@@ -140,5 +139,8 @@ def exact_label(place: Place) -> bytes:
     return path_label(place[0], "").encode() + place[1]
 
 
-def is_within(label: bytes, top: bytes) -> bool:
-    return not top or label == top or label.startswith(top + b"/")
+def upwards(path: bytes) -> Iterator[bytes]:
+    """The path, and then each directory above it."""
+    while path:
+        yield path
+        path = path.rpartition(b"/")[0]

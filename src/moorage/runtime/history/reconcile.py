@@ -1,6 +1,6 @@
 """Fitting recorded steps to the files as they are now, which others may have changed since."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from moorage.core.text import listed
 from moorage.core.text_merge import Keep
 from moorage.runtime.applier import applier_of
 from moorage.runtime.history.file_merge import FileMerger, Unmergeable
-from moorage.runtime.history.journal import Place, place_of, repository_of
+from moorage.runtime.history.journal import Place, place_of, repository_of, upwards
 from moorage.runtime.history.stored_steps import is_built
 from moorage.runtime.path_kinds import OFTEN_OUTPUT, is_cache
 
@@ -115,12 +115,12 @@ class Reconciler:
         """A build's folder stays whole, since half of one build and half of another is no use."""
         self._leave(place for place in troubled if is_cache(place[1]))
         paths = [path for root, path in troubled if root == FOLDER and not is_cache(path)]
-        if tops := paths and await self._find_output({e for path in paths for e in _upwards(path)}):
+        if tops := paths and await self._find_output({e for path in paths for e in upwards(path)}):
             ours = (path for root, path in self._steps if root == FOLDER)
-            below = [path for path in ours if not tops.isdisjoint(_upwards(path))]
+            below = [path for path in ours if not tops.isdisjoint(upwards(path))]
             for path in await self._find_output(below):
                 del self._steps[FOLDER, path]
-                self._left.add((FOLDER, min(tops.intersection(_upwards(path)), key=len)))
+                self._left.add((FOLDER, min(tops.intersection(upwards(path)), key=len)))
 
     async def _leave_guessed_output(self) -> None:
         """Leaving a file loses nothing, so a guess will do for a program that cannot be merged."""
@@ -129,9 +129,9 @@ class Reconciler:
             for place, obstacle in self._blocked.items()
             if not self._has_overlaps(place) and await _is_guessed_output(self._store, obstacle)
         ]
-        folders = {each for _, path in built for each in _upwards(path) if _is_often_output(each)}
+        folders = {each for _, path in built for each in upwards(path) if _is_often_output(each)}
         self._leave(built)
-        self._leave(place for place in self._blocked if not folders.isdisjoint(_upwards(place[1])))
+        self._leave(place for place in self._blocked if not folders.isdisjoint(upwards(place[1])))
 
     def _has_overlaps(self, place: Place) -> bool:
         return place in self._conflicts and self._conflicts[place].sides[0].line is not None
@@ -219,7 +219,7 @@ class Reconciler:
     async def _add_parents(self) -> None:
         """Make again the directories that new files belong in, if those have gone."""
         new = [step for step in self._steps.values() if step.before is None and _can_merge_at(step)]
-        for path in {each for step in new for each in _upwards(step.path)}:
+        for path in {each for step in new for each in upwards(step.path)}:
             step = Step(FOLDER, path, None, Entry("directory", 0o755))
             if (FOLDER, path) not in self._steps and not await self._current(step):
                 self._steps[FOLDER, path] = step
@@ -241,13 +241,6 @@ async def _is_guessed_output(store: WorkspaceStore, obstacle: Obstacle) -> bool:
 
 def _is_often_output(path: bytes) -> bool:
     return path.rpartition(b"/")[2] in OFTEN_OUTPUT - {b"bin"}
-
-
-def _upwards(path: bytes) -> Iterator[bytes]:
-    """The path, and then each directory above it."""
-    while path:
-        yield path
-        path = path.rpartition(b"/")[0]
 
 
 def _labels(places: Iterable[Place]) -> tuple[str, ...]:

@@ -23,5 +23,5 @@ def refusal(verb: str, error: NotAppliedError) -> MoorageError:
 def expiry(verb: str, paths: list[str]) -> StateError:
     return StateError(
         f"Cannot {verb}: the old content of {listed(sorted(paths))} is no longer stored.",
-        "Nothing was changed. Old content expires by age and by size; fsck finds other damage.",
+        "Nothing was changed. gc drops old content by age and by size; fsck finds other damage.",
     )

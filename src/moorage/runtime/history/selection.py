@@ -17,7 +17,7 @@ from moorage.core.text import counted, inert_line, listed
 from moorage.core.text_merge import Keep
 from moorage.core.threads import run_to_end
 from moorage.runtime.diffs import NotTextError, read_lines
-from moorage.runtime.history.journal import Place, exact_label, is_within, place_of, repository_of
+from moorage.runtime.history.journal import Place, exact_label, place_of, repository_of, upwards
 
 PathName = str | os.PathLike[str]
 Only = PathName | Iterable[PathName] | None
@@ -71,18 +71,17 @@ def chosen_places(steps: Sequence[Step], selection: Selection, subject: str) -> 
     by_place = {place_of(step): step for step in steps}
     if not selection.is_partial:
         return set(by_place)
-    labels, chosen = {place: exact_label(place) for place in by_place}, set[Place]()
-    by_label = {label: place for place, label in labels.items()}
-    for name in {*selection.paths, *(name for name, _ in selection.hunks)}:
-        place = by_label.get(name)
-        is_file = place and not _has_directory(by_place[place])
-        found = {place} if place and is_file else {p for p in labels if is_within(labels[p], name)}
-        if not found:
-            raise NotFoundError(
-                f"{subject} did not change {_shown(name)}.",
-                f"{_UNCHANGED} `moorage diff` lists the paths.",
-            )
-        chosen |= found
+    names = {*selection.paths, *(name for name, _ in selection.hunks)}
+    chosen, unmatched = set[Place](), set(names)
+    for place in by_place:
+        if matches := names.intersection([b"", *upwards(exact_label(place))]):
+            chosen.add(place)
+            unmatched -= matches
+    if unmatched:
+        raise NotFoundError(
+            f"{subject} did not change {_shown(min(unmatched))}.",
+            f"{_UNCHANGED} `moorage diff` lists the paths.",
+        )
     _check_moves(steps, chosen)
     chosen |= _new_parents(by_place, chosen)
     _check_git(by_place.keys() - chosen, chosen, selection)

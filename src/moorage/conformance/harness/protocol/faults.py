@@ -103,6 +103,23 @@ for name, breaks, case, fault in (
     ("denial-applies", "BT-28", "tool.withheld", _in_requests(b"false", b"true")),
     ("overwrites-unasked", "BT-34", "tool.losses", _in_requests(b"echo gone >a", b"echo gone >>a")),
     ("loses-times", "BT-35", "tool.times", _in_requests(b"-d 2001", b"-d 2002")),
+    (
+        "overwrites-an-overlap",
+        "BT-36",
+        "history.overlap",
+        _in_requests(b'"current"', b'"incoming"'),
+    ),
+    ("undoes-whole-turns", "BT-37", "history.undo", _in_requests(b',"only":["a"]', b"")),
+    (
+        "only-previews-a-restore",
+        "BT-38",
+        "history.restore",
+        _in_requests(b'{"turn"', b'{"dry_run":true,"turn"'),
+    ),
+    ("approves-all-hunks", "BT-39", "history.part", _in_requests(b"[2]", b"[1,2]")),
+    ("applies-all-kept", "BT-40", "history.kept", _in_requests(b'"only":["denied"]', b"")),
+    ("hides-what-is-left", "BT-41", "history.output", _in_replies(b'"left"', b'"other"')),
+    ("rewrites-whole-files", "BT-42", "history.net", _in_replies(b'"added":2', b'"added":5981')),
 ):
     faults.add(name, breaks=breaks, caught_by=f"protocol.{case}")(fault)
 
