@@ -9,8 +9,8 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import ToolAnnotations
 
 
-def build(notes):
-    server = MCPServer("notes", log_level="CRITICAL")
+def build(notes, **options):
+    server = MCPServer("notes", log_level="CRITICAL", **options)
     reads = ToolAnnotations(read_only_hint=True)
 
     @server.tool(annotations=reads)

@@ -60,13 +60,25 @@ def parse_document(source: str, data: bytes) -> Document:
     except UnicodeDecodeError as error:
         cause = f"it is not UTF-8 at byte {error.start}."
         raise document.fault((), cause, "Save it as UTF-8.") from None
-    kind = {".json": "JSON", ".toml": "TOML"}.get(Path(source).suffix.lower(), "YAML")
+    kind = {".json": "JSON", ".jsonc": "JSON", ".toml": "TOML"}.get(
+        Path(source).suffix.lower(), "YAML"
+    )
+    if kind == "JSON" and re.search(r'"(mcpServers|servers)"\s*:\s*\{', text):
+        text = _without_comments(text)
     try:
         parse: Any = {"JSON": load_json, "TOML": load_toml, "YAML": load_yaml}[kind]
         document.value = _plain(parse(text), Budget(), 0)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise document.fault((), f"not valid {kind}: {_explained(error)}.", "Mend that.") from None
     return document
+
+
+def _without_comments(text: str) -> str:
+    """Editors allow comments and trailing commas in their lists of MCP servers."""
+    for extra in (r"//.*|/\*(?s:.*?)(?:\*/|\Z)", r",(?=\s*+[\]}])"):
+        found = re.compile(rf'("(?:[^"\\\n]|\\.)*+"?)|{extra}')
+        text = found.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    return text
 
 
 def _explained(error: Exception) -> str:

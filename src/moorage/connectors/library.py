@@ -7,15 +7,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from moorage.connectors.coded import Context, open_coded
 from moorage.connectors.credentials import Credentials
-from moorage.connectors.declaration import Coded, HttpService, LocalMcp, RemoteMcp, urls_of
+from moorage.connectors.declaration import Coded, HttpService, LocalMcp, NoAuth, RemoteMcp, urls_of
 from moorage.connectors.registry import Registration, Registry
 from moorage.connectors.scrubbing import Scrubber
 from moorage.core.connector import Connector, Listing, RefusedError
 from moorage.core.documents import DocumentStore
 from moorage.core.text import inert_line
+
+if TYPE_CHECKING:
+    from moorage.connectors.oauth import SignIn
 
 
 class Library:
@@ -52,6 +56,11 @@ class Library:
             self._open[name] = (state, guarded)
         return self._open[name][1]
 
+    def sign_in(self, name: str) -> "SignIn":
+        from moorage.connectors.oauth import SignIn
+
+        return SignIn(name, self._registry, self._scrubber)
+
     async def aclose(self) -> None:
         self._open.clear()
         await self._closing.aclose()
@@ -85,7 +94,14 @@ class Library:
         from moorage.connectors.mcp_server import McpConnector
 
         if isinstance(declaration, RemoteMcp):
-            dial, where = partial(mcp_link.remote, declaration, transport), declaration.mcp_url
+            is_signed_in = declaration.auth == NoAuth() and self._registry.has_sign_in(
+                declaration.name
+            )
+            auth = self.sign_in(declaration.name).auth if is_signed_in else None
+            dial, where = (
+                partial(mcp_link.remote, declaration, transport, auth),
+                declaration.mcp_url,
+            )
         else:
             self._check_out_of_reach(declaration)
             directory = self._registry.home / "mcp" / declaration.name

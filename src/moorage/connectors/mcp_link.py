@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.oauth import OAuthError
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Implementation
 
 from moorage.connectors.auth import AuthenticatingTransport
 from moorage.connectors.credentials import Credentials
-from moorage.connectors.declaration import LocalMcp, RemoteMcp
+from moorage.connectors.declaration import LocalMcp, NoAuth, RemoteMcp
+from moorage.connectors.oauth import explained, login_advice
 from moorage.core.connector import ConnectorError, NotSentError, RefusedError
 from moorage.core.errors import MoorageError
 from moorage.core.version import VERSION
@@ -30,21 +32,31 @@ _US = Implementation(name="moorage", version=VERSION)
 
 @asynccontextmanager
 async def remote(
-    declaration: RemoteMcp, new_transport: Callable[[], AuthenticatingTransport]
+    declaration: RemoteMcp,
+    new_transport: Callable[[], AuthenticatingTransport],
+    auth: httpx2.Auth | None,
 ) -> AsyncIterator[Client]:
     transport, most = new_transport(), declaration.limits.reply_bytes
     try:
         async with httpx2.AsyncClient(
-            transport=transport, headers=declaration.headers, timeout=None, trust_env=False
+            transport=transport,
+            auth=auth,
+            headers=declaration.headers,
+            timeout=None,
+            trust_env=False,
         ) as http:
             streams = streamable_http_client(
                 declaration.mcp_url, http_client=http, max_sse_event_size=most
             )
             async with Client(streams, client_info=_US, cache=None) as client:
                 yield client
-    except Exception:
+    except Exception as error:
+        if isinstance(failure := _innermost(error), OAuthError):
+            raise explained(failure) from None
         if (status := transport.last_status) in (401, 403):
             cause = f"{transport.origin} answered HTTP {status}."
+            if declaration.auth == NoAuth():
+                raise RefusedError(cause, login_advice(declaration.name)) from None
             raise RefusedError(cause, "The user must check its secret.") from None
         raise
 

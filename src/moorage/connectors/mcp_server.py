@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 
 import msgspec
 from mcp import Client, MCPError
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import CallToolResult, TextContent, Tool
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from moorage.connectors.mcp_link import Dial, Link
+from moorage.connectors.oauth import explained
 from moorage.connectors.requests import json_text
 from moorage.connectors.scrubbing import scrub_library_logs
 from moorage.core.connector import (
@@ -115,6 +117,8 @@ class McpConnector:
         except (ConnectionClosedError, SessionNotFoundError):
             link.retire()
             raise _BrokenError("The connection to the MCP server was lost.") from None
+        except OAuthError as error:
+            raise explained(error) from None
         except MCPError:
             # Many servers answer for a session that they have forgotten with 400, and not 404.
             if self._is_remote:

@@ -1,7 +1,7 @@
 """The user's connectors and their secrets, kept in Moorage's home or for a whole cluster."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
@@ -116,6 +116,38 @@ class Registry:
         self.get(name)
         with self._changing() as contents:
             contents.connectors.pop(name, None)
+        self.forget_sign_in(name)
+
+    def has_sign_in(self, connector: str) -> bool:
+        return bool(self._vault.names(_sign_in_key(connector)))
+
+    def sign_in_record(self, connector: str, key: str) -> str | None:
+        """One of the records, such as its tokens, that make up an OAuth sign-in."""
+        return self._vault.get(_sign_in_key(connector, key))
+
+    def swap_sign_in_record(
+        self, connector: str, key: str, value: str | None, is_expected: Callable[[str | None], bool]
+    ) -> bool:
+        """Atomic across processes, since a refresh token may work only once. `None` removes it."""
+        with self._cabinet.locked(_NAME):
+            if not is_expected(self.sign_in_record(connector, key)):
+                return False
+            if value is None:
+                self._vault.remove(_sign_in_key(connector, key))
+            else:
+                self._vault.set(_sign_in_key(connector, key), value)
+            return True
+
+    def forget_sign_in(self, connector: str) -> None:
+        with self._changing() as contents:
+            for key in self._vault.names(_sign_in_key(connector)):
+                self._vault.remove(key)
+                contents.secret_changes += 1
+
+    def note_secret_change(self) -> None:
+        """Have every process open its connectors again."""
+        with self._changing() as contents:
+            contents.secret_changes += 1
 
     def secrets(self) -> list[tuple[str, str]]:
         """The name and the audience of each that is stored."""
@@ -178,6 +210,10 @@ class Registry:
 def check_secret_name(name: str) -> None:
     if not re.fullmatch(get_args(SecretName)[1].pattern, name):
         raise UsageError("A secret's name has only letters, digits and _, as in TRACKER_TOKEN.")
+
+
+def _sign_in_key(connector: str, key: str = "") -> str:
+    return f"sign-in/{connector} {key}"
 
 
 def _key(name: str, audience: str) -> str:

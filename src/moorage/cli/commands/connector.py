@@ -9,20 +9,20 @@ from typing import Any
 import click
 import yaml
 
-from moorage.app.home import find_home
 from moorage.cli import completion
 from moorage.cli.attending import folder_flag
 from moorage.cli.options import Options, shared_options
-from moorage.cli.registry import open_registry
+from moorage.cli.registry import open_library, open_registry
 from moorage.cli.running import asynchronous
+from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
 from moorage.connectors.declaration import Declaration, LocalMcp, audience_of, secrets_of
 from moorage.connectors.documents import Document, read_document
-from moorage.connectors.library import Library
 from moorage.connectors.openapi import OpenApi
 from moorage.connectors.reading import read_declaration
 from moorage.connectors.registry import Registry
 from moorage.connectors.schema import declaration_schema
+from moorage.connectors.server_lists import connector_name, read_server, server_list
 from moorage.connectors.shipped import shipped
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.text import counted, inert_line, listed
@@ -48,15 +48,18 @@ def connector_command() -> None:
 @asynchronous
 async def add(
     options: Options, file: str, allow_private: bool, trust_read_only: bool, imported: bool
-) -> None:
+) -> int | None:
     """Add or replace a connector, from a YAML, TOML or JSON FILE.
 
-    FILE may also be github or sentry, which come with Moorage.
+    FILE may also be github or sentry, which come with Moorage, or another program's list of MCP
+    servers, such as .mcp.json or .vscode/mcp.json. Each server in a list becomes a connector.
     """
     if imported:
         document = Document(f"The declaration {file}", await _carried(options, file))
     else:
         document = read_document(Path(file) if os.path.isfile(file) else _shipped_or_path(file))
+    if not imported and (servers := server_list(document)) is not None:
+        return _add_servers(options, Path(file), servers, allow_private, trust_read_only)
     declaration, registry = read_declaration(document), open_registry()
     # A stranger's declaration may name any of the user's variables.
     registry.add(
@@ -73,6 +76,78 @@ async def add(
     for line in _notices(registry, declaration):
         notices.line(line, fg="yellow")
     notices.line(f"To use it here: moorage connector attach {name}{folder_flag(options)}", dim=True)
+    return None
+
+
+def _add_servers(
+    options: Options,
+    file: Path,
+    servers: dict[str, Any],
+    allow_private: bool,
+    trust_read_only: bool,
+) -> Status:
+    """One that cannot be added does not stop the others."""
+    if not servers:
+        raise UsageError(f"{inert_line(str(file))} lists no MCP server that is enabled.")
+    folder = file.absolute().parent
+    folder = folder.parent if folder.name in (".vscode", ".cursor", ".gemini", ".codex") else folder
+    registry, notices = open_registry(), Terminal(sys.stderr)
+    added: dict[str, str] = {}
+    for name, entry in servers.items():
+        try:
+            if connector_name(name) in added:
+                raise UsageError(f"Another server is named {connector_name(name)}.", "Rename one.")
+            server = read_server(name, entry, folder, os.environ)
+            declaration = server.declaration
+            registry.add(declaration, allow_private=allow_private, trust_read_only=trust_read_only)
+            added[declaration.name] = audience = audience_of(declaration)
+            for secret, value in server.secrets.items():
+                registry.set_secret(secret, value, audience)
+        except UsageError as error:
+            notices.line(f"✗ {inert_line(name)} was not added. {error}", fg="red")
+            continue
+        if not options.as_json:
+            _done(options, None, f"Added {declaration.name}, for {audience}")
+        kept = [f"Its secret {secret} is now in Moorage's vault." for secret in server.secrets]
+        for line in (*kept, *_notices(registry, declaration)):
+            notices.line(f"  {line}", fg="yellow")
+    if options.as_json:
+        print_json([{"name": name, "for": audience} for name, audience in added.items()])
+    if added:
+        notices.line(
+            f"To use one here: moorage connector attach NAME{folder_flag(options)}", dim=True
+        )
+    return Status.DONE if len(added) == len(servers) else Status.FAILED
+
+
+@connector_command.command("login")
+@_name
+@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
+@shared_options("as_json")
+@asynchronous
+async def login(options: Options, name: str, no_browser: bool) -> None:
+    """Sign in to a remote MCP server in your browser. Moorage keeps and renews the tokens."""
+    import threading
+    import webbrowser
+
+    async def open_url(url: str) -> None:
+        Terminal(sys.stderr).line(f"To sign in, open this in a browser on this machine: {url}")
+        if not no_browser:  # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    await open_library().sign_in(name).log_in(open_url)
+    _done(options, {"name": name}, f"Signed in to {name}")
+
+
+@connector_command.command("logout")
+@_name
+@shared_options("as_json")
+@asynchronous
+async def logout(options: Options, name: str) -> None:
+    """Forget an MCP server's sign-in, and ask the server to revoke it."""
+    is_revoked = await open_library().sign_in(name).log_out()
+    words = f"Signed out of {name}" + ("" if is_revoked else ", though the server revoked nothing")
+    _done(options, {"name": name, "revoked": is_revoked}, words)
 
 
 @connector_command.command("list")
@@ -137,7 +212,7 @@ async def show(options: Options, name: str, imported: bool) -> None:
 @asynchronous
 async def verify(options: Options, name: str) -> None:
     """Prove a connector's credentials with a harmless call."""
-    async with aclosing(Library(find_home())) as library:
+    async with aclosing(open_library()) as library:
         connector = await library.open(name)
         await connector.verify()
         tools = [tool.name for tool in await connector.tools()]
@@ -179,7 +254,7 @@ async def detach(options: Options, name: str) -> None:
 @_name
 @shared_options("as_json")
 def remove(options: Options, name: str) -> None:
-    """Remove a connector, which detaches it everywhere. Its secrets stay."""
+    """Remove a connector, which detaches it everywhere. Its secrets stay, but not a sign-in."""
     open_registry().remove(name)
     _done(options, {"name": name}, f"Removed {name}")
 
@@ -259,7 +334,9 @@ def _print_document(options: Options, document: dict[str, Any]) -> None:
     if options.as_json:
         print_json(document)
     else:
-        text = yaml.safe_dump(document, sort_keys=False, default_flow_style=False, width=100)
+        text = yaml.safe_dump(
+            document, sort_keys=False, default_flow_style=False, width=100, allow_unicode=True
+        )
         Terminal(sys.stdout).write(text)
 
 
