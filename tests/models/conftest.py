@@ -2,8 +2,9 @@ import pytest
 
 from moorage.core.model import ModelRequest, ToolSpec, UserMessage
 from moorage.models import open_model
-from moorage.models.hosted import client
+from moorage.models.hosted import retries
 from tests.support.model_server import ModelServer
+from tests.support.sdk_types import check_request
 
 BASH = ToolSpec("bash", "Run a command", {"type": "object"})
 
@@ -12,6 +13,8 @@ BASH = ToolSpec("bash", "Run a command", {"type": "object"})
 def server():
     with ModelServer() as running:
         yield running
+    for request in running.requests:
+        check_request(request)
 
 
 @pytest.fixture
@@ -22,7 +25,7 @@ def key():
 @pytest.fixture
 async def connect(server, home, key, monkeypatch):
     """Open any provider's adapter on the scripted server."""
-    monkeypatch.setattr(client, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(retries, "FIRST_DELAY", 0.001)
     opened = []
 
     def connect(provider="openai", **settings):
@@ -41,10 +44,12 @@ async def connect(server, home, key, monkeypatch):
 def ask():
     """Collect one decision. `seen` keeps the events that came before an error."""
 
-    async def ask(model, *messages, tools=(BASH,), seen=None, limit=None):
+    async def ask(model, *messages, tools=(BASH,), seen=None, limit=None, effort=None):
         events = [] if seen is None else seen
         messages = messages or (UserMessage("Go"),)
-        async for event in model.decide(ModelRequest("Rules", messages, tools, "Folder", limit)):
+        async for event in model.decide(
+            ModelRequest("Rules", messages, tools, "Folder", limit, effort)
+        ):
             events.append(event)
         return events
 

@@ -191,3 +191,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def responses(*items, status="completed", **response):
+    """A reply of the Responses API, with these output items."""
+    chunks = []
+    for item in items:
+        chunks.append(sse({"type": "response.output_item.added", "item": {"type": item["type"]}}))
+        for part in item.get("content", ()) if item["type"] == "message" else ():
+            chunks.append(sse({"type": "response.output_text.delta", "delta": part["text"]}))
+        chunks.append(sse({"type": "response.output_item.done", "item": item}))
+    usage = {"input_tokens": 100, "output_tokens": 10}
+    ending = {"type": f"response.{status}", "response": {"usage": usage, **response}}
+    return Reply((*chunks, sse(ending)))
+
+
+def output_text(text, **members):
+    return {"type": "message", "content": [{"type": "output_text", "text": text}], **members}

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from moorage.store.postgres.catalog import PostgresCatalog
     from moorage.store.postgres.cluster import Cluster
 
+_SKILL_FOLDERS = ("~/.codex/skills", "~/.claude/skills", "~/.agents/skills")
+
 
 def catalog_of(
     home: Path, cluster: "Cluster | None", role: Role = "alone"
@@ -112,6 +114,11 @@ class Assembly:
             shared=shared,
             reread_settings=partial(self._settings_in, store, ignore_progress) if shared else None,
             settings_fault=fault,
+            home=self.home,
+            skill_folders=(
+                *(Path(os.path.expanduser(x)) for x in _SKILL_FOLDERS),
+                self.home / "skills",
+            ),
         )
 
     async def _settings_in(self, store: WorkspaceStore, on_progress: ProgressSink) -> Settings:

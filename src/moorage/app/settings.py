@@ -12,15 +12,23 @@ from moorage.core.atomic_write import write_private
 from moorage.core.errors import UsageError
 from moorage.core.results import stricter
 from moorage.core.settings import Rule, Settings
+from moorage.core.text import valid_text
 from moorage.store.layout import locked
 
 FOLDER_FILE = ".moorage.toml"
 _USER_FILE = "settings.toml"
+_FROM_VARIABLES = ("reasoning_effort", "context_window")
 _TIGHTENING = ("mode", "limits", "network", "scope", "protect")
 
 
 def load_settings(home: Path, environ: Mapping[str, str]) -> Settings:
     settings, _ = parse(home / _USER_FILE, read_text(home / _USER_FILE), Settings)
+    for name in _FROM_VARIABLES:
+        if value := environ.get(variable := f"MOORAGE_{name.upper()}", "").strip():
+            line = f"{name} = {msgspec.json.encode(valid_text(value).lower()).decode()}"
+            settings = replace(
+                settings, **{name: getattr(parse(Path(variable), line, Settings)[0], name)}
+            )
     return replace(
         settings,
         model=environ.get("MOORAGE_MODEL") or settings.model,

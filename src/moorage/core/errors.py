@@ -82,3 +82,7 @@ class ModelError(MoorageError):
 
 class ContextTooLongError(ModelError):
     code = "context_too_long"
+
+
+class InvalidReplyError(ModelError):
+    """The model's reply could not be used. Told why, the model may do better."""

@@ -14,6 +14,9 @@ from moorage.core.scope import Scope
 
 PROTOCOL_VERSION = 1
 
+INVALID_REPLY = "invalid_reply"
+"""The code of an `error.reported` that the model is told, so that it can do better."""
+
 ApprovalKind = Literal["files", "connector", "host"]
 TurnKind = Literal["agent", "exec", "upload", "restore", "apply"]
 WriteOutcome = Literal["succeeded", "failed", "unknown", "not_sent"]
@@ -23,6 +26,13 @@ class Payload(Struct, frozen=True):
     """The `data` of an event. `type` names it in the envelope."""
 
     type: ClassVar[str]
+
+
+class StoredImage(Struct, frozen=True):
+    """An image for the model. `digest` names the blob that holds it."""
+
+    media_type: str
+    digest: str
 
 
 class SessionStarted(Payload, frozen=True):
@@ -55,6 +65,7 @@ class TurnStarted(Payload, frozen=True):
     mode: Mode
     model: str | None = None
     timeout: float | None = None
+    images: tuple[StoredImage, ...] = ()
 
 
 class TurnWaiting(Payload, frozen=True):
@@ -91,6 +102,7 @@ class MessageQueued(Payload, frozen=True):
 
     type = "message.queued"
     text: str
+    images: tuple[StoredImage, ...] = ()
 
 
 class MessageDelivered(Payload, frozen=True):
@@ -122,6 +134,7 @@ class CallAnswered(Payload, frozen=True):
     call: str
     content: str
     failed: bool = False
+    images: tuple[StoredImage, ...] = ()
 
 
 class CommandStarted(Payload, frozen=True):
@@ -160,6 +173,7 @@ class CommandFinished(Payload, frozen=True):
     stdout_spill: Spill | None = None
     stderr_spill: Spill | None = None
     sandbox: str | None = None
+    images: tuple[StoredImage, ...] = ()
 
 
 class ShellChanged(Payload, frozen=True):

@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
 
 class ToolSpec(Struct, frozen=True):
     name: str
@@ -22,16 +24,28 @@ class ToolCall(Struct, frozen=True):
 
 
 class Reasoning(Struct, frozen=True, omit_defaults=True):
-    """A finished block of reasoning, kept because `provider` wants it back with tool results."""
+    """A finished block of reasoning, kept because `provider` wants it back with tool results.
+
+    `original` is JSON in the provider's own form, where the other members cannot hold the block.
+    """
 
     provider: str
     text: str = ""
     signature: str = ""
     redacted: str = ""
+    original: str = ""
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    data: bytes
 
 
 class UserMessage(Struct, frozen=True):
+    """Only an adapter whose attribute `takes_images` is true is given any images."""
+
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class AssistantMessage(Struct, frozen=True):
@@ -44,6 +58,7 @@ class ToolResult(Struct, frozen=True):
     call_id: str
     content: str
     failed: bool = False
+    images: tuple[Image, ...] = ()
 
 
 Message = UserMessage | AssistantMessage | ToolResult
@@ -54,6 +69,9 @@ class ModelRequest(Struct, frozen=True):
 
     Together they are the system prompt. They are apart so that an adapter for a small model can
     put its own instructions in place of ones that were written for a large one.
+
+    With `can_restart`, the caller can drop a reply that has begun: `Retrying` may then follow
+    some of its text, and a reply that was cut in the middle of a call is an `InvalidReplyError`.
     """
 
     instructions: str
@@ -61,6 +79,8 @@ class ModelRequest(Struct, frozen=True):
     tools: tuple[ToolSpec, ...] = ()
     context: str = ""
     max_output_tokens: int | None = None
+    effort: Effort | None = None
+    can_restart: bool = False
 
 
 class TextPiece(Struct, frozen=True):
@@ -72,22 +92,29 @@ class ReasoningPiece(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """Tokens of one decision. `input_tokens` includes those read from a cache."""
+    """Tokens of one decision. `input_tokens` includes those read from a cache.
+
+    `cost` is in US dollars, or null if the price of any of the tokens is unknown.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cost: float | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
+        if self == Usage() or other == Usage():
+            return other if self == Usage() else self
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
+            None if self.cost is None or other.cost is None else round(self.cost + other.cost, 9),
         )
 
 
 class Retrying(Struct, frozen=True):
-    """The request failed before anything was streamed, and is sent again after `delay` seconds."""
+    """The request is sent again after `delay` seconds. What it has streamed so far is void."""
 
     attempt: int
     delay: float

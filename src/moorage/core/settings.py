@@ -1,10 +1,12 @@
 """What a user may tune, with the defaults."""
 
+import math
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from moorage.core.hosts import parse_pattern
+from moorage.core.model import Effort
 from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
 
@@ -41,6 +43,8 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """How long to wait for another process that is using the workspace."""
     parallel: Count = 32
     """Commands that one process runs at a time in a workspace. With 1, all commands take turns."""
+    cost: Annotated[float, Meta(gt=0)] = math.inf
+    """US dollars in one turn."""
 
 
 Effect = Literal[
@@ -109,3 +113,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     writing: Writing = Writing()
     build_output: tuple[str, ...] = ()
     """Patterns of paths that can be made again, and so may be deleted or overwritten unasked."""
+    reasoning_effort: Effort | None = None
+    context_window: Annotated[int, Meta(ge=1000)] | None = None
+    """Tokens, in place of what is known about the model."""

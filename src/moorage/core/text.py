@@ -32,6 +32,10 @@ def listed(names: list[str], limit: int = 10) -> str:
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
 def byte_size(size: float) -> str:
     if size < 1000:
         return counted(int(size), "byte")

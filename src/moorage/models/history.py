@@ -1,7 +1,9 @@
 """Repairs that let any provider accept a conversation, whichever model began it."""
 
+import base64
 import secrets
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 
 from moorage.core.model import (
     AssistantMessage,
+    Image,
     Message,
     ModelRequest,
     ToolCall,
@@ -37,20 +40,46 @@ def arguments_object(call: ToolCall) -> dict[str, Any]:
         return {"malformed_arguments": text[:_MALFORMED_LIMIT]}
 
 
-def portable_messages(request: ModelRequest) -> list[Message]:
-    """The conversation with no blank message, no two of a role in a row, and sound call ids."""
+def arguments_text(call: ToolCall) -> str:
+    return msgspec.json.encode(arguments_object(call)).decode()
+
+
+def originals(message: AssistantMessage, provider: str) -> list[dict[str, Any]]:
+    """What this provider's adapter kept of a reply. An imported log may hold anything there."""
+    own = (x.original for x in message.reasoning if x.provider == provider and x.original)
+    try:
+        return [msgspec.json.decode(original, type=dict[str, Any]) for original in own]
+    except (msgspec.DecodeError, RecursionError):
+        return []
+
+
+def base64_of(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def portable_messages(request: ModelRequest, *, images_in_results: bool = True) -> list[Message]:
+    """The conversation with no blank message, no two of a role in a row, and sound call ids.
+
+    Without `images_in_results`, the images of tool results follow them in a user's message.
+    """
     messages: list[Message] = []
-    for message in _with_sound_ids(request.messages):
+    given = request.messages if images_in_results else _with_images_moved(request.messages)
+    for message in _with_sound_ids(given):
         last = messages[-1] if messages else None
         match message:
             case ToolResult():
                 content = valid_text(message.content)
                 messages.append(replace(message, content=content if content.strip() else "(empty)"))
             case UserMessage() if message.text.strip():
-                earlier = f"{last.text}\n\n" if isinstance(last, UserMessage) else ""
-                if earlier:
+                text, images = valid_text(message.text), message.images
+                if isinstance(last, UserMessage):
+                    text, images = f"{last.text}\n\n{text}", last.images + images
                     messages.pop()
-                messages.append(UserMessage(earlier + valid_text(message.text)))
+                messages.append(UserMessage(text, images))
             case AssistantMessage() if message.text.strip() or message.calls:
                 text = valid_text(message.text) if message.text.strip() else ""
                 if isinstance(last, AssistantMessage) and not last.calls:
@@ -63,6 +92,17 @@ def portable_messages(request: ModelRequest) -> list[Message]:
     if isinstance(messages[-1], AssistantMessage):
         messages.append(UserMessage("Continue."))
     return messages
+
+
+def _with_images_moved(messages: Iterable[Message]) -> Iterable[Message]:
+    for are_results, run in groupby(messages, lambda message: isinstance(message, ToolResult)):
+        images: list[Image] = []
+        for message in run:
+            if isinstance(message, ToolResult):
+                images += message.images
+            yield replace(message, images=()) if are_results else message
+        if images:
+            yield UserMessage("[The images that you asked to view]", tuple(images))
 
 
 def _with_sound_ids(messages: Iterable[Message]) -> Iterable[Message]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from moorage.core import events
 from moorage.core.progress import Progress
 from moorage.runtime.agent.caches import Models
+from moorage.runtime.agent.programs import agent_programs
 from moorage.runtime.applier import applier_of
 from moorage.runtime.control.lifecycle import Lifecycle
 from moorage.runtime.control.requests import Control
@@ -50,7 +51,8 @@ class Runtime:
             "output": partial(whole_output, store),
             "connector": self._run_connector,
         }
-        self._gateway = Gateway(hosts.dial, hosts.direct, programs)
+        contained = agent_programs(store.roots, dependencies.skill_folders)
+        self._gateway = Gateway(hosts.dial, hosts.direct, programs, contained)
         policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
         self.transactions = Transactions(
             dependencies, deployment, self.files, self._gateway, jobs, policy
@@ -68,6 +70,8 @@ class Runtime:
             policy.build_output,
             on_approved={"host": hosts.grant_later, "connector": self._send_approved},
             briefing=lambda session: self.connectors.briefing(session),
+            home=dependencies.home,
+            skill_folders=dependencies.skill_folders,
         )
         revisions = Revisions(store, self.scheduler, policy.build_output)
         self.control = Control(store, self.scheduler, self.lifecycle, jobs, revisions)

@@ -1,6 +1,7 @@
 """What the runtime is handed."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -37,3 +38,7 @@ class Dependencies(Struct, frozen=True):
     """In a cluster, loads the current settings. Raises `UsageError` if they are not valid."""
     settings_fault: UsageError | None = None
     """Why the settings are invalid. No turn may run, but an undo or an upload can fix them."""
+    home: Path | None = None
+    """Where the user's own AGENTS.md is."""
+    skill_folders: tuple[Path, ...] = ()
+    """The user's own. Of two skills with one name, the later is used."""

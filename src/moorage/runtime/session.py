@@ -1,7 +1,7 @@
 """A session: one conversation, and one numbered log of events."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import get_args
 
 from msgspec.structs import replace
@@ -10,6 +10,8 @@ from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.errors import NotFoundError, StateError, UsageError
 from moorage.core.events import Event
+from moorage.core.images import MOST_IMAGES, checked_image
+from moorage.core.model import Image
 from moorage.core.records import OPEN_STATES, SessionInfo, new_id
 from moorage.core.results import BashResult, Mode
 from moorage.core.sandbox import OutputSink
@@ -138,13 +140,13 @@ class Session(Undoable):
         """End them all, and return a sentence on what came of each that still ran."""
         return await self._jobs.stop_all(self._jobs.of(self.id))
 
-    async def run(self, task: str) -> AsyncIterator[Event]:
+    async def run(self, task: str, *, images: Sequence[bytes] = ()) -> AsyncIterator[Event]:
         """One agent turn, as its events, until it ends or waits for approval.
 
         A failure of the model is the event `turn.failed`, not an exception. Closing this iterator
         early, or cancelling the task that reads it, cancels the turn.
         """
-        turn = await self.start(task)
+        turn = await self.start(task, images=images)
         try:
             async for event in turn.events():
                 yield event
@@ -153,19 +155,47 @@ class Session(Undoable):
             await turn.wait()
             raise
 
-    async def start(self, task: str, *, turn_id: str | None = None) -> Turn:
-        """Begin an agent turn that goes on by itself. A `turn_id` can be used only once."""
+    async def start(
+        self, task: str, *, turn_id: str | None = None, images: Sequence[bytes] = ()
+    ) -> Turn:
+        """Begin an agent turn that goes on by itself. A `turn_id` can be used only once.
+
+        Each of `images` is the content of a PNG, JPEG, GIF or WebP file.
+        """
         _check_message(task)
         mode, model = await self.choices()
         request = requests.StartAgent(
-            self.id, turn_id or new_id("t"), mode, model, valid_text(task)
+            self.id, turn_id or new_id("t"), mode, model, valid_text(task), _checked_images(images)
         )
         return await self._router.start(request)
 
-    async def steer(self, message: str) -> str | None:
+    async def steer(self, message: str, *, images: Sequence[bytes] = ()) -> str | None:
         """Add a message to the open agent turn, if there is one, and return that turn's ID."""
         _check_message(message)
-        return await self._router.submit(requests.Steer(self.id, valid_text(message)))
+        request = requests.Steer(self.id, valid_text(message), _checked_images(images))
+        return await self._router.submit(request)
+
+    async def compact(self, focus: str = "") -> bool:
+        """Have the model summarise the conversation, and return whether that made it shorter.
+
+        `focus` says what the summary must keep. The log itself stays whole.
+        """
+        from moorage.runtime.agent.compaction import compact_all
+        from moorage.runtime.log.conversation import Conversation
+
+        if await lifecycle.open_agent_turn(self._store, self.id):
+            raise StateError(
+                "This session's last turn has not ended.", "Finish or cancel it first."
+            )
+        model = self._models.get((await self.choices())[1])
+        conversation = Conversation(self.id, (await self.info()).context_from)
+        await conversation.catch_up(self._store)
+        window = self._deployment.settings.context_window or model.context_window
+        compaction, usage = await compact_all(conversation, model, window, valid_text(focus))
+        await self._router.submit(
+            requests.Compact(self.id, events.UsageReported(usage, usage), compaction)
+        )
+        return compaction is not None
 
     async def resume(self) -> Turn:
         """Go on with a turn that a crash or a shutdown interrupted. No command is run again."""
@@ -204,6 +234,12 @@ class Session(Undoable):
                 await store.wait_for_events(self.id, after)
             if (page := await store.read_events(self.id, after, limit=limit)) or not wait:
                 return page
+
+
+def _checked_images(images: Sequence[bytes]) -> tuple[Image, ...]:
+    if len(images) > MOST_IMAGES:
+        raise UsageError(f"A message can have at most {MOST_IMAGES} images.", "Send fewer at once.")
+    return tuple(map(checked_image, images))
 
 
 def _check_message(text: str) -> None:

@@ -7,7 +7,7 @@ import pytest
 import moorage
 from moorage.core.errors import ContextTooLongError, ModelError, StateError
 from moorage.core.model import Finish, TextPiece, ToolCall, ToolResult, UserMessage
-from moorage.runtime.agent.compaction import size_of
+from moorage.runtime.log.token_estimate import message_tokens
 from tests.support.logs import assert_paired, assert_whole, collect, of_type
 from tests.support.scripted import ScriptedModel, bash, calls, say
 from tests.support.trees import write
@@ -199,7 +199,7 @@ def within(window, reply):
     """A server that refuses long requests, and every request for a summary."""
 
     def answer(request):
-        is_too_long = sum(map(size_of, request.messages)) > window
+        is_too_long = sum(map(message_tokens, request.messages)) > window
         return [ContextTooLongError("Too long.")] if is_too_long or not request.tools else reply()
 
     return answer
@@ -207,7 +207,7 @@ def within(window, reply):
 
 async def test_output_past_the_window_is_dropped_even_when_summarising_fails(folder):
     replies = iter([*(bash("seq 5000") for _ in range(4)), say("Done")])
-    model = ScriptedModel(then=within(3000, lambda: next(replies)))
+    model = ScriptedModel(then=within(1500, lambda: next(replies)))
     async with agent(folder, model) as (_, session):
         events = await collect(session.run("Count for me"))
     assert events[-1].type == "turn.completed"
@@ -232,5 +232,5 @@ async def test_a_long_conversation_is_summarised_and_reloads_the_same(folder):
 
 
 async def test_a_message_that_can_never_fit_fails_clearly(folder):
-    async with agent(folder, ScriptedModel(then=within(50, lambda: say("Hi")))) as (_, session):
+    async with agent(folder, ScriptedModel(then=within(20, lambda: say("Hi")))) as (_, session):
         assert (await collect(session.run("x" * 100)))[-1].data.code == "context_too_long"

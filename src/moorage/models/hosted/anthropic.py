@@ -11,6 +11,7 @@ from msgspec import Struct
 from moorage.core.model import (
     AssistantMessage,
     Finish,
+    Image,
     Message,
     ModelAdapter,
     ModelEvent,
@@ -24,9 +25,15 @@ from moorage.core.model import (
     UserMessage,
 )
 from moorage.core.progress import ProgressSink
-from moorage.models.history import arguments_object, new_call_id, portable_messages, system_prompt
-from moorage.models.hosted.adapter import HostedModel
-from moorage.models.hosted.dialect import Framing, Json, ReportedError
+from moorage.models.history import (
+    arguments_object,
+    base64_of,
+    new_call_id,
+    portable_messages,
+    system_prompt,
+)
+from moorage.models.hosted.adapter import HostedModel, Route
+from moorage.models.hosted.dialect import Concession, Framing, Json, ReportedError, effort_refused
 from moorage.models.hosted.endpoint import (
     Endpoint,
     join_url,
@@ -40,7 +47,10 @@ _OFFICIAL_URL = "https://api.anthropic.com"
 _API_KEY, _BEARER_TOKEN = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
 _DEFAULT_OUTPUT_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}
-_CUT_REASONS = ("max_tokens", "model_context_window_exceeded")
+_FAILURES = {
+    "model_context_window_exceeded": "The reply filled the model's context window",
+    "schema_enforcement_failed": "The model's output did not fit its tool's schema",
+}
 
 
 def create(
@@ -59,8 +69,8 @@ def create(
         key_variable=variable,
         headers={"anthropic-version": "2023-06-01", **(proof if key else {})},
         timeout=read_timeout(environ),
-    )
-    return HostedModel(f"{_PROVIDER}:{model}", endpoint, Messages(model))
+    ).with_custom_headers(environ, "ANTHROPIC_CUSTOM_HEADERS")
+    return HostedModel(f"{_PROVIDER}:{model}", Route(endpoint, Messages(model)))
 
 
 def _key_variable(environ: Mapping[str, str]) -> str:
@@ -74,6 +84,8 @@ class Messages:
     def __init__(self, model: str) -> None:
         self._model = model
         self._output_ceiling: int | None = None
+        self._sent_effort: str | None = None
+        self._takes_effort = True
         self._sent_signatures: set[str] = set()
         self._refused_signatures: set[str] = set()
 
@@ -102,32 +114,43 @@ class Messages:
                 }
                 for tool in request.tools
             ]
+        self._sent_effort = effort = request.effort if self._takes_effort else None
+        if effort == "none":
+            body["thinking"] = {"type": "disabled"}
+        elif effort:
+            body["thinking"] = {"type": "adaptive"}
+            body["output_config"] = {"effort": "low" if effort == "minimal" else effort}
         return body
 
     def reader(self) -> "EventReader":
         return EventReader()
 
-    def concede(self, complaint: str) -> bool:
+    def concede(self, complaint: str) -> Concession | None:
         stated = re.search(r"max_tokens: \d+ (?:>|\\u003e) ([1-9]\d*)", complaint)
         if stated and self._output_ceiling is None:
             self._output_ceiling = int(stated[1])
-            return True
+            return Concession()
+        if self._sent_effort and re.search(r"effort|adaptive|thinking\.type", complaint):
+            self._takes_effort = False
+            return effort_refused(self._sent_effort)
         # Thinking that another model or account signed, or whose history was compacted since.
         if "thinking" in complaint and self._sent_signatures:
             self._refused_signatures |= self._sent_signatures
-            return True
-        return False
+            return Concession()
+        return None
 
     def _blocks(self, message: Message, *, with_tools: bool) -> list[Json]:
         """A request that defines no tools may hold no tool blocks, so there they become text."""
         match message:
             case UserMessage():
-                return [_text(message.text)]
+                return [*map(_image, message.images), _text(message.text)]
             case ToolResult() if with_tools:
-                result = {"content": message.content, "is_error": message.failed}
+                blocks = [_text(message.content), *map(_image, message.images)]
+                content = blocks if message.images else message.content
+                result = {"content": content, "is_error": message.failed}
                 return [{"type": "tool_result", "tool_use_id": message.call_id, **result}]
             case ToolResult():
-                return [_text(f"Result:\n{message.content}")]
+                return [_text(f"Result:\n{message.content}"), *map(_image, message.images)]
         blocks = list(self._thinking(message)) if with_tools else []
         if message.text:
             blocks.append(_text(message.text))
@@ -152,6 +175,11 @@ class Messages:
 
 def _text(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+def _image(image: Image) -> Json:
+    source = {"type": "base64", "media_type": image.media_type, "data": base64_of(image)}
+    return {"type": "image", "source": source}
 
 
 class _Usage(Struct):
@@ -191,7 +219,8 @@ class _Event(Struct):
 
 class EventReader:
     def __init__(self) -> None:
-        self.closed = False
+        self.closed = self.began_call = False
+        self.cache_writes = 0
         self._blocks: dict[int, list[_Block]] = {}
         self._counts: dict[str, int] = {}
         self._stop_reason: str | None = None
@@ -211,8 +240,7 @@ class EventReader:
         piece = event.content_block or event.delta
         if piece is None:
             return
-        if piece.stop_reason == "schema_enforcement_failed":  # Its calls must not be run.
-            raise ReportedError("The model's output did not fit its tool's schema")
+        self.began_call |= piece.type == "tool_use"
         if event.type == "message_delta":
             self._stop_reason = piece.stop_reason or self._stop_reason
             return
@@ -223,6 +251,10 @@ class EventReader:
             yield TextPiece(piece.text)
 
     def conclude(self) -> Iterator[ModelEvent]:
+        if self._stop_reason in _FAILURES:  # Its calls must not be run.
+            yield self._usage()
+            error = {"type": self._stop_reason, "message": _FAILURES[self._stop_reason]}
+            raise ReportedError(msgspec.json.encode(error).decode())
         calls = []
         for pieces in self._blocks.values():
             start = pieces[0]
@@ -237,14 +269,18 @@ class EventReader:
                 arguments = "".join(piece.partial_json for piece in pieces)
                 arguments = arguments or msgspec.json.encode(start.input or {}).decode()
                 calls.append(ToolCall(start.id or new_call_id(), start.name, arguments))
-        if self._stop_reason in _CUT_REASONS:
+        if self._stop_reason == "max_tokens":
             finish = Finish("length")
         elif self._stop_reason == "refusal":
             finish = Finish("refusal")
         else:
             finish = Finish("tool_calls" if calls else "stop")
             yield from calls
-        output = self._counts.pop("output_tokens", 0)
-        cached = self._counts.get("cache_read_input_tokens", 0)
-        yield Usage(sum(self._counts.values()), output, cached)
+        yield self._usage()
         yield finish
+
+    def _usage(self) -> Usage:
+        output = self._counts.pop("output_tokens", 0)
+        self.cache_writes = self._counts.get("cache_creation_input_tokens", 0)
+        cached = self._counts.get("cache_read_input_tokens", 0)
+        return Usage(sum(self._counts.values()), output, cached)

@@ -1,7 +1,7 @@
 """One decision over HTTP: send, retry while that is safe, and read the stream."""
 
 import asyncio
-import random
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -9,15 +9,22 @@ import httpx2
 import msgspec
 
 from moorage.core.errors import ModelError
-from moorage.core.model import ModelEvent, ModelRequest, Retrying
+from moorage.core.model import Finish, ModelEvent, ModelRequest, TextPiece, Usage
 from moorage.core.text import byte_size, inert_line
-from moorage.models.hosted.dialect import Dialect, ReportedError
-from moorage.models.hosted.endpoint import Endpoint
-from moorage.models.hosted.failures import Refusal, TransientError
+from moorage.models.hosted.adapter import Route
+from moorage.models.hosted.dialect import ReplyReader, ReportedError
+from moorage.models.hosted.failures import (
+    ConcededError,
+    Refusal,
+    TransientError,
+    cut_at_limit,
+    cut_short,
+)
+from moorage.models.hosted.retries import Retrier
 from moorage.models.network import http_client
+from moorage.models.prices import PriceEntry
 
-FIRST_DELAY = 0.5
-LONGEST_WAIT = 120.0
+_NAMES_RESPONSES = re.compile(r"v1\\?/responses|responses api", re.IGNORECASE)
 REPLY_LIMIT = 256_000_000
 _ERROR_BODY_LIMIT = 64_000
 _MEDIA_TYPES = {
@@ -27,38 +34,42 @@ _MEDIA_TYPES = {
 
 
 class Client:
-    def __init__(self, name: str, endpoint: Endpoint, dialect: Dialect) -> None:
+    def __init__(
+        self, name: str, route: Route, prices: PriceEntry, alternative: Route | None
+    ) -> None:
         self._name = name
-        self._endpoint = endpoint
-        self._dialect = dialect
-        headers = {"content-type": "application/json", **endpoint.headers}
+        self._endpoint, self._dialect = route
+        self._alternative = alternative
+        self._prices = prices
+        self.stated_window: int | None = None
+        self.decide = Retrier(self._attempt).decide
+        headers = {"content-type": "application/json", **self._endpoint.headers}
         # A redirect would carry the key to another host.
-        self._http = http_client(headers, endpoint.timeout, follow_redirects=False)
+        self._http = http_client(headers, self._endpoint.timeout, follow_redirects=False)
 
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
-        attempt = 1
-        while True:
-            streamed = False
-            try:
-                async with aclosing(self._attempt(request)) as events:
-                    async for event in events:
-                        streamed = True
-                        yield event
-                return
-            except TransientError as failure:
-                if streamed or attempt > failure.retries:
-                    raise
-                retrying = Retrying(attempt, _delay(failure, attempt), failure.cause)
-            yield retrying
-            await asyncio.sleep(retrying.delay)
-            attempt += 1
-
     async def _attempt(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
-        reader = self._dialect.reader()
-        server = self._endpoint.origin
+        reader, has_text = self._dialect.reader(), False
+        try:
+            async with aclosing(self._read(request, reader)) as events:
+                async for event in events:
+                    has_text |= isinstance(event, TextPiece)
+                    if isinstance(event, Usage):
+                        event = self._prices.priced(event, reader.cache_writes)
+                    is_useless = event == Finish("length") and (reader.began_call or not has_text)
+                    if is_useless and request.can_restart:
+                        raise cut_at_limit()
+                    yield event
+        except ReportedError as error:
+            raise self._explained(Refusal(200, str(error))) from None
+        except (msgspec.DecodeError, RecursionError, httpx2.SSEError, httpx2.DecodingError):
+            raise self._not_an_api("a stream that Moorage cannot read") from None
+
+    async def _read(
+        self, request: ModelRequest, reader: ReplyReader
+    ) -> AsyncGenerator[ModelEvent, None]:
         async with aclosing(await self._open(request)) as response:
             try:
                 async with aclosing(self._messages(response)) as messages:
@@ -67,36 +78,44 @@ class Client:
                             yield event
                         if reader.closed:
                             break
-            except ReportedError as error:
-                raise Refusal(200, str(error)).explain(self._name, self._endpoint) from None
-            except (msgspec.DecodeError, RecursionError, httpx2.SSEError, httpx2.DecodingError):
-                raise self._not_an_api("a stream that Moorage cannot read") from None
             except httpx2.TimeoutException:
                 if not reader.complete:
                     raise self._stalled() from None
+            except httpx2.SSEError:
+                raise
             except httpx2.TransportError:
                 pass  # Whether anything was lost is judged below, as for a stream that just ends.
         if not reader.complete:
-            raise ModelError(
-                f"The reply from {server} was cut short, so no command in it was run.", "Try again."
-            )
+            raise cut_short(self._endpoint)
         for event in reader.conclude():
             yield event
 
     async def _open(self, request: ModelRequest) -> httpx2.Response:
         """Return a response that is about to stream a reply, or raise."""
-        while True:
-            response = await self._send(msgspec.json.encode(self._dialect.body(request)))
-            media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-            if response.is_success and media_type in _MEDIA_TYPES[self._dialect.framing]:
-                return response
-            body = await _start_of_body(response)
-            if response.is_success and not body.replace(" ", "").startswith('{"error"'):
-                raise self._not_an_api(f"{inert_line(media_type) or 'a reply'}, not a stream")
-            if response.status_code in (400, 422) and self._dialect.concede(body):
-                continue
-            refusal = Refusal(response.status_code, body, response.headers)
-            raise refusal.explain(self._name, self._endpoint)
+        dialect = self._dialect
+        response = await self._send(msgspec.json.encode(dialect.body(request)))
+        media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if response.is_success and media_type in _MEDIA_TYPES[dialect.framing]:
+            return response
+        body = await _start_of_body(response)
+        if response.is_success and not body.replace(" ", "").startswith('{"error"'):
+            raise self._not_an_api(f"{inert_line(media_type) or 'a reply'}, not a stream")
+        can_switch = self._alternative and dialect is not self._alternative.dialect
+        if (
+            self._alternative
+            and can_switch
+            and response.is_client_error
+            and _NAMES_RESPONSES.search(body)
+        ):
+            self._endpoint, self._dialect = self._alternative
+            raise ConcededError("")
+        if response.status_code in (400, 422) and (concession := dialect.concede(body)):
+            raise ConcededError(concession.notice)
+        raise self._explained(Refusal(response.status_code, body, response.headers))
+
+    def _explained(self, refusal: Refusal) -> ModelError:
+        self.stated_window = refusal.context_window or self.stated_window
+        return refusal.explain(self._name, self._endpoint)
 
     async def _send(self, body: bytes) -> httpx2.Response:
         endpoint = self._endpoint
@@ -147,14 +166,6 @@ class Client:
             f"{self._endpoint.origin} answered with {what}.",
             f"Check that {self._endpoint.url_variable} is the address of the API itself.",
         )
-
-
-def _delay(failure: TransientError, attempt: int) -> float:
-    if failure.wait is None:
-        return round(FIRST_DELAY * 2.0 ** (attempt - 1) * random.uniform(0.75, 1), 2)
-    if failure.wait > LONGEST_WAIT:
-        raise ModelError(failure.cause, f"Try again in {failure.wait / 60:,.0f} minutes.") from None
-    return failure.wait
 
 
 def _check_size(size: int) -> None:

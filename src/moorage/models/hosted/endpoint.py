@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from moorage.core.errors import UsageError
@@ -22,6 +22,26 @@ class Endpoint:
     headers: Mapping[str, str] = field(repr=False)
     timeout: float
     unknown_model_remedy: str = ""
+    other_secrets: tuple[str, ...] = field(default=(), repr=False)
+
+    def at(self, url: str) -> "Endpoint":
+        return replace(self, url=url)
+
+    def with_custom_headers(self, environ: Mapping[str, str], variable: str) -> "Endpoint":
+        """The variable has a `Name: value` on each line, as the providers' own SDKs read it."""
+        custom = {}
+        for line in filter(str.strip, environ.get(variable, "").split("\n")):
+            header = re.fullmatch(r"([\w!#$%&'*+.^`|~-]+)\s*:([\t -~]*)", line.strip(), re.ASCII)
+            if header is None:  # The line is not repeated, since it may hold a secret.
+                raise UsageError(
+                    f"{variable} has a line that is not a header.",
+                    "Write each on a line of its own, in ASCII, as Name: value.",
+                )
+            custom[header[1].lower()] = header[2].strip()
+        secrets = tuple(
+            word for value in custom.values() for word in value.split() if len(word) > 7
+        )
+        return replace(self, headers={**self.headers, **custom}, other_secrets=secrets)
 
     @property
     def origin(self) -> str:
@@ -30,7 +50,7 @@ class Endpoint:
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
     def redact(self, text: str) -> str:
-        for secret in (self.key, urlsplit(self.url).password):
+        for secret in (self.key, urlsplit(self.url).password, *self.other_secrets):
             if secret:
                 # A placeholder such as "x" must not be struck out of every word that has it.
                 edge = r"\b" if secret.isalnum() and len(secret) < 8 else ""

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from moorage.core.errors import ContextTooLongError, ModelError
+from moorage.core.errors import ContextTooLongError, InvalidReplyError, ModelError
 from moorage.core.retry_after import retry_after
 from moorage.core.text import inert_line
 from moorage.models.hosted.endpoint import Endpoint
@@ -14,7 +14,17 @@ _DETAIL_LIMIT = 300
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|prompt|model) length"
     r"|(prompt|input) (is )?too long|exceeds? (the )?(\w+ ){0,3}context (length|window|size|limit)"
-    r"|exceeds the maximum number of tokens|request_too_large|longer than the context length",
+    r"|exceeds the maximum number of tokens|request_too_large|longer than the context length"
+    r"|model_context_window_exceeded",
+    re.IGNORECASE,
+)
+_STATED_WINDOW = re.compile(
+    r"(?:maximum (?:context|prompt|model) length (?:is|of) "
+    r"|\"n_ctx\": ?|tokens (?:>|\\u003e) )(\d{3,9})\b"
+)
+_INVALID_CALL = re.compile(
+    r"tool_use_failed|schema_enforcement_failed|malformed_function_call"
+    r"|(error parsing|failed to parse) tool.call",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(
@@ -25,20 +35,50 @@ _NO_CREDIT = re.compile(
 _NO_MODEL = re.compile(
     r"model_not_found|(invalid|unknown) model|model\b.{0,200}(not found|not exist)", re.IGNORECASE
 )
-_PASSING = re.compile(r"overloaded|rate.?limit|(server|api|timeout)_error", re.IGNORECASE)
+_PASSING = re.compile(
+    r"overloaded|rate.?limit|(server|api|timeout)_error|unavailable|\"code\": ?(408|429|5\d\d)\b",
+    re.IGNORECASE,
+)
 # Servers quote a wrong key with its middle starred out, which still shows both ends.
 _MASKED_KEY = re.compile(r"[\w-]{0,20}\*{3,}[\w-]{0,20}")
 
 
 class TransientError(ModelError):
-    """A failure that may pass. `wait` is the server's own estimate, in seconds."""
+    """A failure that may pass. `wait` is the server's own estimate, in seconds.
+
+    One that `needs_restart` is retried only for a caller that can drop a reply which has begun.
+    """
 
     def __init__(
-        self, cause: str, remedy: str, *, wait: float | None = None, retries: int = 4
+        self,
+        cause: str,
+        remedy: str,
+        *,
+        wait: float | None = None,
+        retries: int = 4,
+        needs_restart: bool = False,
     ) -> None:
         super().__init__(cause, remedy)
         self.wait = wait
         self.retries = retries
+        self.needs_restart = needs_restart
+
+
+class ConcededError(Exception):
+    """The server objected to something that the next attempt leaves out."""
+
+    def __init__(self, notice: str) -> None:
+        self.notice = notice
+
+
+def cut_short(endpoint: Endpoint) -> TransientError:
+    cause = f"The reply from {endpoint.origin} was cut short, so no command in it was run."
+    return TransientError(cause, "Try again.", retries=2, needs_restart=True)
+
+
+def cut_at_limit() -> InvalidReplyError:
+    cause = "The reply was cut at the model's output limit, so no command in it was run."
+    return InvalidReplyError(cause, "Work in smaller steps.")
 
 
 @dataclass(frozen=True)
@@ -48,6 +88,12 @@ class Refusal:
     status: int
     body: str
     headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def context_window(self) -> int | None:
+        """Many servers state it when they refuse a request as too long."""
+        stated = _TOO_LONG.search(self.body) and _STATED_WINDOW.search(self.body)
+        return int(stated[1]) if stated and self.status != 429 else None
 
     def explain(self, model: str, endpoint: Endpoint) -> ModelError:
         server, status = endpoint.origin, self.status
@@ -66,6 +112,15 @@ class Refusal:
             return ContextTooLongError(
                 f"The conversation is too long for {model}.{said}",
                 "Start a new session, or use a model with a larger context.",
+            )
+        if _INVALID_CALL.search(self.body):
+            cause = f"The model's tool call was not valid, so it was not run.{said}"
+            return InvalidReplyError(
+                cause, "The arguments must be JSON that fits the tool's schema."
+            )
+        if status == 404 and re.search("support|image", detail):  # As OpenRouter words it.
+            return ModelError(
+                f"{server} refused the request (HTTP 404).{said}", "Use another model."
             )
         if status < 500 and (_NO_MODEL.search(self.body) or (status == 404 and "model" in detail)):
             return ModelError(
@@ -92,16 +147,30 @@ class Refusal:
         )
 
 
-def _detail(body: str, endpoint: Endpoint) -> str:
-    """The server's own sentence, made safe to show. A web page has none."""
+def _sentences(body: str) -> Iterator[str]:
+    """The server's own, then that of the provider behind it, which OpenRouter passes on."""
     try:
         found = json.loads(body)
     except (ValueError, RecursionError):
         found = "" if body.lstrip().startswith("<") else body
     if isinstance(found, list) and found:
         found = found[0]
+    raw = None
     while isinstance(found, dict):
-        found = found.get("error") or found.get("message") or found.get("detail") or ""
-    text = " ".join(endpoint.redact(str(found)).split())[:_DETAIL_LIMIT]
+        if isinstance(metadata := found.get("metadata"), dict):
+            raw = metadata.get("raw")
+        found = next(
+            filter(None, map(found.get, ("error", "Error", "message", "Message", "detail"))), ""
+        )
+    yield str(found)
+    if raw:
+        raw = raw if isinstance(raw, str) else json.dumps(raw)
+        yield next(_sentences(raw)) or raw
+
+
+def _detail(body: str, endpoint: Endpoint) -> str:
+    """What the server said, made safe to show. A web page says nothing."""
+    said = ": ".join(filter(None, _sentences(body)))
+    text = " ".join(endpoint.redact(said).split())[:_DETAIL_LIMIT]
     text = inert_line(_MASKED_KEY.sub("[key]", text))
     return text if not text or text.endswith((".", "!", "?")) else f"{text}."

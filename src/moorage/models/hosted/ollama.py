@@ -23,9 +23,22 @@ from moorage.core.model import (
     UserMessage,
 )
 from moorage.core.progress import ProgressSink
-from moorage.models.history import arguments_object, new_call_id, portable_messages, system_prompt
-from moorage.models.hosted.adapter import HostedModel
-from moorage.models.hosted.dialect import Framing, Json, ReportedError, function_tool
+from moorage.models.history import (
+    arguments_object,
+    base64_of,
+    new_call_id,
+    portable_messages,
+    system_prompt,
+)
+from moorage.models.hosted.adapter import HostedModel, Route
+from moorage.models.hosted.dialect import (
+    Concession,
+    Framing,
+    Json,
+    ReportedError,
+    effort_refused,
+    function_tool,
+)
 from moorage.models.hosted.endpoint import (
     Endpoint,
     join_url,
@@ -37,6 +50,7 @@ from moorage.models.hosted.endpoint import (
 _PROVIDER = "ollama"
 _DEFAULT_PORT = 11434
 _DEFAULT_CONTEXT = 32_768
+_THINKING = {"none": False, "minimal": "low", "xhigh": "high", "max": "high"}
 
 
 def create(
@@ -52,9 +66,9 @@ def create(
         headers={"authorization": f"Bearer {key}"} if key else {},
         timeout=read_timeout(environ),
         unknown_model_remedy=f"Check the name, or fetch it with: ollama pull {model}",
-    )
+    ).with_custom_headers(environ, "OLLAMA_CUSTOM_HEADERS")
     window = _context_window(environ)
-    return HostedModel(f"ollama:{model}", endpoint, Chat(model, window), window)
+    return HostedModel(f"ollama:{model}", Route(endpoint, Chat(model, window)), window)
 
 
 def base_url(setting: str) -> str:
@@ -87,12 +101,16 @@ class Chat:
     def __init__(self, model: str, window: int) -> None:
         self._model = model
         self._window = window
+        self._sent_effort: str | None = None
+        self._takes_effort = True
 
     def body(self, request: ModelRequest) -> Json:
         options = {"num_ctx": self._window}
         if request.max_output_tokens:
             options["num_predict"] = request.max_output_tokens
+        self._sent_effort = effort = request.effort if self._takes_effort else None
         return {
+            **({"think": _THINKING.get(effort, effort)} if effort else {}),
             "model": self._model,
             "messages": list(_messages(request)),
             "tools": [function_tool(tool) for tool in request.tools],
@@ -106,18 +124,22 @@ class Chat:
     def reader(self) -> "LineReader":
         return LineReader()
 
-    def concede(self, complaint: str) -> bool:
-        return False
+    def concede(self, complaint: str) -> Concession | None:
+        if self._sent_effort and "think" in complaint:
+            self._takes_effort = False
+            return effort_refused(self._sent_effort)
+        return None
 
 
 def _messages(request: ModelRequest) -> Iterator[Json]:
     if system := system_prompt(request.instructions, request.context):
         yield {"role": "system", "content": system}
     tool_names: dict[str, str] = {}
-    for message in portable_messages(request):
+    for message in portable_messages(request, images_in_results=False):
         match message:
             case UserMessage():
-                yield {"role": "user", "content": message.text}
+                images = {"images": [*map(base64_of, message.images)]} if message.images else {}
+                yield {"role": "user", "content": message.text, **images}
             case AssistantMessage():
                 tool_names = {call.id: call.name for call in message.calls}
                 calls = [
@@ -166,7 +188,8 @@ class _Line(Struct):
 
 class LineReader:
     def __init__(self) -> None:
-        self.complete = self.closed = False
+        self.complete = self.closed = self.began_call = False
+        self.cache_writes = 0
         self._calls: list[ToolCall] = []
         self._thinking: list[str] = []
         self._last = _Line()
@@ -183,7 +206,7 @@ class LineReader:
         if said.content:
             yield TextPiece(said.content)
         for call in said.tool_calls or ():
-            arguments = call.function.arguments
+            self.began_call, arguments = True, call.function.arguments
             if not isinstance(arguments, str):
                 arguments = msgspec.json.encode(arguments or {}).decode()
             self._calls.append(ToolCall(call.id or new_call_id(), call.function.name, arguments))

@@ -1,5 +1,6 @@
 """Reading a streamed chat completion."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -17,7 +18,9 @@ from moorage.core.model import (
     Usage,
 )
 from moorage.models.history import new_call_id
-from moorage.models.hosted.dialect import ReportedError
+from moorage.models.hosted.dialect import Json, ReportedError
+
+_FAILED_ENDINGS = ("error", "model_context_window_exceeded", "malformed_function_call")
 
 
 # Servers send null for nearly any member, so every one is optional.
@@ -45,6 +48,7 @@ class _CallDelta(Struct):
 
 class _ContentPart(Struct):
     text: str = ""
+    thinking: "list[_ContentPart] | None" = None
 
 
 class _Delta(Struct):
@@ -52,6 +56,7 @@ class _Delta(Struct):
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
     tool_calls: list[_CallDelta] | None = None
 
 
@@ -62,12 +67,15 @@ class _Choice(Struct):
 
 class _PromptDetails(Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: _PromptDetails | None = None
+    cost: Any = None
+    """What OpenRouter charged, in dollars."""
 
 
 class _Chunk(Struct):
@@ -90,7 +98,9 @@ class ChunkReader:
         self.closed = False
         self._provider = provider
         self._calls: list[_OpenCall] = []
-        self._reasoning: list[str] = []
+        self.cache_writes = 0
+        self._thoughts: defaultdict[str, list[str]] = defaultdict(list)
+        self._details: list[Json] = []
         self._usage: Usage | None = None
         self._finish_reason: str | None = None
         self._refused = False
@@ -99,24 +109,35 @@ class ChunkReader:
     def complete(self) -> bool:
         return self._finish_reason is not None or (self.closed and self._calls_are_whole())
 
+    @property
+    def began_call(self) -> bool:
+        return bool(self._calls)
+
     def feed(self, message: str) -> Iterator[ModelEvent]:
         if message.strip() == "[DONE]":
             self.closed = True
             return
         chunk = msgspec.json.decode(message, type=_Chunk)
         choice = chunk.choices[0] if chunk.choices else _Choice()
-        if chunk.error or choice.finish_reason == "error":
+        if chunk.error or (choice.finish_reason or "").lower() in _FAILED_ENDINGS:
             raise ReportedError(message)
         if usage := chunk.usage:
-            cached = (usage.prompt_tokens_details or _PromptDetails()).cached_tokens
-            self._usage = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached or 0)
+            details = usage.prompt_tokens_details or _PromptDetails()
+            self.cache_writes = details.cache_write_tokens or 0
+            cost = usage.cost if isinstance(usage.cost, int | float) else None
+            self._usage = Usage(
+                usage.prompt_tokens or 0,
+                usage.completion_tokens or 0,
+                details.cached_tokens or 0,
+                cost,
+            )
         self._finish_reason = choice.finish_reason or self._finish_reason
         if choice.delta is not None:
             yield from self._read(choice.delta)
 
     def conclude(self) -> Iterator[ModelEvent]:
-        if self._reasoning:
-            yield Reasoning(self._provider, "".join(self._reasoning))
+        if reasoning := self._reasoning():
+            yield reasoning
         reason: Literal["stop", "tool_calls", "length", "refusal"]
         if self._finish_reason == "length":
             reason = "length"
@@ -133,11 +154,49 @@ class ChunkReader:
             yield self._usage
         yield Finish(reason)
 
+    def _reasoning(self) -> Reasoning | None:
+        """In the form in which it came. Where a server sends two, the richer one is kept."""
+        thoughts = {member: "".join(pieces) for member, pieces in self._thoughts.items()}
+        original: Json
+        if self._details:
+            original = {"reasoning_details": self._details}
+        elif thought := thoughts.get("reasoning_content"):
+            return Reasoning(self._provider, thought)
+        elif thought := thoughts.get("reasoning"):
+            original = {"reasoning": thought}
+        elif thought := thoughts.get("content"):
+            original = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+        else:
+            return None
+        return Reasoning(self._provider, original=msgspec.json.encode(original).decode())
+
+    def _add_detail(self, piece: Json) -> None:
+        """Text and summaries come in fragments, with a signature last. Encrypted ones are whole."""
+        last = self._details[-1] if self._details else {}
+        member = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
+            str(piece.get("type"))
+        )
+        is_same = all(last.get(name) == piece.get(name) for name in ("type", "index"))
+        if member and is_same and not last.get("signature"):
+            joined = f"{last.get(member) or ''}{piece.get(member) or ''}"
+            last |= {name: value for name, value in piece.items() if value} | {member: joined}
+        else:
+            self._details.append(piece)
+
     def _read(self, delta: _Delta) -> Iterator[ModelEvent]:
-        if delta.reasoning_content:
-            self._reasoning.append(delta.reasoning_content)
-        if thought := delta.reasoning_content or delta.reasoning:
+        parts = delta.content if isinstance(delta.content, list) else []
+        thoughts = {
+            "reasoning_content": delta.reasoning_content,
+            "reasoning": delta.reasoning,
+            "content": "".join(inner.text for part in parts for inner in part.thinking or ()),
+        }
+        for member, thought in thoughts.items():
+            if thought:
+                self._thoughts[member].append(thought)
+        if thought := next(filter(None, thoughts.values()), None):
             yield ReasoningPiece(thought)
+        for detail in delta.reasoning_details or ():
+            self._add_detail(detail)
         self._refused = self._refused or bool(delta.refusal)
         content = delta.content or delta.refusal or ""
         if text := content if isinstance(content, str) else "".join(p.text for p in content):

@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from moorage.core.errors import ContextTooLongError, ModelError, UsageError
 from moorage.core.extras import install_advice
 from moorage.core.model import Finish, ModelAdapter, ModelEvent, ModelRequest, TextPiece, Usage
@@ -72,7 +74,7 @@ class LocalModel:
                 finish = finish if isinstance(event, TextPiece) else Finish("tool_calls")
                 yield event
             form = form.second_try()
-        yield usage
+        yield replace(usage, cost=0.0)
         yield finish
 
     async def aclose(self) -> None:

@@ -1,14 +1,19 @@
-"""Making a conversation fit its model again, without parting a call from its result."""
+"""Making a conversation fit its model again, without parting a call from its result.
+
+Every size here is in estimated tokens.
+"""
 
 from contextlib import aclosing
+
+import msgspec
 
 from moorage.core.errors import ModelError
 from moorage.core.events import CompactionApplied
 from moorage.core.model import (
-    AssistantMessage,
     Message,
     ModelAdapter,
     ModelRequest,
+    Retrying,
     TextPiece,
     ToolResult,
     Usage,
@@ -16,10 +21,12 @@ from moorage.core.model import (
 )
 from moorage.core.text import valid_text
 from moorage.runtime.log.conversation import Conversation, Line, shortened, trimmed
+from moorage.runtime.log.token_estimate import text_tokens
 
-_CHARACTERS_PER_TOKEN = 3  # Low on purpose: code and paths take more tokens than prose.
 _FULL = 0.8
+_SHORTEST_SUMMARY = 130
 _OUTPUT_LIMITS = (None, 8000, 2000, 500, 120)
+_REQUEST_HEADING = "The user's latest request: "
 _SUMMARY_INSTRUCTIONS = (
     "Summarise this part of a conversation between a user and an agent that runs shell commands, "
     "so that the agent can go on without it. Keep what was decided, what was changed, what was "
@@ -27,39 +34,57 @@ _SUMMARY_INSTRUCTIONS = (
 )
 
 
-def size_of(message: Message) -> int:
-    if isinstance(message, AssistantMessage):
-        parts = [call.arguments for call in message.calls] + [r.text for r in message.reasoning]
-        return len(message.text) + sum(map(len, parts)) + 40 * len(parts)
-    return len(message.content if isinstance(message, ToolResult) else message.text) + 20
+def prompt_size(request: ModelRequest) -> int:
+    """Of all but the messages."""
+    tools = msgspec.json.encode(request.tools).decode()
+    return sum(map(text_tokens, (request.instructions, request.context, tools)))
 
 
-def is_nearly_full(request: ModelRequest, model: ModelAdapter) -> bool:
-    if model.context_window is None:
-        return False
-    size = len(request.instructions) + len(request.context) + sum(map(size_of, request.messages))
-    return size > model.context_window * _CHARACTERS_PER_TOKEN * _FULL
+def conversation_size(conversation: Conversation) -> int:
+    return text_tokens(conversation.summary) + sum(line.tokens for line in conversation.lines)
+
+
+def room_for(conversation: Conversation, request: ModelRequest, window: int | None) -> int | None:
+    """How large the conversation may grow and still leave space for a reply."""
+    if window is None:
+        return None
+    usable = int(window * _FULL / conversation.token_scale)
+    # If the prompt alone fills the window, compacting before every step would not help.
+    return max(usable - prompt_size(request), usable // 8)
 
 
 async def compact(
-    conversation: Conversation, model: ModelAdapter
+    conversation: Conversation, model: ModelAdapter, room: int | None
 ) -> tuple[CompactionApplied | None, Usage]:
     """A way to halve the conversation, or as near as can be had; `None` if nothing would shrink."""
-    lines = conversation.lines
-    size = sum(map(size_of, conversation.messages))
-    target = size // 2
-    if model.context_window:
-        target = min(target, int(model.context_window * _CHARACTERS_PER_TOKEN * _FULL / 2))
-    cut = _cut_point(lines, target * 2 // 3)
-    summary, usage = conversation.summary, Usage()
+    size = conversation_size(conversation)
+    target = min(size, room or size) // 2
+    return await _compact(
+        conversation, model, target, _cut_point(conversation.lines, target * 2 // 3)
+    )
+
+
+async def compact_all(
+    conversation: Conversation, model: ModelAdapter, room: int | None, focus: str
+) -> tuple[CompactionApplied | None, Usage]:
+    """A summary in place of all but the last reply. `focus` is what the user wants kept."""
+    size = conversation_size(conversation)
+    target = min(size, room or size) // 2
+    return await _compact(conversation, model, target, _cut_point(conversation.lines, 0), focus)
+
+
+async def _compact(
+    conversation: Conversation, model: ModelAdapter, target: int, cut: int, focus: str = ""
+) -> tuple[CompactionApplied | None, Usage]:
+    lines, summary, usage = conversation.lines, conversation.summary, Usage()
     if cut:
-        summary, usage = await _summarise(summary, lines[:cut], model, max(target // 3, 400))
+        budget = max(target // 3, _SHORTEST_SUMMARY)
+        summary, usage = await _summarise(summary, lines[:cut], model, budget, focus)
     for limit in _OUTPUT_LIMITS:
-        new_size = len(summary) + sum(size_of(trimmed(line, limit).message) for line in lines[cut:])
+        new_size = text_tokens(summary) + sum(trimmed(line, limit).tokens for line in lines[cut:])
         if new_size <= target:
             break
-    old_size = len(conversation.summary) + sum(size_of(line.message) for line in lines)
-    if new_size >= old_size:
+    if new_size >= conversation_size(conversation):
         return None, usage
     return CompactionApplied(summary, lines[cut].seq, limit), usage
 
@@ -68,7 +93,7 @@ def _cut_point(lines: list[Line], budget: int) -> int:
     """Where the kept part begins: as early as the budget allows, and never at a result."""
     cut, size = None, 0
     for index in reversed(range(len(lines))):
-        size += size_of(lines[index].message)
+        size += lines[index].tokens
         begins_event = index == 0 or lines[index - 1].seq != lines[index].seq
         if begins_event and not isinstance(lines[index].message, ToolResult):
             if cut is not None and size > budget:
@@ -78,18 +103,14 @@ def _cut_point(lines: list[Line], budget: int) -> int:
 
 
 async def _summarise(
-    earlier: str, lines: list[Line], model: ModelAdapter, budget: int
+    earlier: str, lines: list[Line], model: ModelAdapter, budget: int, focus: str
 ) -> tuple[str, Usage]:
-    """The user's latest request is kept in their own words, whether or not the model helps."""
-    requests = [line.message.text for line in lines if isinstance(line.message, UserMessage)]
-    latest = (
-        f"The user's latest request: {shortened(requests[-1], budget // 2)}" if requests else ""
-    )
     transcript = "\n".join([earlier, *(_transcribe(line.message) for line in lines)])
     request = ModelRequest(
-        _SUMMARY_INSTRUCTIONS,
-        (UserMessage(shortened(transcript, budget * 4)),),
-        max_output_tokens=min(2000, budget // _CHARACTERS_PER_TOKEN),
+        f"{_SUMMARY_INSTRUCTIONS} The user adds: {focus}" if focus else _SUMMARY_INSTRUCTIONS,
+        (UserMessage(_cut_to(transcript, budget * 4)),),
+        max_output_tokens=min(8000, budget),
+        can_restart=True,
     )
     pieces, usage = [], Usage()
     try:
@@ -97,12 +118,32 @@ async def _summarise(
             async for event in stream:
                 if isinstance(event, TextPiece):
                     pieces.append(event.text)
+                elif isinstance(event, Retrying):
+                    pieces = []
                 elif isinstance(event, Usage):
                     usage += event
     except ModelError:
         pieces = []
     body = valid_text("".join(pieces)).strip() or transcript.strip()
-    return "\n".join(filter(None, [shortened(body, budget // 2), latest])), usage
+    latest = _cut_to(_latest_request(earlier, lines), budget // 2)
+    parts = [_cut_to(body, budget // 2), latest and _REQUEST_HEADING + latest]
+    return "\n".join(filter(None, parts)), usage
+
+
+def _latest_request(earlier: str, lines: list[Line]) -> str:
+    """In the user's own words, through any number of summaries, whatever the model writes."""
+    parts = [earlier.rpartition(_REQUEST_HEADING)[2]] if _REQUEST_HEADING in earlier else []
+    for line in lines:
+        if isinstance(line.message, UserMessage) and line.purpose != "other":
+            parts = [*([] if line.purpose == "task" else parts), line.message.text]
+    return "\n".join(parts)
+
+
+def _cut_to(text: str, size: int) -> str:
+    length = len(text)
+    while (found := text_tokens(shortened(text, length))) > size and length:
+        length = length * size // found
+    return shortened(text, length)
 
 
 def _transcribe(message: Message) -> str:

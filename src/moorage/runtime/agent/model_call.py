@@ -37,7 +37,7 @@ async def record_decision(
     request: ModelRequest,
     used_call_ids: set[str],
     token: CancelToken,
-) -> None:
+) -> Usage:
     """A decision joins the conversation whole or not at all, so no partial call is ever run."""
     deltas = DeltaBuffer(recorder)
     text: list[str] = []
@@ -61,13 +61,17 @@ async def record_decision(
                         case Usage():
                             usage += event
                         case Retrying():
-                            await recorder.record(_retry_notice(event))
+                            await recorder.record(*await deltas.drain(), _retry_notice(event))
+                            deltas, text, calls, reasoning = DeltaBuffer(recorder), [], [], []
                         case Finish():
                             finish = event.reason
         if finish is None:
             raise ModelError(f"The reply of {model.name} was cut short.", "Try again.")
     except Exception:
-        if unsent := await deltas.drain():
+        unsent: list[EventData] = [*await deltas.drain()]
+        if usage != Usage():  # A reply that is dropped is still paid for.
+            unsent.append(events.UsageReported(usage, recorder.progress.usage + usage))
+        if unsent:
             await recorder.record(*unsent)
         raise
     payloads: list[EventData] = [
@@ -78,6 +82,7 @@ async def record_decision(
     if finish in _WARNINGS:
         payloads.append(events.ErrorReported(finish, _WARNINGS[finish]))
     await recorder.record(*payloads)
+    return usage
 
 
 def _storable(call: ToolCall, used_ids: set[str]) -> ToolCall:
@@ -90,5 +95,6 @@ def _storable(call: ToolCall, used_ids: set[str]) -> ToolCall:
 
 
 def _retry_notice(retry: Retrying) -> events.ErrorReported:
-    message = f"{valid_text(retry.cause)} Trying again in {retry.delay:.0f} s."
+    when = f" in {retry.delay:.0f} s" if retry.delay >= 1 else ""
+    message = f"{valid_text(retry.cause)} Trying again{when}."
     return events.ErrorReported("retrying", message)

@@ -3,18 +3,18 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from moorage.core import events
 from moorage.core.errors import NotFoundError, StateError
-from moorage.core.model import ModelAdapter
+from moorage.core.model import Image, ModelAdapter
 from moorage.core.records import OPEN_STATES, TurnInfo
 from moorage.core.results import Mode
 from moorage.core.settings import Rule
 from moorage.core.store import Commit, WorkspaceStore
 from moorage.runtime.agent.caches import Conversations, Models
-from moorage.runtime.agent.loop import Agent
 from moorage.runtime.control.scheduler import Action, Opening, Scheduler
 from moorage.runtime.control.turn_handle import ActiveTurn, TurnSegment
 from moorage.runtime.deployment import Deployment
@@ -24,6 +24,7 @@ from moorage.runtime.history.selection import Selection
 from moorage.runtime.lease import SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
+from moorage.runtime.log.stored_images import store_images
 from moorage.runtime.log.turn_state import read_progress
 from moorage.runtime.policy.imported_sessions import trusted_turn
 from moorage.runtime.transaction.execution import Command
@@ -50,14 +51,16 @@ class Lifecycle:
     find_output: FindOutput
     on_approved: Mapping[events.ApprovalKind, OnApproved]
     briefing: Callable[[str], str]
+    home: Path | None = None
+    skill_folders: Sequence[Path] = ()
     _conversations: Conversations = field(init=False)
 
     def __post_init__(self) -> None:
         self._conversations = Conversations(self.store)
 
-    async def append(self, session: str, payload: events.EventData) -> None:
-        """Store an event that belongs to no turn."""
-        await self.scheduler.write(partial(self.store.commit, Commit(session, None, [payload])))
+    async def append(self, session: str, *payloads: events.EventData) -> None:
+        """Store events that belong to no turn."""
+        await self.scheduler.write(partial(self.store.commit, Commit(session, None, payloads)))
 
     async def start_exec(self, session: str, id: str, mode: Mode, command: Command) -> TurnSegment:
         turn, intent = self._activate(session, id, mode), command.intent()
@@ -68,14 +71,22 @@ class Lifecycle:
         return await self._set_going(turn, opening, work)
 
     async def start_agent(
-        self, session: str, id: str, mode: Mode, model_name: str | None, task: str
+        self,
+        session: str,
+        id: str,
+        mode: Mode,
+        model_name: str | None,
+        task: str,
+        images: Sequence[Image] = (),
     ) -> TurnSegment:
         model, turn = self.models.get(model_name), self._activate(session, id, mode)
 
         async def record() -> None:
             if earlier := await open_agent_turn(self.store, session):
                 await self._make_room(earlier)
-            await turn.recorder.record(events.TurnStarted("agent", task, mode, model.name))
+            stored = store_images(images, blobs := self.store.blob_batch())
+            started = events.TurnStarted("agent", task, mode, model.name, images=stored)
+            await turn.recorder.record(started, blobs=blobs.held)
 
         return await self._set_going(turn, Opening(record), partial(self.advance, turn, model))
 
@@ -148,7 +159,9 @@ class Lifecycle:
 
         await self.waiter.until(has_ended)
 
-    async def queue_message(self, session: str, text: str) -> str | None:
+    async def queue_message(
+        self, session: str, text: str, images: Sequence[Image] = ()
+    ) -> str | None:
         """Add a message to the session's running or waiting turn, and return that turn's ID."""
 
         async def queue() -> str | None:
@@ -156,7 +169,10 @@ class Lifecycle:
                 info = await open_agent_turn(self.store, session)
                 if info is None or info.state == "interrupted":
                     return None
-                await self.store.commit(Commit(session, info.id, [events.MessageQueued(text)]))
+                queued = events.MessageQueued(
+                    text, store_images(images, blobs := self.store.blob_batch())
+                )
+                await self.store.commit(Commit(session, info.id, [queued], blobs.held))
                 return info.id
 
         return await self.scheduler.write(queue)
@@ -168,6 +184,8 @@ class Lifecycle:
     async def advance(self, turn: ActiveTurn, model: ModelAdapter | None) -> None:
         if model is None:
             return
+        from moorage.runtime.agent.loop import Agent  # An `exec` starts sooner without it.
+
         session = turn.recorder.session
         await Agent(
             recorder=turn.recorder,
@@ -175,10 +193,12 @@ class Lifecycle:
             model=model,
             transactions=self.transactions,
             jobs=self.jobs,
-            limits=self.deployment.settings.limits,
+            settings=self.deployment.settings,
             token=turn.token,
             session_lock=self.scheduler.session_lock(session),
             briefing=self.briefing(session),
+            home=self.home,
+            skill_folders=self.skill_folders,
         ).advance()
 
     def _activate(self, session: str, id: str, mode: Mode) -> ActiveTurn:

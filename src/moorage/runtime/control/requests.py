@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from moorage.core import events
 from moorage.core.effects import Change
+from moorage.core.model import Image
 from moorage.core.records import TurnInfo
 from moorage.core.results import BashResult, Mode, Revision
 from moorage.core.settings import Rule
@@ -69,16 +70,26 @@ class SetScope(Request[None], frozen=True, tag="SetScope"):
         await control.lifecycle.append(self.session, self.update)
 
 
+class Compact(Request[None], frozen=True, tag="Compact"):
+    session: str
+    spent: events.UsageReported
+    compaction: events.CompactionApplied | None
+
+    async def carry_out(self, control: Control) -> None:
+        await control.lifecycle.append(self.session, self.spent, *filter(None, [self.compaction]))
+
+
 class StartAgent(Request[TurnSegment], frozen=True, tag="StartAgent"):
     session: str
     turn: str
     mode: Mode
     model: str | None
     task: str
+    images: tuple[Image, ...] = ()
 
     async def carry_out(self, control: Control) -> TurnSegment:
         return await control.lifecycle.start_agent(
-            self.session, self.turn, self.mode, self.model, self.task
+            self.session, self.turn, self.mode, self.model, self.task, self.images
         )
 
 
@@ -122,9 +133,10 @@ class Resume(Request[TurnSegment], frozen=True, tag="Resume"):
 class Steer(Request[str | None], frozen=True, tag="Steer"):
     session: str
     message: str
+    images: tuple[Image, ...] = ()
 
     async def carry_out(self, control: Control) -> str | None:
-        return await control.lifecycle.queue_message(self.session, self.message)
+        return await control.lifecycle.queue_message(self.session, self.message, self.images)
 
 
 class Cancel(Request[None], frozen=True, tag="Cancel"):

@@ -2,22 +2,26 @@
 
 The shim sends `CALL token name count`, a line feed, and each argument with a NUL after it. The
 reply is the exit code, the standard error and a file's name, each with a NUL after it, then the
-standard output, which goes to that file if one is named. Before it, `input` and a NUL ask for the
-standard input, which the shim ends with a mark, since bash cannot close half a socket.
+standard output, which goes to that file if one is named.
+
+Before the reply, a program may ask the shim to do something, with a word and its fields in the
+same form: `input`, `read PATH`, `write PATH SIZE`, `remove PATH` or `move FROM TO`. So files are
+touched only inside the sandbox. The shim answers with any data and a mark, since bash cannot close
+half a socket, and then with its exit status.
 """
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from msgspec import Struct
 
 from moorage.core.errors import MoorageError, UsageError
 from moorage.core.hosts import Host
+from moorage.core.model import Image
 from moorage.core.results import Mode
-from moorage.core.text import valid_text
+from moorage.core.scope import WHOLE, Scope
+from moorage.core.text import inert_line, valid_text
 from moorage.runtime.egress.streams import Streams
 from moorage.runtime.policy.live_approvals import Questions
 
@@ -26,8 +30,19 @@ SHIM = rb"""exec 3<>"/dev/tcp/127.0.0.1/${MOORAGE_GATEWAY%:*}" || exit 125
 printf 'CALL %s %s %s\n' "${MOORAGE_GATEWAY#*:}" "${0##*/}" $# >&3
 (($#)) && printf '%s\0' "$@" >&3
 field() { IFS= read -rd '' -u3 "$1" || exit 125; }
-field code
-if [[ $code == input ]]; then head -c 8000001 >&3; printf '\0\0end\0' >&3; field code; fi
+parent() { [[ ${1%/*} == "$1" || -d ${1%/*}/ ]] || mkdir -p -- "${1%/*}"; }
+while field code; do
+  case $code in
+    input) head -c 8000001 >&3 ;;
+    read) field path; [[ -f $path ]] && head -c 8000001 <"$path" >&3 ;;
+    write) field path; field size
+      head -c "$size" <&3 | { parent "$path" && cat >"$path" || { cat >/dev/null; false; }; } ;;
+    remove) field path; rm -- "$path" ;;
+    move) field path; field to; parent "$to" && mv -- "$path" "$to" ;;
+    *) break ;;
+  esac
+  printf '\0\0end %s\0%03d' "${MOORAGE_GATEWAY#*:}" $? >&3
+done
 field problem; field file
 printf %s "$problem" >&2
 if [[ $file ]]; then { cat <&3; } >"$file" && exit "$code"; code=73; fi
@@ -37,11 +52,49 @@ exit "$code"
 _MOST_ARGUMENTS = 1000
 _MOST_NOTES = 10
 _LARGEST_INPUT = 8_000_000
-_END_OF_INPUT = b"\0\0end\0"
 
 
-async def _no_input() -> bytes:
-    return b""
+class Shim:
+    """The end of one call that is inside the sandbox, with its standard input and its files."""
+
+    def __init__(self, streams: Streams, token: str) -> None:
+        self._reader, self._writer = streams
+        # No file holds this by chance, since it has the command's own token.
+        self._mark = f"\0\0end {token}\0".encode()
+
+    async def read_input(self) -> bytes:
+        return (await self._ask("Standard input", "input"))[0]
+
+    async def read(self, path: str) -> bytes | None:
+        """`None` unless it is a regular file that the command can read."""
+        data, has_worked = await self._ask(inert_line(path), "read", path)
+        return data if has_worked else None
+
+    async def write(self, path: str, data: bytes) -> None:
+        await self._change("write", path, str(len(data)), data=data)
+
+    async def remove(self, path: str) -> None:
+        await self._change("remove", path)
+
+    async def move(self, path: str, target: str) -> None:
+        await self._change("move", path, target)
+
+    async def _change(self, verb: str, path: str, *fields: str, data: bytes = b"") -> None:
+        if not (await self._ask("", verb, path, *fields, data=data))[1]:
+            raise MoorageError(f"Could not {verb} {inert_line(path)}.")
+
+    async def _ask(self, subject: str, *fields: str, data: bytes = b"") -> tuple[bytes, bool]:
+        if any("\0" in each for each in fields):
+            raise UsageError("A path cannot hold a NUL character.")
+        self._writer.write(b"".join(os.fsencode(each) + b"\0" for each in fields) + data)
+        given, ending = bytearray(), len(self._mark) + 3
+        while given[-ending:-3] != self._mark and len(given) <= _LARGEST_INPUT + ending + 1:
+            if not (piece := await self._reader.read(1 << 16)):
+                raise EOFError
+            given += piece
+        if len(given) > _LARGEST_INPUT + ending:
+            raise UsageError(f"{subject} has over {_LARGEST_INPUT:,} bytes.")
+        return bytes(given[:-ending]), given.endswith(b"000")
 
 
 @dataclass
@@ -52,10 +105,22 @@ class Caller:
     mode: Mode
     questions: Questions | None = None
     notes: list[str] = field(default_factory=list)
-    read_input: Callable[[], Awaitable[bytes]] = _no_input
-    """The standard input of the program that is being answered. Read it at most once."""
+    scope: Scope = WHOLE
+    images: list[Image] = field(default_factory=list)
+    """What the model is shown with the command's result."""
+    shim: Shim | None = None
+    """Of the program that is being answered."""
     has_called_out: bool = False
     """Whether it has used the gateway, and so may have had effects outside its view."""
+
+    @property
+    def files(self) -> Shim:
+        assert self.shim is not None
+        return self.shim
+
+    async def read_input(self) -> bytes:
+        """The standard input of the program that is being answered. Read it at most once."""
+        return await self.shim.read_input() if self.shim else b""
 
     def note(self, text: str) -> None:
         """Tell the model something, with the command's result."""
@@ -79,15 +144,15 @@ async def answer(
     program: Program,
     caller: Caller,
     count: int,
-    reader: asyncio.StreamReader,
-    writer: asyncio.StreamWriter,
+    streams: Streams,
+    token: str,
 ) -> bytes:
+    reader, _ = streams
     try:
         if count > _MOST_ARGUMENTS:
             raise UsageError(f"There are over {_MOST_ARGUMENTS:,} arguments.")
         arguments = [os.fsdecode((await reader.readuntil(b"\0"))[:-1]) for _ in range(count)]
-        reading = replace(caller, read_input=partial(_read_input, reader, writer))
-        reply = await program(reading, arguments)
+        reply = await program(replace(caller, shim=Shim(streams, token)), arguments)
     except MoorageError as error:
         reply = Reply(stderr=f"{error}\n", code=2 if isinstance(error, UsageError) else 1)
     return encoded(reply)
@@ -96,15 +161,3 @@ async def answer(
 def encoded(reply: Reply) -> bytes:
     problem = valid_text(reply.stderr).replace("\0", "").encode()
     return b"%d\0%s\0%s\0%s" % (reply.code, problem, os.fsencode(reply.save_to), reply.stdout)
-
-
-async def _read_input(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bytes:
-    writer.write(b"input\0")
-    data, most = bytearray(), _LARGEST_INPUT + len(_END_OF_INPUT)
-    while not data.endswith(_END_OF_INPUT) and len(data) <= most + 1:
-        if not (piece := await reader.read(1 << 16)):
-            raise EOFError
-        data += piece
-    if len(data) > most:
-        raise UsageError(f"Standard input has over {_LARGEST_INPUT:,} bytes.")
-    return bytes(data).removesuffix(_END_OF_INPUT)

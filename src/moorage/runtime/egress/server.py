@@ -23,10 +23,17 @@ class _Pass:
 
 
 class Gateway:
-    """`direct` names are not sent to the proxy."""
+    """`direct` names are not sent to the proxy. `contained` programs act only within the view."""
 
-    def __init__(self, dial: Dial, direct: str, programs: Mapping[str, Program]) -> None:
-        self.programs = programs
+    def __init__(
+        self,
+        dial: Dial,
+        direct: str,
+        programs: Mapping[str, Program],
+        contained: Mapping[str, Program] | None = None,
+    ) -> None:
+        self._contained = contained or {}
+        self.programs = {**programs, **self._contained}
         self._dial = dial
         self._direct = direct
         self._passes: dict[str, _Pass] = {}
@@ -83,11 +90,11 @@ class Gateway:
 
     async def _answer(self, line: bytes, streams: Streams) -> bytes:
         _, token, name, count = line.decode().split()
-        if (caller := self._claim(token)) is None:
+        if (caller := self._claim(token, calls_out=name not in self._contained)) is None:
             return _failure("The token in MOORAGE_GATEWAY is not that of a running command.")
         if name not in self.programs:
             return _failure("Moorage has no program of this name.")
-        return await programs.answer(self.programs[name], caller, int(count), *streams)
+        return await programs.answer(self.programs[name], caller, int(count), streams, token)
 
     async def _proxy(self, line: bytes, streams: Streams, is_full: bool) -> None:
         from moorage.runtime.egress import proxy
@@ -97,12 +104,12 @@ class Gateway:
         else:
             await proxy.serve(line, streams, self._claim, self._dial)
 
-    def _claim(self, token: str) -> Caller | None:
+    def _claim(self, token: str, *, calls_out: bool = True) -> Caller | None:
         """Bind the connection that is being served to the command with this token."""
         issued, task = self._passes.get(token), asyncio.current_task()
         if issued is None or task is None:
             return None
-        issued.caller.has_called_out = True
+        issued.caller.has_called_out |= calls_out
         issued.connections.add(task)
         task.add_done_callback(issued.connections.discard)
         return issued.caller

@@ -37,7 +37,11 @@ def answer(execution: Execution, mode: Mode, news: Sequence[str] = ()) -> CallAn
         *news,
     ]
     failed = result.exit_code != 0 or result.outcome not in ("unchanged", "applied")
-    return CallAnswered(execution.started.call or "", "\n".join(filter(None, lines)), failed)
+    content, images = (
+        "\n".join(filter(None, lines)),
+        execution.finished.images if execution.finished else (),
+    )
+    return CallAnswered(execution.started.call or "", content, failed, images)
 
 
 def job_ending(number: int, mode: Mode, result: BashResult | str) -> str:

@@ -114,6 +114,8 @@ class TurnProgress:
                 self.unanswered = [call for call in self.unanswered if call.id != data.call]
                 self.refusals_in_a_row = 0 if self.execution else self.refusals_in_a_row + 1
                 self.execution = None
+            case events.ErrorReported(code=events.INVALID_REPLY):
+                self.refusals_in_a_row += 1
             case events.MessageQueued():
                 self.queued_messages += 1
             case events.MessageDelivered():

@@ -26,6 +26,7 @@ from moorage.core.text import listed, valid_text
 from moorage.runtime.cancellation import CancelToken, StopKind, Stopped
 from moorage.runtime.egress.programs import Caller
 from moorage.runtime.egress.server import Gateway
+from moorage.runtime.log.stored_images import store_images
 from moorage.runtime.transaction.output import Outputs
 
 _REFUSALS = ("Read-only file system", "Permission denied", "Device or resource busy")
@@ -116,6 +117,7 @@ class Attempt:
         if not result.was_stopped:
             result = await self._with_changes(result, blobs)
         finished = self.outputs.added_to(result.finished, blobs)
+        finished = replace(finished, images=store_images(self.caller.images, blobs))
         notes = (*self.caller.notes, *finished.notes, *self._explanations(finished))
         return replace(result, finished=replace(finished, notes=tuple(map(valid_text, notes))))
 

@@ -89,6 +89,10 @@ class Transactions:
             await self._files.show(scope)
         return scope
 
+    async def working_directory(self, recorder: Recorder) -> str:
+        """Where the session's next command starts. Empty means the folder."""
+        return (await self._shell_states.inherited(recorder)).shell.directory
+
     async def run(self, recorder: Recorder, command: Command, token: CancelToken) -> None:
         """Carry out the command whose intent is the last thing that `recorder` stored."""
         async with AsyncExitStack() as stack:
@@ -170,7 +174,9 @@ class Transactions:
             parallel=PARALLEL_COMMANDS in self._provider.capabilities,
         )
         recorder, shell = task.recorder, task.inherited.shell
-        caller = Caller(recorder.session, recorder.mode, notes=[*task.inherited.notes])
+        caller = Caller(
+            recorder.session, recorder.mode, notes=[*task.inherited.notes], scope=spec.scope
+        )
         sandbox = await self._provider.acquire(spec)
         outputs = Outputs(spec.limits, spec.scratch)
         return Attempt(task.command, sandbox, spec, shell, self._gateway, caller, outputs)

@@ -1,0 +1,79 @@
+"""Asking a model again, whatever its API, for as long as that is safe."""
+
+import asyncio
+import random
+import re
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from moorage.core.errors import ModelError
+from moorage.core.images import images_of, without_images
+from moorage.core.model import ModelEvent, ModelRequest, Retrying, TextPiece
+from moorage.models.hosted.failures import ConcededError, TransientError
+
+FIRST_DELAY = 0.5
+LONGEST_WAIT = 120.0
+_ABOUT_IMAGES = re.compile(r"image|\bvision|multi.?modal", re.IGNORECASE)
+_NO_IMAGES = "this model takes no images, or refused this one"
+
+
+class Retrier:
+    def __init__(self, attempt: Callable[[ModelRequest], AsyncGenerator[ModelEvent, None]]) -> None:
+        self._attempt = attempt
+        self._refused_images: set[int] = set()
+
+    async def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
+        attempt = 1
+        while True:
+            request, has_text = self._without_refused_images(request), False
+            try:
+                async with aclosing(self._attempt(request)) as events:
+                    async for event in events:
+                        has_text |= isinstance(event, TextPiece)
+                        yield event
+                return
+            except ConcededError as conceded:
+                if conceded.notice:
+                    yield Retrying(attempt, 0, conceded.notice)
+                continue
+            except ModelError as failure:
+                if has_text and not request.can_restart:
+                    raise
+                if self._blames_images(failure, request):
+                    yield Retrying(attempt, 0, f"{failure.cause} The images are left out.")
+                    continue
+                if not isinstance(failure, TransientError) or attempt > failure.retries:
+                    raise
+                if failure.needs_restart and not request.can_restart:
+                    raise
+                retrying = Retrying(attempt, _delay(failure, attempt), failure.cause)
+            yield retrying
+            await asyncio.sleep(retrying.delay)
+            attempt += 1
+
+    def _blames_images(self, failure: ModelError, request: ModelRequest) -> bool:
+        """No API says beforehand whether a model takes images, so its refusal has to tell."""
+        sent = {hash(image) for message in request.messages for image in images_of(message)}
+        if not (sent and _ABOUT_IMAGES.search(failure.cause.partition(" It said: ")[2])):
+            return False
+        self._refused_images |= sent
+        return True
+
+    def _without_refused_images(self, request: ModelRequest) -> ModelRequest:
+        if not (refused := self._refused_images):
+            return request
+        messages = (
+            without_images(message, _NO_IMAGES, lambda image: hash(image) in refused)
+            for message in request.messages
+        )
+        return replace(request, messages=tuple(messages))
+
+
+def _delay(failure: TransientError, attempt: int) -> float:
+    if failure.wait is None:
+        return round(FIRST_DELAY * 2.0 ** (attempt - 1) * random.uniform(0.75, 1), 2)
+    if failure.wait > LONGEST_WAIT:
+        raise ModelError(failure.cause, f"Try again in {failure.wait / 60:,.0f} minutes.") from None
+    return failure.wait
