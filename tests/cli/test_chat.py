@@ -34,9 +34,7 @@ def test_on_a_terminal_ctrl_c_ends_only_the_turn_and_history_is_kept(folder):
             terminal.expect("Two")
             terminal.type("\r")
             terminal.expect("then.")
-    assert [request.body["messages"][-1]["content"] for request in model.requests] == [
-        "One\nTwo"
-    ] * 2
+    assert [each.body["messages"][-1]["content"] for each in model.requests] == ["One\nTwo"] * 2
 
 
 def test_a_slash_command_never_ignores_an_argument(folder):

@@ -82,3 +82,22 @@ def test_a_broken_surrounding_gets_one_line(folder, script, message):
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     [line] = result.stderr.splitlines()
     assert result.returncode and line.startswith(f"Error: {message}")
+
+
+def test_help_and_exec_load_none_of_the_agents_libraries(folder):
+    slow = (
+        "genai_prices",
+        "pydantic",
+        "httpx2",
+        "markdown_it",
+        "rich",
+        "prompt_toolkit",
+        "mcp",
+        "yaml",
+    )
+    for arguments in (["--help"], ["exec", "-C", folder, "echo a >a; edit_file a a b"]):
+        done = moorage(*arguments, environ={"PYTHONPROFILEIMPORTTIME": "1"})
+        loaded = {
+            line.split("|")[-1].strip().partition(".")[0] for line in done.stderr.splitlines()
+        }
+        assert done.returncode == 0 and "click" in loaded and not loaded.intersection(slow)

@@ -1,5 +1,8 @@
 """Showing changes in a terminal."""
 
+import re
+import shutil
+import textwrap
 from collections import Counter
 from collections.abc import Collection
 
@@ -23,6 +26,11 @@ _BRIEF_FILES = 25
 _BRIEF_LINES = 40
 _BRIEF_LINES_IN_ALL = 200
 _BRIEF_WIDTH = 400
+_BRIEF_OUTPUT_FILES = 10
+_NAMED_FILES = 200
+_OUTPUT_FOLDER = re.compile(
+    rb"((?:[^/]+/)*?(?:node_modules|\.?venv|\.tox|\.next|_?build|dist|target|htmlcov|_site))/"
+)
 
 
 def tally(changes: list[Change]) -> str:
@@ -47,6 +55,10 @@ async def show_brief(
     """As much of a diff as is pleasant to read. The paths in `first` lead, whatever they are."""
     leading = [change for change in changes if change.label in first]
     rest = [c for c in changes if c.label not in first and not is_housekeeping(c)]
+    outputs = Counter(output_folder(c.exact_path) for c in rest)
+    outputs = Counter({name: n for name, n in outputs.items() if name and n > _BRIEF_OUTPUT_FILES})
+    if outputs:
+        rest = [c for c in rest if output_folder(c.exact_path) not in outputs]
     folded: Counter[str] = Counter()
     if len(leading) + len(rest) > _BRIEF_FILES:
         rest, folded = _fold(rest)
@@ -64,11 +76,42 @@ async def show_brief(
             cut = line if len(line) <= _BRIEF_WIDTH else line[:_BRIEF_WIDTH] + "… (cut)"
             terminal.line(f"    {cut}", fg=_LINE_COLOURS.get(line[:1]))
         if len(lines) > count:
-            terminal.line(f"    … {counted(len(lines) - count, 'more line')}", dim=True)
-    if left_out := len(changes) - len(shown) - sum(folded[change.label] for change in shown):
+            signs = Counter(line[:1] for line in lines)
+            whole = f"{signs['+']:,} added and {signs['-']:,} removed in all"
+            terminal.line(f"    … {counted(len(lines) - count, 'more line')} ({whole})", dim=True)
+    for name, count in outputs.items():
+        terminal.line(
+            f"  … {counted(count, 'change')} to build output in {inert_line(name)}/", dim=True
+        )
+    named = [c for c in (leading + rest)[_BRIEF_FILES:] if c.kind == "created"][:_NAMED_FILES]
+    show_names(terminal, "Also created", [*map(name_of, named)])
+    inside = outputs.total() + sum(folded[change.label] for change in shown)
+    if left_out := len(changes) - len(shown) - inside:
         only_housekeeping = len(shown) == len(leading) + len(rest)
         where = " to git's files or caches" if only_housekeeping else ""
         terminal.line(f"  … {counted(left_out, 'change')}{where} not shown", dim=True)
+
+
+def output_folder(path: bytes) -> str:
+    """The outermost folder on this path whose name says that a tool fills it, or else nothing."""
+    found = _OUTPUT_FOLDER.match(path + b"/")
+    return found[1].decode(errors="replace") if found else ""
+
+
+def show_names(terminal: Terminal, heading: str, names: list[str]) -> None:
+    if not names:
+        return
+    width, text = shutil.get_terminal_size().columns, f"{heading}: {', '.join(names)}"
+    terminal.line(
+        textwrap.fill(
+            text,
+            width,
+            break_long_words=False,
+            break_on_hyphens=False,
+            initial_indent="  ",
+            subsequent_indent="    ",
+        )
+    )
 
 
 def _fold(changes: list[Change]) -> tuple[list[Change], Counter[str]]:

@@ -36,7 +36,7 @@ class ProgressDisplay:
                 self._label, self._tenths = progress.label, -1
             if not progress.total:
                 self._terminal.line(progress.label, dim=True)
-            elif sys.stderr.isatty():
+            elif sys.stderr.isatty() and Terminal.overlay is None:
                 self._draw_bar(progress, progress.total)
             elif progress.total < _WORTH_LINES:
                 return

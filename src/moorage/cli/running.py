@@ -55,6 +55,17 @@ def asynchronous(function: Callable[P, Coroutine[Any, Any, int | None]]) -> Call
     return callback
 
 
+def interrupter() -> Callable[[], None]:
+    """For a key that interrupts as Ctrl-C does, but only within an `on_interrupt` block."""
+    handlers = click.get_current_context().meta[__name__].handlers
+
+    def interrupt() -> None:
+        if len(handlers) > 1:
+            handlers[-1]()
+
+    return interrupt
+
+
 @contextmanager
 def on_interrupt(handler: Callable[[], object]) -> Iterator[None]:
     """Within this block, Ctrl-C calls `handler` instead of cancelling the whole command."""

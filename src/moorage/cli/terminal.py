@@ -3,7 +3,8 @@
 import asyncio
 import os
 import sys
-from typing import Any, TextIO
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, ClassVar, Protocol, TextIO
 
 import click
 import msgspec
@@ -11,12 +12,29 @@ import msgspec
 from moorage.core.text import inert
 
 
+class Overlay(Protocol):
+    """Something that is kept at the bottom of the screen, such as the chat's prompt."""
+
+    def write(self, text: str) -> None:
+        """Put text above it."""
+
+    def preview(self, text: str) -> None:
+        """Show text until the next call."""
+
+    def suspended(self) -> AbstractAsyncContextManager[None]:
+        """Leave the screen and the keyboard to others."""
+
+
 class Terminal:
     """Everything written is made inert, so text from a model or a file cannot steer the screen."""
 
+    overlay: ClassVar[Overlay | None] = None
+    """A process has one screen, however many streams write to it."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._has_colour = stream.isatty() and not os.environ.get("NO_COLOR")
+        self._is_screen = stream.isatty()
+        self._has_colour = self._is_screen and not os.environ.get("NO_COLOR")
         self._is_mid_line = False
 
     def write(self, text: str, **style: Any) -> None:
@@ -24,9 +42,22 @@ class Terminal:
             return
         encoding = self._stream.encoding or "utf-8"
         shown = inert(text.replace("\r\n", "\n")).encode(encoding, "replace").decode(encoding)
-        self._stream.write(click.style(shown, **style) if style and self._has_colour else shown)
-        self._stream.flush()
+        styled = click.style(shown, **style) if style and self._has_colour else shown
+        if self.overlay and self._is_screen:
+            self.overlay.write(styled)
+        else:
+            self._stream.write(styled)
+            self._stream.flush()
         self._is_mid_line = not text.endswith("\n")
+
+    @property
+    def can_preview(self) -> bool:
+        return self._is_screen and self.overlay is not None
+
+    def preview(self, text: str) -> None:
+        """Show text that is not finished, if there is a place from which it can be taken back."""
+        if self.overlay and self._is_screen:
+            self.overlay.preview(inert(text).expandtabs(4))
 
     def end_line(self) -> None:
         if self._is_mid_line:
@@ -39,6 +70,10 @@ class Terminal:
 
     async def ask(self, question: str) -> str | None:
         """One line from standard input, or `None` at its end."""
+        async with self.overlay.suspended() if self.overlay else nullcontext():
+            return await self._ask(question)
+
+    async def _ask(self, question: str) -> str | None:
         import termios
 
         # Keys pressed before the question was on the screen must not answer it.

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, cast
 
 from moorage.cli.chat import history_commands as history
+from moorage.cli.chat import session_commands
 from moorage.cli.chat.state import ChatState
 from moorage.core.errors import UsageError
 from moorage.core.results import Mode
@@ -76,6 +77,7 @@ async def _help(chat: ChatState, argument: str) -> None:
     for name, command in COMMANDS.items():
         chat.terminal.line(f"{usages[name]:<{width}}{command.summary}")
     chat.terminal.line("/undo, /approve and /apply also take --only PATH and --keep SIDE.")
+    chat.terminal.line("@PATH completes with Tab, and attaches the file if it is an image.")
 
 
 async def _quit(chat: ChatState, argument: str) -> None:
@@ -96,6 +98,13 @@ COMMANDS = {
     "/model": SlashCommand(_model, "Show or set the model", "[MODEL]"),
     "/exec": SlashCommand(_exec, "Run a command of your own as a transaction", "COMMAND"),
     "/new": SlashCommand(_new, "Start a new session"),
+    "/sessions": SlashCommand(
+        session_commands.sessions, "List conversations, or go on with one", "[NUMBER]"
+    ),
+    "/cost": SlashCommand(session_commands.cost, "Show the tokens and the money that were used"),
+    "/compact": SlashCommand(
+        session_commands.compact, "Summarise the conversation for the model", "[FOCUS]"
+    ),
     "/help": SlashCommand(_help, "Show this list"),
     "/quit": SlashCommand(_quit, "Leave, as Ctrl-D does"),
 }

@@ -13,7 +13,9 @@ from moorage.cli.running import asynchronous
 async def chat_command(options: Options) -> int:
     """Talk with the agent. Type /help for the commands.
 
-    Without a terminal, each line of standard input is one message.
+    Typing during a turn steers it, and Esc interrupts it. --continue takes the newest session in
+    which the agent has worked. Without a terminal, each line of standard input is one
+    message.
     """
     async with options.workspace() as workspace:
         return await converse(options, workspace)

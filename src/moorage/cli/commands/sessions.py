@@ -10,6 +10,7 @@ from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
 from moorage.cli.times import local_time
+from moorage.cli.usage import describe_cost
 
 _DATA_WIDTH = 160
 
@@ -35,7 +36,9 @@ async def sessions_command(options: Options) -> None:
         terminal.write(session.id, fg="yellow")
         terminal.write(f"  {local_time(session.updated_at)}  {session.mode:<9}  ", dim=True)
         terminal.write(session.title)
-        terminal.write(f"  ({tokens:,} tokens)" if tokens else "", dim=True)
+        terminal.write(
+            f"  ({tokens:,} tokens, {describe_cost(session.usage)})" if tokens else "", dim=True
+        )
         terminal.end_line()
 
 

@@ -5,12 +5,14 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
 from moorage.app.home import find_home
 from moorage.cli.attending import Attendant
+from moorage.cli.images import read_image
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
@@ -42,22 +44,32 @@ def _scope(only: tuple[str, ...], hidden: tuple[str, ...], read_only: tuple[str,
 
 @click.command("run")
 @click.argument("task", nargs=-1, required=True)
+@click.option(
+    "--image",
+    "image_paths",
+    multiple=True,
+    type=click.Path(path_type=Path, readable=False),
+    help="Attach this PNG, JPEG, GIF or WebP file. Repeatable.",
+)
 @_scope_options
 @shared_options()
 @asynchronous
-async def run_command(options: Options, task: tuple[str, ...], **paths: tuple[str, ...]) -> int:
+async def run_command(
+    options: Options, task: tuple[str, ...], image_paths: tuple[Path, ...], **paths: tuple[str, ...]
+) -> int:
     """Give the agent a TASK, and show what it does. With -, read it from standard input.
 
     Exits 0 when done, 1 on failure, 75 when a change waits for approval and there is no terminal
     to ask on, and 130 when cancelled.
     """
     text, scope = _read(task, " ".join), _scope(**paths)
+    images = [*map(read_image, image_paths)]
     await _check_task(options, text)
     async with options.workspace() as workspace:
         session = await options.chosen_or_new_session(workspace)
         if scope != WHOLE:
             await session.set_scope(scope)
-        return await Attendant(options, workspace).finish(await session.start(text))
+        return await Attendant(options, workspace).finish(await session.start(text, images=images))
 
 
 @click.command("exec")
