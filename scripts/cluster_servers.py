@@ -4,6 +4,7 @@ Each keeps its data, its port and its password in one folder, and can be stopped
 """
 
 import glob
+import io
 import json
 import os
 import secrets
@@ -19,6 +20,8 @@ from typing import Self
 
 import httpx2
 import psycopg
+
+from moorage.store.postgres.bucket import open_bucket
 
 _START_SECONDS = 90
 
@@ -151,6 +154,7 @@ class SeaweedFS(_Server):
         }
 
     def start(self) -> None:
+        is_new = not (self.folder / "s3.json").exists()
         keys = [{"accessKey": "moorage", "secretKey": self.password}]
         identity = {"name": "moorage", "credentials": keys, "actions": ["Read", "Write", "List"]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -174,6 +178,9 @@ class SeaweedFS(_Server):
         }
         flags = [f"-{name}={value}" for name, value in options.items()]
         self._run([self._program, "server", "-s3", *flags], self._answers)
+        if is_new:  # Its first write through S3 can take 20 s, which a health check would not wait.
+            url = f"http://moorage:{self.password}@127.0.0.1:{self.ports[0]}/{self.bucket}"
+            open_bucket(url, {}, _START_SECONDS).put(".started/s3", io.BytesIO(b"x"))
 
     def _answers(self) -> bool:
         """Writing a file makes the bucket, and shows that there is room in it."""

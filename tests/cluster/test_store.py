@@ -50,10 +50,12 @@ def run(*arguments, environ=None):
 
 
 @asynccontextmanager
-async def machine(home, id=None):
+async def machine(home, id=None, **settings):
     """A workspace that owns its files, as one machine has it open. Without `id`, a new one."""
     async with joined(configured()) as joint:
-        assembly = Assembly(home, moorage.Settings(mode="trust"), ignore_progress, joint)
+        assembly = Assembly(
+            home, moorage.Settings(mode="trust", **settings), ignore_progress, joint
+        )
         store = await (assembly.catalog.open(id) if id else assembly.catalog.create("test"))
         workspace = await assembly.workspace(store)
         workspace.store, workspace.cluster = store, joint
@@ -338,6 +340,39 @@ async def test_fsck_finds_a_damaged_object(cluster, tmp_path):
         bucket.put(key, io.BytesIO(b"other"))
         [problem] = (await workspace.maintenance.fsck()).problems
         assert "is damaged" in problem
+
+
+@pytest.mark.parametrize("is_attached", [False, True])
+async def test_small_edits_and_renames_store_little(cluster, folder, tmp_path, is_attached):
+    write(folder, {"data": (data := os.urandom(2_000_000)), "film": os.urandom(3_000_000)})
+    run("export", "-C", folder, tmp_path / "a.tar", environ=LAPTOP)
+    arrival = await moorage.import_workspace(
+        tmp_path / "a.tar", tmp_path / "copy" if is_attached else None
+    )
+    async with machine(tmp_path / "a", arrival.workspace.id) as workspace:
+        for command in ["echo line >>data"] * 5 + ["mv film moved"]:
+            await bash(workspace, command)
+        size = (await workspace.maintenance.size()).size
+        assert 0 < size - (2_000_000 if is_attached else 5_000_000) < 500_000
+        for _ in range(6):
+            await workspace.undo()
+        assert b"".join([chunk async for chunk in workspace.files.read("data")]) == data
+        assert (await workspace.maintenance.fsck()).problems == []
+
+
+async def test_the_budget_takes_old_versions_and_never_the_files(cluster, tmp_path):
+    async with machine(tmp_path / "a", retention_bytes=1_500_000) as workspace:
+        await bash(workspace, "head -c 3M /dev/urandom >stays; md5sum stays >sum")
+        for _ in range(8):
+            sql(cluster, "UPDATE blobs SET kept_until = now()")
+            await bash(workspace, "head -c 400K /dev/urandom >changes")
+        assert (await workspace.maintenance.size()).size < 5_500_000
+        assert (await workspace.maintenance.fsck()).problems == []
+        await workspace.undo()
+        with pytest.raises(MoorageError, match="no longer stored"):
+            await workspace.restore((await workspace.turns())[-2].id)
+    async with machine(tmp_path / "b", workspace.id) as other:
+        assert (await bash(other, "md5sum -c sum")).exit_code == 0
 
 
 async def test_a_fork_has_the_files_of_its_turn(cluster, tmp_path):

@@ -1,7 +1,6 @@
 """Nothing that a workspace holds, and no outage, may leave a turn or a process stuck."""
 
 import asyncio
-import io
 import os
 import resource
 import threading
@@ -192,7 +191,8 @@ async def test_no_command_sees_a_shared_folder_of_blobs(cluster, tmp_path, monke
 
 class _Trickle(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response(200)
+        self.send_response(206)
+        self.send_header("Content-Range", "bytes 0-31/32")
         self.send_header("Content-Length", "32")
         self.send_header("Last-Modified", self.date_time_string())
         self.end_headers()
@@ -205,8 +205,7 @@ def test_an_object_may_take_longer_than_obstore_would_wait():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Trickle) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         bucket = open_bucket(f"http://key:secret@127.0.0.1:{server.server_port}/b", {}, 1)
-        bucket.download("w/slow", file := io.BytesIO())
-    assert file.getvalue() == b"x" * 32
+        assert bucket.read("w/slow", 0, 32) == b"x" * 32
 
 
 @pytest.mark.parametrize(

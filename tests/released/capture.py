@@ -13,6 +13,7 @@ import tarfile
 import time
 from pathlib import Path
 
+from tests.released.cluster import capture_cluster
 from tests.support.command_line import MOORAGE, json_lines, moorage
 from tests.support.model_server import ModelServer, bash, say
 from tests.support.server import Server
@@ -34,6 +35,14 @@ def run(*arguments, status=0, **options):
     return done.stdout
 
 
+def make_large_history(folder):
+    """Chunks, compressed rows and events, and omitted content. No file of it is left."""
+    (folder / "film").write_bytes(b"frame\n" * 1000)
+    run("exec", "seq 30000 >data; mv film moved; mkdir many; seq 20000 | split -l 150 - many/")
+    run("exec", "echo more >>data")
+    subprocess.run(["rm", "-r", "data", "moved", "many"], cwd=folder, check=True)
+
+
 def make_history(folder):
     for name in ("app.log", "notes.txt", "run.sh", "old.txt", "draft.txt"):
         (folder / name).write_text(f"{name}\n")
@@ -44,10 +53,10 @@ def make_history(folder):
     replies = bash(EVERY_KIND), say("Tidied."), bash("rm old.txt")
     with ModelServer(*replies) as model:
         run("run", "Tidy up", environ=model.environ)
+        first = json.loads(run("log", "--json"))[0]["session"]
         run("exec", "rm draft.txt", status=75)
         run("approve", "--always")
         run("undo")
-        first = json.loads(run("log", "--json"))[-1]["session"]
         run("run", "--session", first, "Remove the old file", environ=model.environ, status=75)
 
 
@@ -93,9 +102,11 @@ def main(place, destination):
     os.environ.update(MOORAGE_HOME=str(place / "home"), MOORAGE_VAULT="file")
     (folder := place / "notes").mkdir()
     os.chdir(folder)
+    make_large_history(folder)
     make_history(folder)
     make_devices(place)
     run("export", place / "export.tar")
+    capture_cluster(place / "export.tar", destination)
     expected = answers() | {"folder": str(folder)}
     expected["devices"] = json.loads(run("device", "list", "--json"))
     (destination / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -9,7 +9,14 @@ from pathlib import Path
 import pytest
 
 import moorage
+from moorage.app.cluster import configured
+from moorage.core.errors import StoreError
+from moorage.store.manifest import MAJOR
+from moorage.store.postgres import schema
+from moorage.store.postgres.cluster import Cluster
 from tests.released.capture import answers, run
+from tests.released.cluster import restore_cluster
+from tests.support.cluster import sql
 from tests.support.model_server import ModelServer, say
 from tests.support.server import Server
 
@@ -72,8 +79,8 @@ def model(monkeypatch):
         yield server
 
 
-def test_there_is_a_stored_format():
-    assert "format-1" in [path.name for path in FORMATS]
+def test_every_format_is_stored():
+    assert [path.name for path in FORMATS] == [f"format-{n + 1}" for n in range(MAJOR)]
 
 
 async def test_a_workspace_opens_whole(notes, expected, model):
@@ -92,6 +99,33 @@ async def test_an_export_opens_whole(stored, expected, model, tmp_path):
         sessions = [await workspace.session(each["id"]) for each in expected["sessions"]]
         events = [[json.loads(e.to_json()) async for e in each.events()] for each in sessions]
     assert only_known(events, expected["events"]) == expected["events"]
+    await assert_it_goes_on(tmp_path / "notes")
+
+
+@pytest.mark.slow
+async def test_a_cluster_opens_whole(stored, expected, model, cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOORAGE_BLOBS", str(tmp_path / "bucket"))
+    restore_cluster(stored, cluster, tmp_path / "bucket")
+    [(id, manifest)] = sql(cluster, "SELECT id, manifest FROM workspaces")
+
+    def die(database):
+        """At the migration's last step, the server sees what it would see of a kill."""
+        real(database)
+        database.rows("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    if stored != FORMATS[-1]:
+        with monkeypatch.context() as patch, pytest.raises(StoreError):
+            real = schema.migrate_manifests
+            patch.setattr(schema, "migrate_manifests", die)
+            with Cluster(configured()):
+                pass
+        assert sql(cluster, "SELECT manifest, major FROM workspaces, cluster") == [(manifest, 1)]
+    said = answers("--workspace", id)
+    assert only_known(said["events"], expected["events"]) == expected["events"]
+    assert sql(cluster, "SELECT major FROM cluster") == [(MAJOR,)]
+    run("gc", "--retention-days", 10_000, "--workspace", id)
+    run("fsck", "--workspace", id)
+    run("fork", tmp_path / "notes", "--workspace", id)
     await assert_it_goes_on(tmp_path / "notes")
 
 

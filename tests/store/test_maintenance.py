@@ -69,7 +69,7 @@ async def test_gc_keeps_what_is_retained_or_pending_and_undo_then_refuses_whole(
 ):
     async with moorage.open(used) as workspace:
         assert (await workspace.maintenance.gc()).blobs == 0
-        assert (await workspace.maintenance.gc(0)).size > 2_000_000
+        assert (await workspace.maintenance.gc(0)).size > 1_000_000
         assert (await workspace.maintenance.fsck()).ok
         await workspace.approve()
         await workspace.undo()
@@ -93,7 +93,7 @@ async def test_storage_follows_the_edits(folder, home):
 
 async def test_a_newer_major_version_is_left_untouched(used, home):
     manifest = directory_in(home) / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"major": 1', '"major": 2'))
+    manifest.write_text(manifest.read_text().replace('"major": 2', '"major": 3'))
     before = snapshot(home)
     with pytest.raises(StoreError, match="Upgrade"):
         async with moorage.open(used):

@@ -79,7 +79,7 @@ async def test_blobs_of_any_size(store, tmp_path, size):
 async def test_a_newer_major_version_is_refused(folder, home, store):
     manifest = store.directory / "manifest.json"
     manifest.write_text(
-        json.dumps({"format": "moorage-workspace", "version": {"major": 2, "minor": 0}})
+        json.dumps({"format": "moorage-workspace", "version": {"major": 3, "minor": 0}})
     )
     with pytest.raises(StoreError, match="Upgrade"):
         await SqliteCatalog(home).attach(folder)

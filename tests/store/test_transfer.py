@@ -194,7 +194,7 @@ async def test_a_member_cannot_reach_outside(archive, home, name, reason):
     [
         (b'"path":"a"', b'"path":"../a"', "outside the folder"),
         (b'"seq":3', b'"seq":9', "does not follow"),
-        (b'"major":1', b'"major":2', "format 2"),
+        (b'"major":2', b'"major":3', "format 3"),
         (b'"type":"turn.completed"', b'"type":"turn.resumed"', "cannot take"),
         (b'"type":"command.started"', b'"type":"later.type"', "a result too many"),
         (b'"type":"command.finished"', b'"type":"later.type"', "ended with no result"),
@@ -257,7 +257,7 @@ async def test_import_and_export_overwrite_nothing(archive, folder, tmp_path):
 async def test_what_a_later_minor_version_adds_survives(archive, folder, home, tmp_path):
     [directory] = (home / "workspaces").iterdir()
     manifest = json.loads((directory / "manifest.json").read_text())
-    manifest |= {"version": {"major": 1, "minor": 7}, "later": ["kept"]}
+    manifest |= {"version": {"major": 2, "minor": 7}, "later": ["kept"]}
     (directory / "manifest.json").write_text(json.dumps(manifest))
     with closing(sqlite3.connect(directory / "state.db")) as database, database:
         database.execute("ALTER TABLE events ADD COLUMN later TEXT")

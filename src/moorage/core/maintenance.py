@@ -1,4 +1,4 @@
-"""What export, `fsck` and `gc` report."""
+"""What export, `status`, `fsck` and `gc` report."""
 
 from msgspec import Struct
 
@@ -24,3 +24,11 @@ class GarbageReport(Struct, frozen=True):
     blobs: int
     size: int
     expired_before: str
+
+
+class SizeReport(Struct, frozen=True):
+    """`size` is the bytes that the history takes, with its log, or null if the store cannot say."""
+
+    size: int | None
+    retention_bytes: int
+    retention_days: float

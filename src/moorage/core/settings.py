@@ -103,7 +103,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None = None
     sandbox: str | None = None
     retention_days: Annotated[float, Meta(ge=0)] = 30
-    """How long `gc` keeps the content that undo, diff and fork need."""
+    """How long the content that undo, diff and fork need is kept."""
     limits: Limits = Limits()
     network: Network = Network()
     scope: Scope = WHOLE
@@ -116,3 +116,5 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     reasoning_effort: Effort | None = None
     context_window: Annotated[int, Meta(ge=1000)] | None = None
     """Tokens, in place of what is known about the model."""
+    retention_bytes: Count = 5_000_000_000
+    """How much content the history keeps. Beyond it the oldest goes, build output first."""

@@ -213,7 +213,10 @@ class WorkspaceStore(Protocol):
     def blob_batch(self) -> BlobBatch: ...
 
     async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
-        """Raises `NotFoundError` for a blob that is not stored."""
+        """Raises `NotFoundError` for a blob that is not stored.
+
+        Unless no bytes are asked for, a file of the folder that holds the blob may stand in for it.
+        """
 
     async def list_directory(self, path: bytes) -> list[FileInfo]:
         """What a directory of the folder holds, by name. No link is followed, here or below."""

@@ -22,6 +22,7 @@ from moorage.runtime.lease import CommitLock, SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
 from moorage.runtime.policy.concerns import Policy
+from moorage.runtime.retention import GarbageCollector
 from moorage.runtime.transaction.file_access import FileAccess
 from moorage.runtime.transaction.jobs import Jobs
 from moorage.runtime.transaction.manager import Transactions
@@ -44,7 +45,10 @@ class Runtime:
         self.models = Models(dependencies.open_model)
         self.jobs = jobs = Jobs(dependencies.provider, settings.limits, store)
         self._commit_lock = lock = CommitLock(deployment.commit_lock_path, waiter)
-        self.files = FileAccess(lock, lease, applier_of(store), deployment, jobs, on_progress)
+        self.garbage = garbage = GarbageCollector(store, deployment, on_progress)
+        self.files = FileAccess(
+            lock, lease, applier_of(store), deployment, jobs, garbage, on_progress
+        )
         hosts = HostPolicy(settings.network, deployment.rules, deployment.documents)
         programs: dict[str, Program] = {
             "job": jobs.program,

@@ -1,6 +1,7 @@
 """Looking at a workspace's files, and adding one, from a place with no access to the folder."""
 
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from functools import partial
 from typing import IO
 
@@ -24,6 +25,8 @@ class Files:
         self._router = runtime.router
         self._deployment = runtime.deployment
         self._store = runtime.store
+        self._lease = runtime.lease
+        self._is_shared = runtime.dependencies.shared is not None
 
     async def directory(self, path: str | bytes = "") -> list[FileInfo]:
         return await self._store.list_directory(_exact(path))
@@ -47,7 +50,9 @@ class Files:
             raise UsageError(f"{shown(exact)} is not a plain path inside the folder.")
         content.flush()
         blobs = self._store.blob_batch()
-        digest, size = await run_to_end(partial(blobs.put_file, content.fileno()))
+        # On one machine only the holder of the lease may write to the database.
+        async with nullcontext() if self._is_shared else self._lease.held():
+            digest, size = await run_to_end(partial(blobs.put_file, content.fileno()))
         held = await self._deployment.pack(blobs.held)
         request = Upload(session, exact, Content(digest, size, held), replace)
         return await self._router.submit(request)

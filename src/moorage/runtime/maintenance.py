@@ -7,12 +7,8 @@ from pathlib import Path
 
 from moorage.core.catalog import Arrival, Catalog
 from moorage.core.errors import UsageError
-from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
-from moorage.core.records import timestamp
+from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport, SizeReport
 from moorage.runtime.assembly import Runtime
-
-_DAY = 24 * 3600
-_LONGEST_RETENTION = 18_000
 
 
 class Maintenance:
@@ -55,8 +51,11 @@ class Maintenance:
         if not days >= 0:
             raise UsageError("The retention must be a number of days, zero or more.")
         async with self._still():
-            before = timestamp(min(days, _LONGEST_RETENTION) * _DAY)
-            return await self._store.collect_garbage(before)
+            return await self._runtime.garbage.collect(days)
+
+    async def size(self) -> SizeReport:
+        """How large the history is, and the limits beyond which old content goes."""
+        return await self._runtime.garbage.size()
 
     @asynccontextmanager
     async def _still(self) -> AsyncIterator[None]:

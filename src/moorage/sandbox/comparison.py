@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Entry, Step, TimeChange, path_label, same_entry
 from moorage.core.git_paths import git_path
-from moorage.sandbox.entries import describe, is_git_index, is_unchanged
+from moorage.sandbox.entries import Measure, describe, is_git_index, is_unchanged
 from moorage.sandbox.identity import Identities
+from moorage.sandbox.moved import MovedFiles
 from moorage.sandbox.tree import Cursor
 
 _MOST_BUSY = 64
@@ -36,6 +37,7 @@ class Comparison:
         self._blobs = blobs
         self._since_ns = since_ns
         self._identities = Identities(blobs, since_ns)
+        self._moved = MovedFiles(root, host, view, blobs)
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
@@ -59,10 +61,19 @@ class Comparison:
         if git_path(self._root, path) is None:
             self._note_time(path, old.st_mtime_ns if old else 0, new.st_mtime_ns)
 
-    def before(self, path: bytes, old: os.stat_result | None) -> Entry | None:
+    def measure_for(self, path: bytes, new: os.stat_result) -> Measure | None:
+        """What to `describe` the view's file with."""
+        return self._moved.measure_for(path, new, is_old=False) if self._is_aged(new) else None
+
+    def before(
+        self, path: bytes, old: os.stat_result | None, new: os.stat_result | None
+    ) -> Entry | None:
         if old is None:
             return None
-        entry = describe(self._host, _name(path), old, self._blobs)
+        # The file may be elsewhere now if its path has gone, was emptied, or holds an older one.
+        may_have_moved = new is None or new.st_size == 0 or self._is_aged(new)
+        measure = self._moved.measure_for(path, old, is_old=True) if may_have_moved else None
+        entry = describe(self._host, _name(path), old, self._blobs, measure)
         if entry.type != "file":
             return entry
         if old.st_nlink > 1:
@@ -84,13 +95,20 @@ class Comparison:
                 self._identities.copies[path] = self._keep_open(self._view, path)
 
     def finish(self, replaced: Iterable[bytes]) -> list[str]:
-        """Return the labels of the `replaced` directories in which the command changed anything."""
-        self.steps = self._identities.traced(self.steps)
+        """Return the labels of the `replaced` directories in which the command changed anything.
+
+        Both cursors must be back at the root.
+        """
+        self.steps = self._moved.settled(self._identities.traced(self.steps))
         return [
             path_label(self._root, directory)
             for directory in replaced
             if any(step.path.startswith(directory + b"/") for step in self.steps)
         ]
+
+    def _is_aged(self, new: os.stat_result) -> bool:
+        """A rename and a chmod keep a file's time, where writing makes it the present."""
+        return new.st_mtime_ns <= self._since_ns
 
     def _note_time(self, path: bytes, before_ns: int, after_ns: int) -> None:
         if before_ns != after_ns:

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Callable
 
 from moorage.core.attributes import file_entry, keep_xattrs, xattr_names
 from moorage.core.blobs import BlobWriter
@@ -13,6 +14,9 @@ from moorage.sandbox.tree import Cursor
 
 OVERLAY_MARKS = "user.overlay."
 
+Measure = Callable[[int], tuple[str, int]]
+"""Gives the digest and the size of an open file."""
+
 _CHUNK = 1 << 18
 _LARGEST_INDEX = 1 << 29
 _SPECIAL: dict[int, EntryType] = {stat.S_IFIFO: "fifo", stat.S_IFSOCK: "socket"}
@@ -22,8 +26,17 @@ def is_whiteout(status: os.stat_result) -> bool:
     return stat.S_ISCHR(status.st_mode) and status.st_rdev == 0
 
 
-def describe(cursor: Cursor, name: bytes, status: os.stat_result, blobs: BlobWriter) -> Entry:
-    """Describe an entry of the cursor's directory, and keep its content and its attributes."""
+def describe(
+    cursor: Cursor,
+    name: bytes,
+    status: os.stat_result,
+    blobs: BlobWriter,
+    measure: Measure | None = None,
+) -> Entry:
+    """Describe an entry of the cursor's directory, and keep its content and its attributes.
+
+    With `measure`, a file's content is given to that instead.
+    """
     kind, mode = stat.S_IFMT(status.st_mode), stat.S_IMODE(status.st_mode)
     owner = status.st_uid, status.st_gid
     if kind in _SPECIAL:
@@ -35,18 +48,26 @@ def describe(cursor: Cursor, name: bytes, status: os.stat_result, blobs: BlobWri
         raise OSError(errno.ENOTSUP, "it is a device, which could not be put back")
     fd = cursor.open(name)
     try:
-        return describe_open(fd, status, xattr_names(fd), blobs)
+        return describe_open(fd, status, xattr_names(fd), blobs, measure)
     finally:
         os.close(fd)
 
 
-def describe_open(fd: int, status: os.stat_result, names: list[str], blobs: BlobWriter) -> Entry:
+def describe_open(
+    fd: int,
+    status: os.stat_result,
+    names: list[str],
+    blobs: BlobWriter,
+    measure: Measure | None = None,
+) -> Entry:
     """Describe a file or a directory. `names` are those of its extended attributes."""
     own = [name for name in names if not name.startswith(OVERLAY_MARKS)]
     size, xattrs = status.st_size, keep_xattrs(fd, own, blobs) if own else None
     if stat.S_ISDIR(status.st_mode):
         owner = status.st_uid, status.st_gid
         return Entry("directory", stat.S_IMODE(status.st_mode), owner=owner, xattrs=xattrs)
+    if measure:
+        return file_entry(status, *measure(fd), xattrs)
     # Asking for one byte more shows in a single read that this is the whole file.
     if size <= _CHUNK and len(data := os.pread(fd, size + 1, 0)) == size:
         return file_entry(status, blobs.put(data), size, xattrs)

@@ -20,6 +20,7 @@ class Cursor:
     def __init__(self, path: str, opener: Opener) -> None:
         self._opener = opener
         self._above: list[os.stat_result] = []
+        self._names: list[bytes] = []
         try:
             self.fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except PermissionError:
@@ -36,13 +37,24 @@ class Cursor:
         os.close(self.fd)
 
     def enter(self, name: bytes) -> None:
-        self._above.append(os.fstat(self.fd))
+        above = os.fstat(self.fd)
         self._move(name)
+        self._above.append(above)
+        self._names.append(name)
 
     def leave(self) -> None:
         self._move(b"..")
+        self._names.pop()
         if not os.path.samestat(os.fstat(self.fd), self._above.pop()):
             raise OSError(errno.ESTALE, "a directory was moved while it was being read")
+
+    def go_to(self, directory: bytes) -> None:
+        """By the shortest way, to a path below the directory that the cursor began in."""
+        names = directory.split(b"/") if directory else []
+        while self._names != names[: len(self._names)]:
+            self.leave()
+        for name in names[len(self._names) :]:
+            self.enter(name)
 
     def names(self) -> list[bytes]:
         return [os.fsencode(name) for name in os.listdir(self.fd)]

@@ -12,12 +12,15 @@ from msgspec.structs import replace
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Entry, Step
 from moorage.core.events import Event
-from moorage.core.maintenance import CheckReport, ExportReport
+from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
 from moorage.core.progress import ProgressSink
-from moorage.core.records import SessionInfo, TurnInfo, TurnState
+from moorage.core.records import SessionInfo, TurnInfo, TurnState, timestamp
+from moorage.core.retention import Retention
 from moorage.core.store import Commit, FileInfo, JournalEntry, Moment, Obstacle
 from moorage.core.threads import run_stoppable, run_to_end
+from moorage.store.content.reading import Blobs
 from moorage.store.file_tree import FileTree
+from moorage.store.manifest import Manifest
 from moorage.store.queries import Queries
 
 if TYPE_CHECKING:
@@ -25,13 +28,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_UNCHECKED_GROWTH = 256 << 10
+"""A process looks at the history's size each time that it has been given this much content."""
+
 
 class BaseStore(ABC):
-    """Part of an `AtomicStore`. A subclass adds the lease, the blobs and the writing of the log."""
+    """Part of an `AtomicStore` and a `BudgetedStore`. A subclass adds the lease and the writing."""
 
     _queries: Queries
     _files: FileTree
-    _imported: Mapping[str, int]
+    _blobs: Blobs
+    _manifest: Manifest
 
     @abstractmethod
     async def _query(self, work: Callable[[], T]) -> T:
@@ -47,6 +54,32 @@ class BaseStore(ABC):
 
     @abstractmethod
     def _snapshot(self) -> AbstractContextManager["Snapshot"]: ...
+
+    @abstractmethod
+    def _read_manifest(self) -> Manifest:
+        """This blocks."""
+
+    @abstractmethod
+    async def collect(self, retention: Retention) -> GarbageReport: ...
+
+    async def collect_garbage(self, before: str) -> GarbageReport:
+        return await self.collect(Retention(before))
+
+    async def history_size(self) -> int:
+        return await run_to_end(self._blobs.table.size)
+
+    async def is_collection_due(self, interval: float, budget: int) -> bool:
+        taken = self._blobs.taken
+        if not (taken > _UNCHECKED_GROWTH or (taken and self._is_overdue(interval))):
+            return False
+        self._blobs.taken = 0
+        self._manifest = await self._query(self._read_manifest)  # Another process may have done it.
+        if self._is_overdue(interval):
+            return True
+        return await self._query(self._blobs.table.size) - self._manifest.uncounted > budget
+
+    def _is_overdue(self, interval: float) -> bool:
+        return max(self._manifest.created_at, self._manifest.collected_at) < timestamp(interval)
 
     async def commit(self, commit: Commit) -> list[Event]:
         return await (self._files.commit(commit) if commit.files else self._write(commit))
@@ -125,7 +158,7 @@ class BaseStore(ABC):
         return await self._query(partial(self._queries.last_changed_turn, session, undone))
 
     async def imported_through(self, session: str) -> int:
-        return self._imported.get(session, 0)
+        return self._manifest.imported.get(session, 0)
 
     async def export(self, archive: Path, on_progress: ProgressSink) -> ExportReport:
         from moorage.store.transfer.export import export

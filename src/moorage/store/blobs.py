@@ -11,7 +11,10 @@ from typing import BinaryIO, Protocol
 from moorage.core.errors import NotFoundError
 
 INLINE_LIMIT = 64 * 1024
-"""A blob of up to this size is a row in the database."""
+"""A blob of up to this size is one row in the database."""
+
+BLOCK = 4 << 20
+"""How much of a large blob is handled at a time."""
 
 _CHUNK = 1024 * 1024
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -71,9 +74,9 @@ def digests_in(document: bytes) -> set[str]:
     return {digest.decode() for digest in _REFERENCE.findall(document)}
 
 
-def chunks_of(descriptor: int, limit: int = sys.maxsize) -> Iterator[bytes]:
+def chunks_of(descriptor: int, limit: int = sys.maxsize, block: int = _CHUNK) -> Iterator[bytes]:
     offset = 0
-    while chunk := os.pread(descriptor, min(_CHUNK, limit - offset), offset):
+    while chunk := os.pread(descriptor, min(block, limit - offset), offset):
         offset += len(chunk)
         yield chunk
 

@@ -59,7 +59,9 @@ def _records(queries: Queries, replay: Replay) -> Iterator[str]:
 
 
 def _blobs(snapshot: Snapshot, stored: dict[str, int], on_progress: ProgressSink) -> Iterator[str]:
-    for digest in sorted(snapshot.needed_blobs(snapshot.manifest.expired_before) - stored.keys()):
+    needed = snapshot.needed_blobs(snapshot.manifest.expired_before)
+    omitted = {omission.digest for omission in snapshot.blobs.table.omissions()}
+    for digest in sorted(needed - omitted - stored.keys()):
         yield f"The blob {digest} is missing."
     meter = Meter("Checking", sum(stored.values()), on_progress)
     for digest, size in sorted(stored.items()):

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from moorage.core.atomic_write import write_private
 from moorage.core.errors import StoreError
 from moorage.core.records import new_id, timestamp
 
 FORMAT = "moorage-workspace"
-MAJOR = 1
+MAJOR = 2
 MINOR = 0
 _FILE_NAME = "manifest.json"
 
@@ -34,6 +35,10 @@ class Manifest(_Identity, frozen=True):
 
     `imported` gives, for each session that came from an archive, its last imported `seq`. With
     `folder_only` there is no git root: the history speaks of one that stayed on another machine.
+
+    `migrated_through` is the time of the last event that was stored in format 1. `collected_at` is
+    when old content was last dropped, and `uncounted` how many of the history's bytes did not then
+    count against the budget.
     """
 
     id: str
@@ -43,6 +48,9 @@ class Manifest(_Identity, frozen=True):
     expired_before: str = ""
     imported: dict[str, int] = {}
     folder_only: bool = False
+    migrated_through: str = ""
+    collected_at: str = ""
+    uncounted: int = 0
 
 
 def read_manifest(directory: Path) -> Manifest | None:
@@ -83,6 +91,13 @@ def new_manifest(folder: Path | None, name: str) -> Manifest:
     return Manifest(
         FORMAT, version, new_id("w"), timestamp(), str(folder) if folder else None, name
     )
+
+
+def migrated(manifest: Manifest, last_event_at: str) -> Manifest:
+    """Format 2 reads all that format 1 stored, so no content has to be rewritten."""
+    if manifest.version.major == MAJOR:
+        return manifest
+    return replace(manifest, version=Version(MAJOR, MINOR), migrated_through=last_event_at)
 
 
 def unknown_in(data: bytes) -> dict[str, object]:

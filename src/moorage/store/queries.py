@@ -11,6 +11,7 @@ from moorage.core.effects import Change
 from moorage.core.events import PROTOCOL_VERSION, Event, decode_payload
 from moorage.core.records import SessionInfo, TurnInfo
 from moorage.core.store import JournalEntry, Repository
+from moorage.store.documents import unpacked
 
 Rows = Iterable[tuple[Any, ...]]
 Condition = tuple[str, object]
@@ -101,6 +102,10 @@ class Queries(ABC):
         numbers = [*self.rows("SELECT number FROM applying ORDER BY number")]
         return [entry for (number,) in numbers for entry in self._entries(("number = ?", number))]
 
+    def last_event_at(self) -> str:
+        [(at,)] = self.rows("SELECT coalesce(max(at), '') FROM events")
+        return str(at)
+
     def _entries(self, *conditions: Condition) -> list[JournalEntry]:
         source = "number, session, turn, kind, changes, repositories FROM journal"
         return [
@@ -109,7 +114,7 @@ class Queries(ABC):
                 session,
                 turn,
                 kind,
-                msgspec.json.decode(changes, type=list[Change]),
+                msgspec.json.decode(unpacked(changes), type=list[Change]),
                 msgspec.json.decode(repositories, type=list[Repository]),
             )
             for number, session, turn, kind, changes, repositories in self._select(
@@ -137,7 +142,7 @@ def placeholders(values: Collection[object]) -> str:
 
 def _events_in(rows: Rows) -> list[Event]:
     return [
-        Event(PROTOCOL_VERSION, seq, session, turn, kind, at, decode_payload(kind, data))
+        Event(PROTOCOL_VERSION, seq, session, turn, kind, at, decode_payload(kind, unpacked(data)))
         for seq, session, turn, kind, at, data in rows
     ]
 

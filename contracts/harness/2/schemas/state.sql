@@ -16,3 +16,9 @@ CREATE TABLE journal ( number INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT NO
 CREATE INDEX journal_by_turn ON journal (turn);
 CREATE TABLE applying (number INTEGER PRIMARY KEY, session TEXT NOT NULL, seq INTEGER);
 CREATE TABLE blobs (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+
+-- 002_compact_content
+CREATE TABLE contents ( name TEXT PRIMARY KEY, size INTEGER NOT NULL, encoding TEXT NOT NULL, length
+  INTEGER NOT NULL, pack TEXT, start INTEGER NOT NULL, data BLOB);
+CREATE TABLE omissions ( digest TEXT, root TEXT, path BLOB, size INTEGER NOT NULL, PRIMARY KEY
+  (digest, root, path)) WITHOUT ROWID;

@@ -11,7 +11,7 @@ from moorage.cli.running import asynchronous
 from moorage.cli.terminal import Terminal, print_json
 from moorage.core.errors import StateError
 from moorage.core.records import OPEN_STATES
-from moorage.core.text import inert_line, listed
+from moorage.core.text import byte_size, inert_line, listed
 from moorage.runtime.workspace import Approval
 
 
@@ -19,15 +19,16 @@ from moorage.runtime.workspace import Approval
 @shared_options("newest", "session")
 @asynchronous
 async def status_command(options: Options) -> None:
-    """Show the turns that have not ended, what they wait for, and what `undo` would take back."""
+    """Show the turns that have not ended, what `undo` would take back, and the history's size."""
     async with options.workspace() as workspace:
         session = await options.chosen_session(workspace)
         session_id = session.id if session else None
         turns = await workspace.turns(session_id, states=OPEN_STATES)
         approvals = await workspace.approvals(session_id)
         undoable = await workspace.last_changed_turn(session_id)
+        history = await workspace.maintenance.size()
     if options.as_json:
-        print_json({"turns": turns, "approvals": approvals, "undo": undoable})
+        print_json({"turns": turns, "approvals": approvals, "undo": undoable, "history": history})
         return
     terminal, where = Terminal(sys.stdout), folder_flag(options)
     for turn in turns:
@@ -43,6 +44,12 @@ async def status_command(options: Options) -> None:
         terminal.line(f"Go on with `moorage resume{where}`.", dim=True)
     if undoable:
         terminal.line(f"`moorage undo{where}` would take back: {undoable.title}", dim=True)
+    if history.size is not None:
+        terminal.line(
+            f"The history takes {byte_size(history.size)}. Old content goes after "
+            f"{history.retention_days:g} days, or beyond {byte_size(history.retention_bytes)}.",
+            dim=True,
+        )
 
 
 @click.command("resume")

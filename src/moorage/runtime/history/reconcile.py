@@ -140,7 +140,9 @@ class Reconciler:
         """A file that was edited since is moved as it is now."""
         for target, source in move_sources(sorted(self._steps.values(), key=place_of)).items():
             origin, arrival = place_of(source), self._steps[target]
-            if origin not in troubled or origin in unsure or target in troubled or source.after:
+            # A store need not have kept the content of a file that was only moved.
+            is_blocked = target in troubled and troubled[target].kind != "expired"
+            if origin not in troubled or origin in unsure or is_blocked or source.after:
                 continue
             current = await self._current(source) if _can_merge(troubled[origin]) else None
             if current and source.before and arrival.after and current.type == arrival.after.type:
@@ -149,6 +151,7 @@ class Reconciler:
                 self._steps[target] = replace(arrival, after=replace(current, mode=mode))
                 self._merged.add(target)
                 del troubled[origin]
+                troubled.pop(target, None)
 
     async def _current(self, step: Step) -> Entry | None:
         try:

@@ -8,6 +8,7 @@ from moorage.core.scope import Scope
 from moorage.runtime.applier import Applier
 from moorage.runtime.deployment import Deployment
 from moorage.runtime.lease import CommitLock, SharedLease
+from moorage.runtime.retention import GarbageCollector
 from moorage.runtime.transaction.jobs import Jobs
 
 
@@ -19,6 +20,7 @@ class FileAccess:
         applier: Applier,
         deployment: Deployment,
         jobs: Jobs,
+        garbage: GarbageCollector,
         on_progress: ProgressSink,
     ) -> None:
         self.locked = lock.held
@@ -28,6 +30,7 @@ class FileAccess:
         self._applier = applier
         self._deployment = deployment
         self._jobs = jobs
+        self._garbage = garbage
         self._on_progress = on_progress
 
     @asynccontextmanager
@@ -43,6 +46,7 @@ class FileAccess:
                 self._on_progress(Progress(note))
             yield
             await self._refresh_jobs()
+            await self._garbage.collect_if_due()
 
     async def show(self, scope: Scope) -> None:
         """Within `locked`: bring the files up to date for a command, and for the jobs it calls."""

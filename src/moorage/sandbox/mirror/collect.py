@@ -96,8 +96,9 @@ class Collection:
     ) -> None:
         if comparison.is_unchanged(path, old, new):
             return
-        before = comparison.before(path, old)
-        after = new and describe(self._copy, path.rpartition(b"/")[2], new, self._blobs)
+        before = comparison.before(path, old, new)
+        name, measure = path.rpartition(b"/")[2], new and comparison.measure_for(path, new)
+        after = new and describe(self._copy, name, new, self._blobs, measure)
         is_copy = new is not None and (
             (was is not None and was[1] == new.st_ino) or signature(new)[1:4] in self._hydrated
         )

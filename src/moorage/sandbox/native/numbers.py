@@ -37,6 +37,7 @@ _NUMBERS = {
     "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240),
     "fcntl": (72, 25),
+    "sync_file_range": (277, 84),
     "chmod": (90, -1),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,10 +12,13 @@ from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Entry, Root, SyncReport, path_label
 from moorage.sandbox.comparison import Comparison
 from moorage.sandbox.entries import OVERLAY_MARKS, describe, describe_open, is_whiteout
+from moorage.sandbox.native import linux
 from moorage.sandbox.tree import Cursor, Opener
 
 _OPAQUE = "user.overlay.opaque"
 _COPIED_UP = "user.overlay.origin"
+_FLUSHED_EARLY = 32 << 20
+_START_WRITING = 2
 
 
 class Layer(NamedTuple):
@@ -143,7 +147,9 @@ class _Walk:
         comparison, is_copy = self._comparison, False
         if comparison.is_unchanged(self.path, old, new):
             return
-        before = comparison.before(self.path, old)
+        if new and new.st_size > _FLUSHED_EARLY and new.st_mtime_ns > self._since_ns:
+            _start_flushing(self._upper.open(name))
+        before = comparison.before(self.path, old, new)
         if new and stat.S_ISREG(new.st_mode):
             after, is_copy = self._take_file(level, name, new, is_new=old is None)
         else:
@@ -182,7 +188,8 @@ class _Walk:
         fd = self._upper.open(name)
         try:
             marks = xattr_names(fd)
-            entry, is_copy = describe_open(fd, status, marks, self._blobs), _COPIED_UP in marks
+            measure, is_copy = self._comparison.measure_for(self.path, status), _COPIED_UP in marks
+            entry = describe_open(fd, status, marks, self._blobs, measure)
             if status.st_nlink > 1:
                 self.can_stage = False
             elif marks:
@@ -204,3 +211,14 @@ class _Walk:
     def _host_changed(self, level: _Level) -> bool:
         """Whether the host has added or removed a name in this directory during the command."""
         return level.in_lower and os.fstat(self._lower.fd).st_ctime_ns > self._since_ns
+
+
+def _start_flushing(fd: int) -> None:
+    """A new file must reach the disk before it is applied, which it can do while it is hashed."""
+
+    def flush() -> None:
+        # Unlike `fsync`, this leaves any error of the disk for the flush that a commit rests on.
+        with contextlib.suppress(OSError), open(fd, "rb", 0):
+            linux.call("sync_file_range", fd, 0, 0, _START_WRITING)
+
+    threading.Thread(target=flush, daemon=True).start()

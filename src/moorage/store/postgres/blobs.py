@@ -1,140 +1,158 @@
-"""One workspace's blobs. Everything blocks.
+"""One workspace's content in a cluster: rows in Postgres, and packs in the bucket. It blocks."""
 
-Each is a row. A small one holds its bytes, and a large one names an object that was uploaded first.
-No key is ever used twice, so `gc` cannot delete an object that a worker has just uploaded again.
-"""
-
-import hashlib
 import io
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import BinaryIO
 
-from moorage.core.blobs import digest_of
-from moorage.core.errors import NotFoundError
-from moorage.store.blobs import INLINE_LIMIT, chunks_of, digest_of_file, not_stored
+from msgspec.structs import astuple
+
+from moorage.core.omissions import Omission
+from moorage.store.content import reading
+from moorage.store.content.table import Row, new_pack_name
 from moorage.store.postgres.bucket import Bucket
 from moorage.store.postgres.database import Database
 
-KEEP = "now() + interval '1 hour'"
-"""A blob that is stored ahead of its commit is safe from `gc` for this long."""
+LARGEST_HELD = 16 << 20
+"""A batch holds even large blobs while it has room, because a small change is collected on the
+event loop, which must not wait for an upload."""
 
-_HELD_LIMIT = 32 << 20
+# A row that is stored or claimed ahead of its commit is safe from `gc` for this long.
+_KEEP = "now() + interval '1 hour'"
+_ORPHAN_SECONDS = 24 * 3600  # No pack is this long without its rows, unless its process died.
+_LENGTH = "coalesce(length, length(bytes), content_size)"
+_SELECT = f"""SELECT digest, content_size, encoding, {_LENGTH}, {{}}, object, start
+    FROM blobs WHERE workspace = %s""".format
+_STORAGE = "encoding, length, bytes, object, start"
 _TRANSFERS = 8
 
 
-class Blobs:
-    """See `BlobSource`."""
+class PostgresContent:
+    """See `ContentTable`."""
 
     def __init__(self, database: Database, workspace: str, bucket: Callable[[], Bucket]) -> None:
         self.workspace = workspace
-        self.bucket = bucket
-        self._rows = database.rows
+        self._bucket = bucket
+        self._rows, self._stream = database.rows, database.stream
 
-    def open(self, digest: str) -> BinaryIO:
-        data, key, _ = self._find(digest)
-        return io.BytesIO(data) if key is None else self._downloaded(digest, key)
+    def storing(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
-    def read(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
-        data, key, whole = self._find(digest)
-        end = whole if size is None else min(whole, offset + size)
-        if key is None or offset >= end:
-            return data[offset:end]
-        try:
-            return self.bucket().read(key, offset, end)
-        except FileNotFoundError:
-            raise not_stored(digest) from None
+    def find(self, names: Collection[str]) -> dict[str, Row]:
+        rows = self._rows(f"{_SELECT('bytes')} AND digest = ANY(%s)", self.workspace, [*names])
+        return {row[0]: Row(*row) for row in rows}
+
+    def having(self, names: Collection[str]) -> set[str]:
+        return self._names("SELECT digest FROM blobs WHERE {}", names)
+
+    def claim(self, names: Collection[str]) -> set[str]:
+        return self._names(
+            f"UPDATE blobs SET kept_until = {_KEEP} WHERE {{}} RETURNING digest", names
+        )
+
+    def add(self, rows: Sequence[Row], *, replace: bool = False) -> None:
+        replaced = f"({_STORAGE}) = (excluded.{_STORAGE.replace(', ', ', excluded.')})"
+        query = f"""INSERT INTO blobs (workspace, digest, content_size, {_STORAGE}, kept_until)
+            SELECT %s, *, {_KEEP} FROM unnest(%b::text[], %b::bigint[], %b::text[], %b::bigint[],
+                %b::bytea[], %b::text[], %b::bigint[])
+            ON CONFLICT (workspace, digest)
+            DO UPDATE SET {replaced if replace else f"kept_until = {_KEEP}"}"""
+        if rows:
+            self._rows(query, self.workspace, *map(list, zip(*rows, strict=True)))
+
+    def remove(self, names: Collection[str]) -> int:
+        query = """DELETE FROM blobs b WHERE {} AND kept_until < now() AND NOT EXISTS
+            (SELECT FROM files WHERE workspace = b.workspace AND digest = b.digest)
+            RETURNING digest"""
+        return len(self._names(query, names))
+
+    def inventory(self) -> list[Row]:
+        query = _SELECT("CASE encoding WHEN 'chunks' THEN bytes END")
+        return [Row(*row) for row in self._rows(query, self.workspace)]
+
+    def every_row(self) -> Iterator[Row]:
+        """In a transaction: with all their data, in bounded memory."""
+        return (Row(*row) for row in self._stream(_SELECT("bytes"), self.workspace))
+
+    def write_pack(self, data: bytes) -> str:
+        pack = f"{self.workspace}/{new_pack_name(len(data))}"
+        self._bucket().put(pack, io.BytesIO(data))
+        return pack
+
+    def read_pack(self, pack: str, start: int, end: int) -> bytes:
+        return self._bucket().read(pack, start, end)
+
+    def delete_pack(self, pack: str) -> None:
+        self._bucket().delete(pack)
+
+    def abandoned_packs(self) -> set[str]:
+        oldest = time.time() - _ORPHAN_SECONDS
+        return {pack for pack, at in self._bucket().listing(self.workspace).items() if at < oldest}
+
+    def omissions(self, digest: str | None = None) -> list[Omission]:
+        query = "SELECT digest, size, root, path FROM omissions WHERE workspace = %s"
+        if digest:
+            rows = self._rows(f"{query} AND digest = %s", self.workspace, digest)
+        else:
+            rows = self._rows(query, self.workspace)
+        return [Omission(*row) for row in rows]
+
+    def add_omissions(self, omissions: Sequence[Omission]) -> None:
+        query = """INSERT INTO omissions SELECT %s, *
+            FROM unnest(%b::text[], %b::bigint[], %b::text[], %b::bytea[]) ON CONFLICT DO NOTHING"""
+        if omissions:
+            columns = zip(*map(astuple, omissions), strict=True)
+            self._rows(query, self.workspace, *map(list, columns))
+
+    def remove_omissions(self, digests: Collection[str]) -> None:
+        self._names("DELETE FROM omissions WHERE {}", digests)
+
+    def size(self) -> int:
+        """Of the content, the events and the journal together, without their indexes."""
+        parts = {"blobs": _LENGTH, "events": "length(data)", "journal": "length(changes)"}
+        sums = (
+            f"(SELECT coalesce(sum({size}), 0) FROM {table} WHERE workspace = %s)"
+            for table, size in parts.items()
+        )
+        [(size,)] = self._rows(f"SELECT {' + '.join(sums)}", *[self.workspace] * len(parts))
+        return int(size)
+
+    def _names(self, query: str, names: Collection[str]) -> set[str]:
+        query = query.format("workspace = %s AND digest = ANY(%s)")
+        return {name for (name,) in self._rows(query, self.workspace, [*names])} if names else set()
+
+
+class Blobs(reading.Blobs):
+    """It asks for many blobs at once where it can, since each query is a round trip."""
+
+    table: PostgresContent
 
     def can_restore(self, digest: str) -> bool:
-        query = "SELECT 1 FROM blobs WHERE workspace = %s AND digest = %s"
-        return bool(self._rows(query, self.workspace, digest))
+        return bool(self.table.having([digest])) or super().can_restore(digest)
 
     def having(self, digests: Collection[str], held: Collection[str]) -> "Nearby":
         """For asking `can_restore` of many, with one query."""
-        query = "SELECT digest FROM blobs WHERE workspace = %s AND digest = ANY(%s)"
-        rows = self._rows(query, self.workspace, list(digests)) if digests else []
-        return Nearby(self, {}, stored={*held, *(digest for (digest,) in rows)})
+        return Nearby(self, {}, stored={*held, *self.table.having(digests)})
 
     @contextmanager
     def fetched(self, digests: Collection[str]) -> Iterator["Nearby"]:
-        """Many blobs with one query, and their objects side by side."""
-        query = "SELECT digest, data, object FROM blobs WHERE workspace = %s AND digest = ANY(%s)"
-        rows = self._rows(query, self.workspace, list(digests))
-        with ExitStack() as stack, ThreadPoolExecutor(_TRANSFERS) as threads:
-            coming = {d: threads.submit(self._downloaded, d, key) for d, _, key in rows if key}
-            files = {digest: stack.enter_context(each.result()) for digest, each in coming.items()}
-            yield Nearby(self, {digest: data for digest, data, key in rows if not key}, files)
-
-    def store(self, blobs: Mapping[str, bytes]) -> None:
-        """Keep these ahead of the commit that will name them."""
-        if small := self.store_large(blobs):
-            self._rows(
-                f"""INSERT INTO blobs SELECT %s, digest, length(data), data, NULL, {KEEP}
-                    FROM unnest(%s::text[], %b::bytea[]) AS given (digest, data)
-                    ON CONFLICT (workspace, digest) DO UPDATE SET kept_until = {KEEP}""",
-                self.workspace,
-                list(small),
-                list(small.values()),
-            )
-
-    def store_large(self, blobs: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Return the small ones, which can ride in the commit."""
-        if large := [digest for digest, data in blobs.items() if len(data) > INLINE_LIMIT]:
-            new = set(large) - self._keep(large)
-            with ThreadPoolExecutor(_TRANSFERS) as threads:
-                keys = {d: threads.submit(self._upload, d, io.BytesIO(blobs[d])) for d in new}
-            for digest, key in keys.items():
-                self._list(digest, len(blobs[digest]), key.result())
-        return {digest: data for digest, data in blobs.items() if len(data) <= INLINE_LIMIT}
-
-    def store_chunks(self, chunks: Iterable[bytes]) -> tuple[str, int]:
-        """Keep a large blob, by way of a copy that nothing else can change."""
-        with tempfile.TemporaryFile() as copy:
-            copy.writelines(chunks)
-            copy.seek(0)
-            digest, size = digest_of_file(copy.fileno())
-            if not self._keep([digest]):
-                self._list(digest, size, self._upload(digest, copy))
-        return digest, size
-
-    def _keep(self, digests: list[str]) -> set[str]:
-        """Those that are stored already."""
-        query = f"""UPDATE blobs SET kept_until = {KEEP}
-            WHERE workspace = %s AND digest = ANY(%s) RETURNING digest"""
-        return {digest for (digest,) in self._rows(query, self.workspace, digests)}
-
-    def _upload(self, digest: str, content: BinaryIO) -> str:
-        key = f"{self.workspace}/{digest}.{os.urandom(6).hex()}"
-        self.bucket().put(key, content)
-        return key
-
-    def _list(self, digest: str, size: int, key: str) -> None:
-        query = f"""INSERT INTO blobs VALUES (%s, %s, %s, NULL, %s, {KEEP})
-            ON CONFLICT (workspace, digest) DO UPDATE SET kept_until = {KEEP}"""
-        self._rows(query, self.workspace, digest, size, key)
-
-    def _find(self, digest: str) -> tuple[bytes, str | None, int]:
-        query = "SELECT data, object, size FROM blobs WHERE workspace = %s AND digest = %s"
-        for data, key, size in self._rows(query, self.workspace, digest):
-            return data or b"", key, size
-        raise not_stored(digest)
-
-    def _downloaded(self, digest: str, key: str) -> BinaryIO:
+        """Many blobs with one query, and the large ones side by side."""
+        rows = self.table.find(digests).values()
+        large = {row.name: row for row in rows if row.pack or row.encoding == "chunks"}
+        small = {r.name: reading.decoded(r, r.data or b"") for r in rows if r.name not in large}
         with ExitStack() as stack:
-            file = stack.enter_context(tempfile.TemporaryFile())
-            try:
-                self.bucket().download(key, file)
-            except FileNotFoundError:
-                raise NotFoundError(f"The object {key} is gone.", "Restore the bucket.") from None
-            file.seek(0)
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                raise NotFoundError(f"The object {key} is damaged.", "Restore the bucket.")
-            file.seek(0)
-            stack.pop_all()
-            return file
+            files = {digest: stack.enter_context(tempfile.TemporaryFile()) for digest in large}
+            with ThreadPoolExecutor(_TRANSFERS) as threads:
+                [*threads.map(self._download, large.values(), files.values())]
+            yield Nearby(self, small, files)
+
+    def _download(self, row: Row, file: BinaryIO) -> None:
+        file.writelines(self.blocks_of(row))
+        file.flush()
 
 
 class Nearby:
@@ -163,34 +181,3 @@ class Nearby:
 
     def can_restore(self, digest: str) -> bool:
         return digest in self._held or digest in self._stored or self._blobs.can_restore(digest)
-
-
-class Batch:
-    """The blobs of one coming commit. It holds even large ones while it has room, because a small
-    change is collected on the event loop, which must not wait for an upload."""
-
-    def __init__(self, blobs: Blobs) -> None:
-        self.held: dict[str, bytes] = {}
-        self._held_size = 0
-        self._blobs = blobs
-
-    def put(self, data: bytes) -> str:
-        self.held[digest := digest_of(data)] = data
-        self._held_size += len(data)
-        if self._held_size > _HELD_LIMIT:
-            self.flush()
-        return digest
-
-    def put_file(self, descriptor: int) -> tuple[str, int]:
-        if os.fstat(descriptor).st_size > _HELD_LIMIT // 2:
-            return self._blobs.store_chunks(chunks_of(descriptor))
-        data = b"".join(chunks_of(descriptor))
-        return self.put(data), len(data)
-
-    def read(self, digest: str) -> bytes:
-        return Nearby(self._blobs, self.held).read(digest)
-
-    def flush(self) -> None:
-        self._blobs.store(self.held)
-        self.held.clear()
-        self._held_size = 0

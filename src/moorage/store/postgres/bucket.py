@@ -1,4 +1,4 @@
-"""Where large blobs lie: S3-compatible storage, or a folder that every machine shares."""
+"""Where packs lie: S3-compatible storage, or a folder that every machine shares."""
 
 import os
 import shutil
@@ -17,8 +17,6 @@ class Bucket(Protocol):
 
     def put(self, key: str, content: BinaryIO) -> None:
         """Once this returns, the object is durable."""
-
-    def download(self, key: str, file: BinaryIO) -> None: ...
 
     def read(self, key: str, start: int, end: int) -> bytes: ...
 
@@ -61,10 +59,6 @@ class FolderBucket:
                 shutil.copyfileobj(content, file)
             for written in (path, path.parent, self.top.resolve()):
                 sync_path(written)
-
-    def download(self, key: str, file: BinaryIO) -> None:
-        with self._explained(PermissionError), (self.top / key).open("rb") as stored:
-            shutil.copyfileobj(stored, file)
 
     def read(self, key: str, start: int, end: int) -> bytes:
         with self._explained(PermissionError), (self.top / key).open("rb") as stored:

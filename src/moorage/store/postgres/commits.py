@@ -9,6 +9,7 @@ from moorage.core.errors import LeaseError, OutageError
 from moorage.core.events import Event
 from moorage.core.store import Commit, JournalEntry, Repository
 from moorage.core.threads import run_to_end
+from moorage.store.content.writing import store_large
 from moorage.store.postgres.blobs import Blobs
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.lease import Hold, Lease
@@ -66,7 +67,7 @@ class Commits:
 
     def store(self, hold: Hold, commit: Commit, application: Application) -> list[Event]:
         """This blocks."""
-        small = self._blobs.store_large(commit.blobs or {})
+        small = store_large(self._blobs.table, commit.blobs or {})
         try:
             return self._writer.write(hold, commit, small, application)
         except OutageError as error:

@@ -3,12 +3,21 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 
 from moorage.core.catalog import WorkspaceInfo
 from moorage.core.errors import NotFoundError, StoreError
 from moorage.core.text import inert_line, valid_text
-from moorage.store.manifest import Manifest, decode_manifest, encode_manifest, unknown_in
+from moorage.store.manifest import (
+    MAJOR,
+    Manifest,
+    decode_manifest,
+    encode_manifest,
+    migrated,
+    unknown_in,
+)
 from moorage.store.postgres.database import Database
+from moorage.store.postgres.queries import Queries
 
 
 def place_of(folder: str) -> bytes | None:
@@ -56,6 +65,13 @@ def add_workspace(
 def save_manifest(database: Database, manifest: Manifest) -> None:
     document = encode_manifest(manifest, unknown_in(stored_manifest(database, manifest.id)))
     database.rows("UPDATE workspaces SET manifest = %s WHERE id = %s", document, manifest.id)
+
+
+def migrate_manifests(database: Database) -> None:
+    for id, document in database.rows("SELECT id, manifest FROM workspaces"):
+        with suppress(StoreError):  # One damaged workspace must not hold up the rest.
+            if (manifest := decoded(document)).version.major < MAJOR:
+                save_manifest(database, migrated(manifest, Queries(database, id).last_event_at()))
 
 
 def take_place(database: Database, id: str, place: bytes | None) -> None:

@@ -48,11 +48,6 @@ class S3Bucket:
         with self._explained(needs_bucket=True):
             self._store.put(key, content, chunk_size=_PART, max_concurrency=_PARTS_AT_ONCE)
 
-    def download(self, key: str, file: BinaryIO) -> None:
-        with self._explained():
-            for chunk in self._store.get(key):
-                file.write(chunk)
-
     def read(self, key: str, start: int, end: int) -> bytes:
         with self._explained():
             return bytes(self._store.get_range(key, start=start, end=end))

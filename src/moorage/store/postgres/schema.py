@@ -6,11 +6,12 @@ from pathlib import Path
 
 from moorage.core.errors import StoreError
 from moorage.store.postgres.database import Database
+from moorage.store.postgres.manifests import migrate_manifests
 
-MAJOR = 1
+MAJOR = 2
 
-# Append only. A released migration never changes, and a later one only adds, so that the nodes of
-# two releases can share a database during an upgrade.
+# Append only. A released migration never changes, and a later one only adds, unless it raises
+# MAJOR, so that the nodes of two releases can share a database during an upgrade.
 MIGRATIONS = {
     "001_initial": """
         CREATE TABLE cluster (
@@ -81,6 +82,19 @@ MIGRATIONS = {
         ALTER TABLE files ADD COLUMN retimed_at bigint;
         CREATE INDEX files_retimed ON files (workspace, retimed_at) WHERE retimed_at IS NOT NULL;
     """,
+    # The new names make a node of format 1 that still runs fail, where it would misread a row.
+    "003_compact_content": """
+        UPDATE cluster SET major = 2;
+        ALTER TABLE blobs RENAME data TO bytes;
+        ALTER TABLE blobs RENAME size TO content_size;
+        ALTER TABLE blobs ADD COLUMN encoding text NOT NULL DEFAULT 'raw',
+            ADD COLUMN length bigint, ADD COLUMN start bigint NOT NULL DEFAULT 0;
+        CREATE TABLE omissions (
+            workspace text NOT NULL, digest text NOT NULL, size bigint NOT NULL,
+            root text NOT NULL, path bytea NOT NULL);
+        CREATE UNIQUE INDEX omissions_by_digest
+            ON omissions (workspace, digest, root, sha256(path));
+    """,
 }
 
 
@@ -107,6 +121,7 @@ def migrate(database: Database) -> None:
                 elif applied:
                     database.rows(script.read_text("utf-8"))
                 database.rows("INSERT INTO migrations VALUES (%s)", name)
+        migrate_manifests(database)
 
 
 def _applied(database: Database) -> set[str]:

@@ -13,7 +13,7 @@ from moorage.store.postgres.blobs import Blobs
 from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.manifests import decoded, stored_manifest
 from moorage.store.postgres.queries import Queries
-from moorage.store.postgres.spool import SpooledBlobs
+from moorage.store.postgres.spool import SpooledContent
 from moorage.store.postgres.stored_files import StoredFiles
 from moorage.store.roots import attached_roots
 from moorage.store.snapshot import Snapshot
@@ -21,6 +21,8 @@ from moorage.store.tree import parent_of
 
 
 class PostgresSnapshot(Snapshot):
+    blobs: Blobs
+
     def __init__(self, cluster: Cluster, id: str, scratch: BinaryIO) -> None:
         self._database = database = cluster.database
         self._id = id
@@ -29,15 +31,11 @@ class PostgresSnapshot(Snapshot):
         folder = self.manifest.folder
         self.roots = attached_roots(Path(folder), self.manifest.folder_only) if folder else ()
         self.records = Queries(database, id)
-        self._blobs = Blobs(database, id, cluster.bucket)
-        self.blobs = SpooledBlobs(database, self._blobs, scratch)
+        table = SpooledContent(database, id, cluster.bucket, scratch)
+        self.blobs = Blobs(table, {root.name: root.path for root in self.roots})
 
     def stored_files(self) -> dict[bytes, Entry]:
-        return StoredFiles(self._database, self._id, self._blobs).entries()
-
-    def stored_blobs(self) -> dict[str, int]:
-        query = "SELECT digest, size FROM blobs WHERE workspace = %s"
-        return dict(self._database.rows(query, self._id))
+        return StoredFiles(self._database, self._id, self.blobs).entries()
 
     def own_problems(self) -> Iterator[str]:
         files = self.stored_files()

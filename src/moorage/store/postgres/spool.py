@@ -1,40 +1,41 @@
-"""A workspace's blobs, for work that reads nearly all of them in one transaction. It blocks."""
+"""A workspace's content, for work that reads nearly all of it in one transaction. It blocks."""
 
-import io
 import os
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import BinaryIO
 
-from moorage.store.postgres.blobs import Blobs
+from moorage.store.content.table import Row
+from moorage.store.postgres.blobs import PostgresContent
+from moorage.store.postgres.bucket import Bucket
 from moorage.store.postgres.database import Database
 
 
-class SpooledBlobs:
-    """A `BlobSource` that copies the small ones to `file` at once, to spare a query for each."""
+class SpooledContent(PostgresContent):
+    """At the first read it copies every row, with its data in `file`, to spare a query for each."""
 
-    def __init__(self, database: Database, blobs: Blobs, file: BinaryIO) -> None:
-        self._database = database
-        self._blobs = blobs
+    def __init__(
+        self, database: Database, workspace: str, bucket: Callable[[], Bucket], file: BinaryIO
+    ) -> None:
+        super().__init__(database, workspace, bucket)
         self._file = file
 
-    def open(self, digest: str) -> BinaryIO:
-        return io.BytesIO(self.read(digest)) if digest in self._spans else self._blobs.open(digest)
+    def find(self, names: Collection[str]) -> dict[str, Row]:
+        return {name: self._read(*self._spooled[name]) for name in self.having(names)}
 
-    def read(self, digest: str) -> bytes:
-        if span := self._spans.get(digest):
-            return os.pread(self._file.fileno(), *span)
-        return self._blobs.read(digest)
+    def having(self, names: Collection[str]) -> set[str]:
+        return {name for name in names if name in self._spooled}
 
-    def can_restore(self, digest: str) -> bool:
-        return digest in self._spans or self._blobs.can_restore(digest)
+    def _read(self, row: Row, offset: int) -> Row:
+        if row.pack:
+            return row
+        return row._replace(data=os.pread(self._file.fileno(), row.length, offset))
 
     @cached_property
-    def _spans(self) -> dict[str, tuple[int, int]]:
-        """The size and the offset of each."""
-        query = "SELECT digest, data FROM blobs WHERE workspace = %s AND data IS NOT NULL"
-        spans, offset = {}, 0
-        for digest, data in self._database.stream(query, self._blobs.workspace):
-            spans[digest] = len(data), offset
-            offset += self._file.write(data)
+    def _spooled(self) -> dict[str, tuple[Row, int]]:
+        spooled, offset = {}, 0
+        for row in self.every_row():
+            spooled[row.name] = row._replace(data=None), offset
+            offset += self._file.write(row.data or b"")
         self._file.flush()
-        return spans
+        return spooled

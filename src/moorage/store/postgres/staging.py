@@ -12,15 +12,15 @@ from moorage.core.catalog import Arrival
 from moorage.core.effects import Entry
 from moorage.core.errors import StoreError
 from moorage.store.check import is_directory
+from moorage.store.content.writing import Batch
 from moorage.store.durable import sync_filesystem
 from moorage.store.manifest import new_manifest
 from moorage.store.postgres import manifests, tables
-from moorage.store.postgres.blobs import Batch, Blobs
+from moorage.store.postgres.blobs import LARGEST_HELD, Blobs, PostgresContent
 from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.queries import Queries
 from moorage.store.postgres.writer import turn_row
 from moorage.store.replay import EventRow, JournalRow, Replay
-from moorage.store.snapshot import needed_blobs
 from moorage.store.transfer import staging
 from moorage.store.transfer.builder import Built, build, given_twice, without_parent
 from moorage.store.transfer.members import Member
@@ -28,7 +28,6 @@ from moorage.store.tree import Tree, parent_of
 
 _LONGEST_NAME = 255
 _LONGEST_TARGET = 4095
-_LARGEST_HELD = 4 << 20
 
 
 @contextmanager
@@ -59,8 +58,9 @@ class _Staging:
         self._folder = folder
         self._blank = new_manifest(folder, "" if folder else name)
         self._id = self._blank.id
-        self._blobs = Blobs(cluster.database, self._id, cluster.bucket)
-        self._batch = Batch(self._blobs)
+        self.log = Queries(cluster.database, self._id)
+        content = PostgresContent(cluster.database, self._id, cluster.bucket)
+        self.batch = Batch(Blobs(content, {}), LARGEST_HELD)
         self._entries: dict[bytes, Entry] = {}
         self._is_whole = False
         self.files = folder and staging.hiding_place(folder, self._id)
@@ -69,7 +69,6 @@ class _Staging:
     def receive(self, members: Iterable[Member], inherited: Mapping[str, int] | None) -> Arrival:
         database, id, place = self._database, self._id, None
         built = self._build(members)
-        self._batch.flush()
         self._copy(tables.FILES, (tables.file_row(*each) for each in self._entries.items()))
         manifest = built.manifest(self._blank, inherited)
         manifests.add_workspace(database, manifest, None, built.header.manifest)
@@ -105,14 +104,6 @@ class _Staging:
         requests = enumerate(replay.approvals.items())
         self._copy(tables.APPROVALS, ((id, n, e.session, e.seq) for n, (id, e) in requests))
 
-    def add_blob(self, member: Member) -> str:
-        if member.size > _LARGEST_HELD:
-            return self._blobs.store_chunks(member.chunks)[0]
-        return self._batch.put(b"".join(member.chunks))
-
-    def needed_blobs(self, since: str) -> set[str]:
-        return needed_blobs(Queries(self._database, self._id), since)
-
     def _build(self, members: Iterable[Member]) -> Built:
         if self.files is None:
             return build(members, self, self._place)
@@ -130,12 +121,13 @@ class _Staging:
             raise ValueError(f"the name or the time of {path[:200]!r} is out of range")
         if member.type == "file":
             mode &= ~(stat.S_ISUID | stat.S_ISGID)
-            entry = Entry("file", mode, member.size, self.add_blob(member), member.mtime_ns)
+            digest, size = self.batch.put_blocks(member.chunks, member.size)
+            entry = Entry("file", mode, size, digest, member.mtime_ns)
         elif member.type == "symlink":
             target = member.target
             if not 0 < len(target) <= _LONGEST_TARGET or b"\0" in target:
                 raise ValueError(f"the link {path[:200]!r} has no usable target")
-            entry = Entry("symlink", 0o777, len(target), self._batch.put(target), member.mtime_ns)
+            entry = Entry("symlink", 0o777, len(target), self.batch.put(target), member.mtime_ns)
         else:
             entry = Entry(member.type, mode)
         self._entries[path] = entry

@@ -13,19 +13,22 @@ from moorage.core.errors import LeaseError, StoreError
 from moorage.core.events import Event
 from moorage.core.maintenance import GarbageReport
 from moorage.core.records import TurnInfo
+from moorage.core.retention import Retention
 from moorage.core.scope import Scope
 from moorage.core.store import Commit
 from moorage.core.threads import run_to_end
 from moorage.store.base import BaseStore
+from moorage.store.content.writing import Batch, store_ahead
 from moorage.store.folder.files import Folder
 from moorage.store.folder.location import Location
 from moorage.store.manifest import Manifest
-from moorage.store.postgres.blobs import Batch, Blobs
+from moorage.store.postgres.blobs import LARGEST_HELD, Blobs, PostgresContent
 from moorage.store.postgres.cache import FileCache
 from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.commits import Commits
 from moorage.store.postgres.documents import PostgresDocuments
 from moorage.store.postgres.lease import Lease
+from moorage.store.postgres.manifests import decoded, stored_manifest
 from moorage.store.postgres.plans import PlanRow
 from moorage.store.postgres.presence import Presence
 from moorage.store.postgres.queries import Queries
@@ -51,6 +54,7 @@ class PostgresStore(BaseStore):
 
     name = "postgres"
     _queries: Queries
+    _blobs: Blobs
 
     def __init__(self, cluster: Cluster, manifest: Manifest, role: Role, caches: Path) -> None:
         database, id, folder = cluster.database, manifest.id, manifest.folder
@@ -58,9 +62,11 @@ class PostgresStore(BaseStore):
         self.role = role
         self.holds_files = folder is None
         self._cluster = cluster
-        self._imported = manifest.imported
+        self._manifest = manifest
         self._queries = Queries(database, id)
-        self._blobs = Blobs(database, id, cluster.bucket)
+        attached = attached_roots(Path(folder), manifest.folder_only) if folder else ()
+        paths = {root.name: root.path for root in attached}
+        self._blobs = Blobs(PostgresContent(database, id, cluster.bucket), paths)
         self._lease = Lease(database, id, is_worker=role == "worker")
         self._presence = Presence(database, id)
         self.notes = PostgresDocuments(database, id)
@@ -80,9 +86,8 @@ class PostgresStore(BaseStore):
         )
         self._files = RowTree(self._stored, commits, self._blobs, cache)
         if folder is not None:
-            self.roots = attached_roots(Path(folder), manifest.folder_only)
-            paths, plans = {r.name: r.path for r in self.roots}, PlanRow(database, id, self._lease)
-            location = Location(paths, self.scratch, None, plans)
+            self.roots = attached
+            location = Location(paths, self.scratch, None, PlanRow(database, id, self._lease))
             self._files = Folder(location, self._blobs, commits, is_local=False)
 
     async def try_lease(self) -> bool:
@@ -111,15 +116,17 @@ class PostgresStore(BaseStore):
                 await alarm.sleep(_LOOK_SECONDS)
 
     def blob_batch(self) -> Batch:
-        return Batch(self._blobs)
+        return Batch(self._blobs, LARGEST_HELD)
 
     async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
         return await asyncio.to_thread(self._blobs.read, digest, offset, size)
 
-    async def collect_garbage(self, before: str) -> GarbageReport:
+    async def collect(self, retention: Retention) -> GarbageReport:
         from moorage.store.postgres.gc import collect_garbage
 
-        return await run_to_end(partial(collect_garbage, self._cluster, self.id, before))
+        return await run_to_end(
+            partial(collect_garbage, self._cluster, self._blobs.table, retention)
+        )
 
     async def close(self) -> None:
         await self.release_lease()
@@ -135,7 +142,7 @@ class PostgresStore(BaseStore):
         await run_to_end(self._cluster.check)
 
     async def stow(self, blobs: Mapping[str, bytes]) -> None:
-        await run_to_end(partial(self._blobs.store, blobs))
+        await run_to_end(partial(store_ahead, self._blobs.table, blobs))
 
     async def confirm_lease(self) -> None:
         await self._lease.confirm()
@@ -171,6 +178,9 @@ class PostgresStore(BaseStore):
         from moorage.store.postgres.snapshot import snapshot_of
 
         return snapshot_of(self._cluster, self.id)
+
+    def _read_manifest(self) -> Manifest:
+        return decoded(stored_manifest(self._cluster.database, self.id))
 
     def _announce(self, session: str) -> None:
         self._cluster.notices.announce(self._topic(session))

@@ -46,7 +46,9 @@ JOURNAL = _table(
     """number bigint, session text, seq bigint, turn text, kind text, repositories bytea,
        changes bytea, stamp text, is_applied bool""",
 )
-BLOBS = _table("blobs", "digest text, size bigint, data bytea", "DO NOTHING")
+BLOBS = _table(
+    "blobs", "digest text, content_size bigint, encoding text, bytes bytea", "DO NOTHING"
+)
 FILES = _table(
     "files",
     """key bytea, parent bytea, path bytea, type text, mode bigint, size bigint, digest text,

@@ -14,6 +14,7 @@ from moorage.core.effects import Entry
 from moorage.core.events import Event
 from moorage.core.records import TurnInfo, timestamp
 from moorage.core.store import Commit, JournalEntry, Repository
+from moorage.store.content.writing import rows_of
 from moorage.store.postgres import tables
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.lease import Hold, lost
@@ -65,7 +66,9 @@ class Writer:
         entry, stamp = hold.last_entry, hold.stamp
         statement = tables.Statement()
         _add_log(statement, admitted, hold.last_event + 1, self._for_workers)
-        statement.insert(tables.BLOBS, [(d, len(data), data) for d, data in small.items()])
+        statement.insert(
+            tables.BLOBS, [(r.name, r.size, r.encoding, r.data) for r in rows_of(small)]
+        )
         if commit.files:
             entry, stamp = entry + 1, os.urandom(8).hex()
             _add_files(statement, commit, admitted, application, (entry, stamp))

@@ -103,7 +103,9 @@ class SqliteCatalog:
         from moorage.store.sqlite.staging import staging_in
         from moorage.store.transfer.importer import fork
 
-        source, staging = snapshot_of(self._find(id)[0]), staging_in(self._home, folder, "fork")
+        directory, manifest = self._find(id)
+        await _open(directory, manifest).close()  # It may still have to be migrated.
+        source, staging = snapshot_of(directory), staging_in(self._home, folder, "fork")
         return await run_stoppable(partial(fork, source, turn, staging), on_progress)
 
     def _places(self) -> Iterator[tuple[Path, Manifest]]:

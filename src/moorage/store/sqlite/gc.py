@@ -1,31 +1,39 @@
-"""Dropping content that the retained history no longer needs. Events are never dropped."""
+"""Dropping content that the retained history no longer needs."""
 
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from moorage.core.maintenance import GarbageReport
+from moorage.core.retention import Retention
+from moorage.store.content import sweeping
+from moorage.store.content.retention import plan_for
+from moorage.store.content.writing import Batch
 from moorage.store.manifest import write_manifest
-from moorage.store.sqlite.database import transaction
+from moorage.store.sqlite.blobs import SqliteContent
+from moorage.store.sqlite.database import connect, explained
 from moorage.store.sqlite.snapshot import snapshot_of
 
 
-def collect_garbage(directory: Path, before: str) -> GarbageReport:
-    with snapshot_of(directory) as snapshot:
-        manifest, connection = snapshot.manifest, snapshot.connection
-        needed, stored = snapshot.needed_blobs(before), snapshot.stored_blobs()
-        garbage = stored.keys() - needed
-        if not garbage.isdisjoint(snapshot.needed_blobs(manifest.expired_before)):
-            # Written first, so that after a crash no blob is missing without an explanation.
-            manifest = replace(manifest, expired_before=max(before, manifest.expired_before))
+def collect_garbage(
+    directory: Path,
+    table: SqliteContent,
+    retention: Retention,
+    batches: Sequence[Batch],
+) -> GarbageReport:
+    """The `batches` may be for commits that are still to come."""
+    with explained(directory), table.storing():
+        size, coming = table.size(), {digest for batch in batches for digest in batch.digests}
+        with snapshot_of(directory) as snapshot:
+            plan = plan_for(snapshot, retention, coming)
+        manifest = sweeping.with_horizon(snapshot.manifest, plan, retention)
+        if manifest != snapshot.manifest:
             write_manifest(directory, manifest)
-        connection.execute("COMMIT")
-        with transaction(connection):
-            connection.executemany("DELETE FROM blobs WHERE digest = ?", ((d,) for d in garbage))
-        for digest in garbage:
-            snapshot.blobs.path(digest).unlink(missing_ok=True)
-        for leftover in (directory / "blobs").glob(".*.tmp"):
-            leftover.unlink(missing_ok=True)
-        with connection.writing:
+        count = sweeping.sweep(table, plan)
+        sweeping.compact(table, (), retention)
+        with closing(connect(directory / "state.db")) as connection, connection.writing:
+            connection.execute("PRAGMA busy_timeout = 100")  # A reader only puts the last step off.
             connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
-    return GarbageReport(len(garbage), sum(stored[d] for d in garbage), manifest.expired_before)
+        left = table.size()
+        write_manifest(directory, sweeping.as_collected(manifest, plan, left))
+    return GarbageReport(count, max(size - left, 0), manifest.expired_before)

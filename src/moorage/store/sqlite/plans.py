@@ -12,7 +12,7 @@ from moorage.store.durable import sync_path
 from moorage.store.sqlite.database import explained
 
 _HEADER = struct.Struct("<QI")  # The plan's length and its CRC-32.
-_KEPT_SIZE = 1 << 20
+_KEPT_SIZE = 64 << 10
 
 
 class PlanFile:

@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from moorage.core.blobs import digest_of
 from moorage.core.catalog import Arrival
 from moorage.core.errors import StoreError
 from moorage.store import layout
-from moorage.store.blobs import INLINE_LIMIT
+from moorage.store.content.reading import Blobs
+from moorage.store.content.writing import Batch
+from moorage.store.documents import packed
 from moorage.store.durable import sync_filesystem, sync_path
 from moorage.store.manifest import new_manifest, read_manifest, write_manifest
 from moorage.store.replay import EventRow, JournalRow, Replay
-from moorage.store.snapshot import needed_blobs
 from moorage.store.sqlite import database
-from moorage.store.sqlite.blobs import Blobs, insert_blobs
+from moorage.store.sqlite.blobs import SqliteContent
 from moorage.store.sqlite.queries import Queries
 from moorage.store.sqlite.writer import save_session, save_turn
 from moorage.store.transfer import staging
@@ -71,12 +71,12 @@ class _Staging:
     def _build(self, members: Iterable[Member]) -> Built:
         with (
             closing(database.connect(self.state / "state.db")) as connection,
+            closing(SqliteContent(self.state)) as content,
             Tree(str(self.files), writable=True) as tree,
         ):
             database.migrate(connection)
-            with database.transaction(connection):
-                destination = _Destination(connection, Blobs(self.state))
-                return build(members, destination, partial(staging.place_in, tree))
+            destination = _Destination(connection, Blobs(content, {}))
+            return build(members, destination, partial(staging.place_in, tree))
 
 
 def _notes_on(earlier: Path | None) -> list[str]:
@@ -93,39 +93,37 @@ def _notes_on(earlier: Path | None) -> list[str]:
 
 
 class _Destination:
-    def __init__(self, connection: sqlite3.Connection, blobs: Blobs) -> None:
+    """It needs no flush of its own: closing the last connection to the database makes one."""
+
+    def __init__(self, connection: database.Connection, blobs: Blobs) -> None:
+        self.log = Queries(connection)
+        self.batch = Batch(blobs)
         self._connection = connection
-        self._blobs = blobs
 
     def add_events(self, rows: Iterable[EventRow]) -> None:
-        self._connection.executemany(
+        self._insert(
             "INSERT INTO events (session, seq, turn, type, at, data) VALUES (?, ?, ?, ?, ?, ?)",
-            (row.columns for row in rows),
+            ((*row.columns[:-1], packed(bytes(row.data))) for row in rows),
         )
 
     def add_journal(self, rows: Iterable[JournalRow]) -> None:
-        self._connection.executemany(
+        self._insert(
             """INSERT INTO journal (session, seq, turn, kind, repositories, changes)
                VALUES (?, ?, ?, ?, ?, ?)""",
-            (row.columns for row in rows),
+            ((*row.columns[:-1], packed(bytes(row.changes))) for row in rows),
         )
 
     def add_records(self, replay: Replay) -> None:
-        for session in replay.sessions.values():
-            save_session(self._connection, session)
-        for turn in replay.turns.values():
-            save_turn(self._connection, turn)
-        self._connection.executemany(
+        with database.transaction(self._connection, synced=False):
+            for session in replay.sessions.values():
+                save_session(self._connection, session)
+            for turn in replay.turns.values():
+                save_turn(self._connection, turn)
+        self._insert(
             "INSERT INTO approvals (id, session, seq) VALUES (?, ?, ?)",
             ((id, request.session, request.seq) for id, request in replay.approvals.items()),
         )
 
-    def add_blob(self, member: Member) -> str:
-        if member.size > INLINE_LIMIT:
-            return self._blobs.write_file(member.chunks)[0]
-        digest = digest_of(data := b"".join(member.chunks))
-        insert_blobs(self._connection, {digest: data})
-        return digest
-
-    def needed_blobs(self, since: str) -> set[str]:
-        return needed_blobs(Queries(self._connection), since)
+    def _insert(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with database.transaction(self._connection, synced=False):
+            self._connection.executemany(statement, rows)

@@ -8,18 +8,23 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakSet
 
 from moorage.core.events import Event
 from moorage.core.maintenance import GarbageReport
+from moorage.core.retention import Retention
 from moorage.core.store import Commit
 from moorage.core.threads import run_to_end
 from moorage.store.base import BaseStore
+from moorage.store.blobs import INLINE_LIMIT
+from moorage.store.content.reading import Blobs
+from moorage.store.content.writing import Batch
 from moorage.store.folder.files import Folder
 from moorage.store.folder.location import Location
-from moorage.store.manifest import Manifest
+from moorage.store.manifest import MAJOR, Manifest, migrated, read_manifest, write_manifest
 from moorage.store.roots import roots_of
 from moorage.store.sqlite import database
-from moorage.store.sqlite.blobs import Batch, Blobs
+from moorage.store.sqlite.blobs import SqliteContent
 from moorage.store.sqlite.lease import Lease
 from moorage.store.sqlite.plans import PlanFile
 from moorage.store.sqlite.queries import Queries
@@ -44,23 +49,29 @@ class SqliteStore(BaseStore):
         self.id = manifest.id
         self.scratch = str(directory / "scratch")
         self.roots = roots_of(directory, manifest)
-        self._imported = manifest.imported
+        paths = {root.name: root.path for root in self.roots}
         with database.explained(directory), ExitStack() as opened:
             connection = database.connect(directory / "state.db")
             opened.callback(connection.close)
             if database.missing_migrations(connection):
                 database.migrate(connection)
+            self._queries = Queries(connection)
+            if manifest.version.major < MAJOR:
+                # Last, since until then an earlier release can still use the workspace.
+                manifest = migrated(manifest, self._queries.last_event_at())
+                write_manifest(directory, manifest)
             self._lease = Lease(directory, connection)
             opened.callback(self._lease.close)
             (holding := directory / "holding").mkdir(0o700, exist_ok=True)
             self._plans = PlanFile(directory)
             opened.callback(self._plans.close)
-            self._blobs = Blobs(directory)
-            opened.callback(self._blobs.close)
+            self._content = SqliteContent(directory)
+            opened.callback(self._content.close)
             self._opened = opened.pop_all()
-        self._queries = Queries(connection)
+        self._manifest = manifest
+        self._blobs = Blobs(self._content, paths)
+        self._batches: WeakSet[Batch] = WeakSet()
         self._writer = Writer(directory, connection, self._lease, self._wake)
-        paths = {root.name: root.path for root in self.roots}
         location = Location(paths, str(holding), str(holding), self._plans)
         self._files = Folder(location, self._blobs, self._writer, is_local=True)
         self._readers: dict[str, set[asyncio.Future[None]]] = defaultdict(set)
@@ -93,16 +104,22 @@ class SqliteStore(BaseStore):
                 del self._readers[session]
 
     def blob_batch(self) -> Batch:
-        return Batch(self._blobs)
+        self._batches.add(batch := Batch(self._blobs))
+        return batch
 
     async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
-        return await self._query(partial(self._blobs.read, digest, offset, size))
+        if (row := self._blobs.find(digest)) and row.size <= INLINE_LIMIT:
+            end = row.size if size is None else offset + size
+            return b"".join(self._blobs.blocks_of(row, offset, end))
+        return await run_to_end(partial(self._blobs.read, digest, offset, size))
 
-    async def collect_garbage(self, before: str) -> GarbageReport:
+    async def collect(self, retention: Retention) -> GarbageReport:
         from moorage.store.sqlite.gc import collect_garbage
 
         await self._query(self._lease.verify)
-        return await run_to_end(partial(collect_garbage, self.directory, before))
+        batches = [*self._batches] if retention.is_automatic else []
+        work = partial(collect_garbage, self.directory, self._content, retention, batches)
+        return await run_to_end(work)
 
     async def close(self) -> None:
         self._writer.flush()
@@ -124,6 +141,9 @@ class SqliteStore(BaseStore):
         from moorage.store.sqlite.snapshot import snapshot_of
 
         return snapshot_of(self.directory)
+
+    def _read_manifest(self) -> Manifest:
+        return read_manifest(self.directory) or self._manifest
 
     def _wake(self, session: str) -> None:
         for woken in self._readers.get(session, ()):

@@ -17,6 +17,7 @@ from moorage.core.records import (
     timestamp,
 )
 from moorage.core.store import Commit, JournalEntry, Repository
+from moorage.store.documents import packed
 from moorage.store.sequencer import Sequencer
 from moorage.store.sqlite.blobs import insert_blobs
 from moorage.store.sqlite.database import Connection, explained, transaction
@@ -116,7 +117,7 @@ class Writer:
                 results.append(error)
                 continue
             for event, data in zip(admitted.events, admitted.data, strict=True):
-                rows.append((event.session, event.seq, event.turn, event.type, at, data))
+                rows.append((event.session, event.seq, event.turn, event.type, at, packed(data)))
             if admitted.session:
                 save_session(self._connection, admitted.session)
             for turn in admitted.turns:
@@ -151,7 +152,8 @@ class Writer:
                 *position,
                 files.turn,
                 files.kind,
-                *map(_encode, (waiting.repositories, files.changes)),
+                _encode(waiting.repositories),
+                packed(_encode(files.changes)),
             ),
         ).lastrowid
         if not waiting.is_applied:

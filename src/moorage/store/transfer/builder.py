@@ -7,10 +7,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.core.effects import is_plain_path
-from moorage.store.manifest import MAJOR, Manifest
+from moorage.core.effects import FOLDER, GIT, is_plain_path
+from moorage.core.omissions import Omission
+from moorage.store.blobs import is_digest
+from moorage.store.content.writing import Batch
+from moorage.store.manifest import MAJOR, Manifest, migrated
+from moorage.store.queries import END, Queries
 from moorage.store.replay import EventRow, JournalRow, Replay
+from moorage.store.snapshot import needed_blobs
 from moorage.store.transfer import members as names
+from moorage.store.transfer.deltas import expanded
 from moorage.store.transfer.members import Header, Member
 
 T = TypeVar("T")
@@ -23,21 +29,23 @@ _LONGEST_PATH = 1 << 16
 class Destination(Protocol):
     """An empty workspace in some database. It is given only rows that have been checked."""
 
+    @property
+    def log(self) -> Queries: ...
+
+    @property
+    def batch(self) -> Batch: ...
+
     def add_events(self, rows: Iterable[EventRow]) -> None: ...
 
     def add_journal(self, rows: Iterable[JournalRow]) -> None: ...
 
     def add_records(self, replay: Replay) -> None: ...
 
-    def add_blob(self, member: Member) -> str:
-        """Return the digest of its content."""
-
-    def needed_blobs(self, since: str) -> set[str]: ...
-
 
 class Built(Struct, frozen=True):
     header: Header
     replay: Replay
+    last_event_at: str
 
     @property
     def notes(self) -> list[str]:
@@ -48,14 +56,16 @@ class Built(Struct, frozen=True):
         """`inherited` is a fork's `imported`. Without it, every event counts as imported."""
         last_seqs = self.replay.last_seqs
         untrusted = last_seqs if inherited is None else inherited
-        return replace(
+        manifest = replace(
             blank,
             version=self.header.version,
             created_at=self.header.created_at if inherited is None else blank.created_at,
             expired_before=self.header.expired_before,
             imported={s: min(seq, last_seqs[s]) for s, seq in untrusted.items() if s in last_seqs},
             folder_only=self.replay.has_outside_root,
+            migrated_through=self.header.migrated_through,
         )
+        return migrated(manifest, self.last_event_at)
 
 
 def build(
@@ -65,22 +75,29 @@ def build(
     stream = iter(members)
     header = _header(_named(stream, names.HEADER))
     replay = _replayed(stream, destination)
-    missing = destination.needed_blobs(header.expired_before)
+    batch, missing = destination.batch, needed_blobs(destination.log, header.expired_before)
     for member in stream:
         if member.name.startswith(names.FILES):
             path = member.name.removeprefix(names.FILES)
             if not is_plain_path(path) or len(path) > _LONGEST_PATH:
                 raise ValueError(f"{path[:200]!r} is not a plain path inside the folder")
             place(path, member)
-        elif member.name.startswith(names.BLOBS) and member.type == "file":
-            missing.discard(digest := destination.add_blob(member))
-            if member.name != names.BLOBS + digest.encode():
+        elif member.name == names.OMISSIONS and member.type == "file":
+            omissions = [*_checked(_rows(member, Omission), _check_omission)]
+            batch.blobs.table.add_omissions(omissions)
+            missing -= {omission.digest for omission in omissions}
+        elif member.name.startswith((names.BLOBS, names.DELTAS)) and member.type == "file":
+            is_whole = member.name.startswith(names.BLOBS)
+            content = (member.chunks, member.size) if is_whole else expanded(member, batch.blocks)
+            missing.discard(digest := batch.put_blocks(*content)[0])
+            if member.name.partition(b"/")[2] != digest.encode():
                 raise ValueError(f"{member.name[:80]!r} does not match its digest")
         else:
             raise ValueError(f"it holds {member.name[:200]!r}, which is no part of one")
     if missing:
         raise ValueError(f"the blob {min(missing)} is missing")
-    return Built(header, replay)
+    batch.flush()
+    return Built(header, replay, destination.log.last_event_at())
 
 
 def given_twice(path: bytes) -> ValueError:
@@ -102,11 +119,18 @@ def _header(member: Member) -> Header:
     header = next(_rows(member, Header), None)
     if header is None or header.format != names.FORMAT:
         raise ValueError("it is not a Moorage export")
-    if header.version.major != MAJOR:
+    if not 1 <= header.version.major <= MAJOR:
         raise ValueError(
-            f"it has format {header.version.major}, and this Moorage reads only format {MAJOR}"
+            f"it has format {header.version.major}, and this Moorage reads formats 1 to {MAJOR}"
         )
     return header
+
+
+def _check_omission(omission: Omission) -> None:
+    is_placed = is_plain_path(omission.path) and omission.root in (FOLDER, GIT)
+    is_nowhere = (omission.root, omission.path) == ("", b"")
+    if not (is_digest(omission.digest) and 0 <= omission.size < END and (is_placed or is_nowhere)):
+        raise ValueError(f"{names.OMISSIONS.decode()} has a malformed line")
 
 
 def _rows(member: Member, kind: type[T]) -> Iterator[T]:

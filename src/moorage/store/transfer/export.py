@@ -26,7 +26,7 @@ def export(
             with open(
                 os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
             ) as file:
-                digest = write_archive(source.members(), file, meter)
+                digest = write_archive(source.members(meter), file, meter)
             sync_path(temporary)
             temporary.replace(archive)
             sync_path(archive.parent)

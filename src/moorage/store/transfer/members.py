@@ -11,7 +11,9 @@ FORMAT = "moorage-export"
 HEADER = b"moorage.json"
 EVENTS = b"events.jsonl"
 JOURNAL = b"journal.jsonl"
+OMISSIONS = b"omissions.jsonl"
 BLOBS = b"blobs/"
+DELTAS = b"deltas/"
 FILES = b"files/"
 
 CHUNK = 1 << 20
@@ -26,6 +28,7 @@ class Header(Struct, frozen=True):
     expired_before: str = ""
     manifest: dict[str, object] = {}
     """Members of the manifest that a later minor version added."""
+    migrated_through: str = ""
 
 
 class Member(Struct, frozen=True):

@@ -3,18 +3,19 @@
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
-from moorage.core.effects import FOLDER, Change, Entry, Step, steps_of
-from moorage.core.errors import NotFoundError, StoreError
+from moorage.core.effects import Entry
+from moorage.core.errors import StoreError
+from moorage.core.progress import Meter
 from moorage.store.queries import END
-from moorage.store.replay import JournalRow
 from moorage.store.snapshot import Snapshot
 from moorage.store.transfer import members as names
+from moorage.store.transfer.deltas import Deltas
 from moorage.store.transfer.members import Header, Member
+from moorage.store.transfer.point import Point
 from moorage.store.transfer.walk import Walk, exactly
 from moorage.store.tree import Tree
 
@@ -25,26 +26,23 @@ class Source:
     ) -> None:
         self.manifest = snapshot.manifest
         self._snapshot = snapshot
-        self._through, newer_than_ns = END, None
+        self._through, point = END, None
         self._notes: list[str] = []
         states: dict[bytes, Entry | None] = dict(snapshot.stored_files())
         if turn is not None:
-            if (end := snapshot.end_of(turn)) is None:
-                raise NotFoundError(f"There is no turn {turn}.", "`moorage log` lists them.")
-            self._through, ended_at = end
-            newer_than_ns = int((datetime.fromisoformat(ended_at).timestamp() + 0.001) * 10**9)
-            states |= _states_at(snapshot, turn, self._through)
+            point = Point(snapshot, tree, turn)
+            self._through, states = point.through, states | point.states
         if snapshot.roots:
             states |= dict.fromkeys(self._left_out(skipped))
-        self._walk = Walk(tree, snapshot.blobs, states, newer_than_ns)
+        self._walk = Walk(tree, snapshot.blobs, states, point)
         stored, named = snapshot.stored_blobs(), snapshot.needed_blobs("", self._through)
         self._blobs = {digest: stored[digest] for digest in sorted(named & stored.keys())}
-        if (
-            missing := snapshot.needed_blobs(self.manifest.expired_before, self._through)
-            - stored.keys()
-        ):
+        omissions = snapshot.blobs.table.omissions()
+        self._omissions = sorted(each for each in omissions if each.digest in named)
+        needed = snapshot.needed_blobs(self.manifest.expired_before, self._through)
+        if missing := needed - stored.keys() - {each.digest for each in self._omissions}:
             raise StoreError(f"The blob {min(missing)} is missing.", "Run `moorage fsck`.")
-        if len(self._blobs) < len(named):
+        if named - stored.keys() - {each.digest for each in self._omissions if each.path}:
             self._notes.append("gc has dropped the content of old turns, which cannot be undone.")
 
     @property
@@ -55,7 +53,8 @@ class Source:
     def size(self) -> int:
         return self._walk.size() + sum(self._blobs.values()) + 1
 
-    def members(self) -> Iterator[Member]:
+    def members(self, meter: Meter | None = None) -> Iterator[Member]:
+        """With a `meter`, content is not repeated, and the meter is told what that has saved."""
         snapshot, manifest = self._snapshot, self.manifest
         header = Header(
             format=names.FORMAT,
@@ -63,11 +62,19 @@ class Source:
             created_at=manifest.created_at,
             expired_before=manifest.expired_before,
             manifest=snapshot.unknown_members,
+            migrated_through=manifest.migrated_through,
         )
         yield from self._lines(names.HEADER, [header])
         yield from self._lines(names.EVENTS, snapshot.events(self._through))
         yield from self._lines(names.JOURNAL, snapshot.journal(through=self._through))
+        if self._omissions:
+            yield from self._lines(names.OMISSIONS, self._omissions)
+        deltas = Deltas(snapshot.blobs)
         for digest, size in self._blobs.items():
+            if meter and (delta := deltas.member(digest, size)):
+                meter.add(max(size - delta.size, 0))
+                yield delta
+                continue
             name = names.BLOBS + digest.encode()
             with snapshot.blobs.open(digest) as blob:
                 yield Member(name, size=size, chunks=exactly(blob, size, name))
@@ -93,18 +100,3 @@ class Source:
 def source_of(snapshot: Snapshot, turn: str | None, skipped: Collection[Path]) -> Iterator[Source]:
     with Tree(snapshot.roots[0].path) if snapshot.roots else nullcontext() as tree:
         yield Source(snapshot, tree, turn, skipped)
-
-
-def _states_at(snapshot: Snapshot, turn: str, through: int) -> dict[bytes, Entry | None]:
-    """A path is as the turn left it, or else as the first later change found it."""
-    own = (row for row in snapshot.journal(through=through) if row.turn == turn)
-    states = {step.path: step.after for row in own for step in _steps(row)}
-    for row in snapshot.journal(after=through):
-        for step in _steps(row):
-            states.setdefault(step.path, step.before)
-    return states
-
-
-def _steps(row: JournalRow) -> Iterator[Step]:
-    changes = msgspec.json.decode(row.changes, type=list[Change])
-    return (step for step in steps_of(changes) if step.root == FOLDER)

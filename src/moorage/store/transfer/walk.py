@@ -8,11 +8,14 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from moorage.core.effects import Entry
 from moorage.core.errors import StateError
 from moorage.core.text import inert_line, listed
 from moorage.store.blobs import BlobSource
 from moorage.store.transfer.members import CHUNK, FILES, Member
+from moorage.store.transfer.point import Point
 from moorage.store.tree import ENTRY_TYPES, Tree, parent_of
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
@@ -29,12 +32,12 @@ class Walk:
         tree: Tree | None,
         blobs: BlobSource,
         states: Mapping[bytes, Entry | None],
-        newer_than_ns: int | None,
+        point: Point | None,
     ) -> None:
         self._tree = tree
         self._blobs = blobs
         self._states = states
-        self._newer_than_ns = newer_than_ns
+        self._point = point
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self._given: dict[bytes, set[bytes]] = defaultdict(set)
         for path in states:
@@ -42,7 +45,8 @@ class Walk:
 
     @property
     def notes(self) -> list[str]:
-        return [f"{remark}: {listed(paths, 50)}." for remark, paths in self._remarks.items()]
+        remarks = [f"{remark}: {listed(paths, 50)}." for remark, paths in self._remarks.items()]
+        return remarks + (self._point.notes if self._point else [])
 
     def size(self) -> int:
         """About how many bytes `members` will hold."""
@@ -54,6 +58,8 @@ class Walk:
             if entry := self._states.get(path):
                 yield from self._from_history(path, entry)
             elif self._tree and (status := self._tree.lstat(path)):
+                if self._point:
+                    self._point.look_at(path, status)
                 yield from self._from_disk(self._tree, path, status)
 
     def _size_of(self, path: bytes) -> int:
@@ -89,6 +95,11 @@ class Walk:
     def _from_history(self, path: bytes, entry: Entry) -> Iterator[Member]:
         member = partial(Member, FILES + path, entry.type, self._mode(path, entry.mode, entry.type))
         if entry.digest and not self._blobs.can_restore(entry.digest):
+            if self._point and self._tree and self._point.is_omitted(entry):
+                if now_at := self._point.present_path(path, entry):
+                    for found in self._from_disk(self._tree, *now_at):
+                        yield replace(found, name=FILES + path, mode=member().mode)
+                return
             raise StateError(
                 f"gc has dropped the old content of {inert_line(os.fsdecode(path))}.",
                 "Fork from a later turn.",
@@ -127,10 +138,6 @@ class Walk:
     def _remark_on_file(self, path: bytes, descriptor: int, status: os.stat_result) -> None:
         if status.st_nlink > 1:
             self._remark("Hard links become separate files", path)
-        if self._newer_than_ns is not None and status.st_mtime_ns > self._newer_than_ns:
-            self._remark(
-                "Written outside Moorage since that turn, and copied as they are now", path
-            )
         with suppress(OSError, AttributeError):
             if any(not name.startswith("security.") for name in os.listxattr(descriptor)):
                 self._remark("Extended attributes and ACLs are left behind", path)

@@ -99,7 +99,7 @@ async def command(
             raise UsageError("Only the protocol section can be judged by URL.")
         return await judge.run(_foreign_server(url, model, ca_file))
     openers: dict[str, Callable[[], AbstractAsyncContextManager[Subject[Any]]]] = {
-        "store": _store,
+        "store": lambda: _store(version=judge.selection.version or store.SUITE.default_version),
         "sandbox": lambda: _sandbox(provider),
         "protocol": lambda: _server(provider),
         "connector": lambda: _connectors(provider),
@@ -110,14 +110,16 @@ async def command(
 
 
 @asynccontextmanager
-async def _store(fault: Any = None) -> AsyncIterator[Subject[Any]]:
+async def _store(fault: Any = None, version: str | None = "2") -> AsyncIterator[Subject[Any]]:
     @asynccontextmanager
     async def catalog(home: Path) -> AsyncIterator[Any]:
         async with catalog_in(home) as sound:
             yield store_faults.wrapped(sound, fault) if fault else sound
 
     name = await store_name()
-    claims = [each for each in store.CAPABILITIES if each != "directory" or name == "sqlite"]
+    # Version 1 of the contract describes the directory of format 1, which is no longer written.
+    has_directory = name == "sqlite" and version != "1"
+    claims = [each for each in store.CAPABILITIES if each != "directory" or has_directory]
     yield store.store_subject(name, catalog, claims)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from moorage.conformance import Probe, Subject, Suite
-from moorage.conformance.harness.store import atomic, files, log, transfer
+from moorage.conformance.harness.store import atomic, compact, directory, files, log, transfer
 from moorage.conformance.harness.store.bench import Bench
 from moorage.conformance.harness.wrapping import Blamed
 from moorage.core.catalog import Catalog
@@ -14,12 +14,12 @@ from moorage.core.errors import MoorageError
 
 CatalogMaker = Callable[[Path], Catalog | AbstractAsyncContextManager[Catalog]]
 
-CAPABILITIES = ("portable", "fork", "gc", "directory", "atomic")
+CAPABILITIES = ("portable", "fork", "gc", "directory", "atomic", "compact")
 
 SUITE = Suite(
     "harness",
     "store",
-    [*log.cases, *files.cases, *atomic.cases, *transfer.cases],
+    [*log.cases, *files.cases, *atomic.cases, *transfer.cases, *directory.cases, *compact.cases],
     versions=["1", "2"],
     default_version="1",
     capabilities=CAPABILITIES,

@@ -217,6 +217,43 @@ class _GreedyGc(Wrapper):
         return await self.inner.collect_garbage("2999")
 
 
+@faults.add("reads-no-deltas", breaks="WF-48", caught_by="store.compact.deltas")
+@faults.add("needs-every-blob", breaks="WF-49", caught_by="store.compact.omissions")
+class _ReadsOnlyFormatOne(FaultyCatalog):
+    async def import_archive(self, archive: Path, folder: Path, on_progress: Any) -> None:
+        if any(name in archive.read_bytes() for name in (b"deltas/", b"omissions.jsonl")):
+            raise StoreError("The archive has a member that is no part of one.")
+        await self.inner.import_archive(archive, folder, on_progress)
+
+
+@faults.add("stores-versions-whole", breaks="WF-50", caught_by="store.compact.shared")
+class _StoresVersionsWhole(Wrapper):
+    async def history_size(self) -> int:
+        changes = (change for entry in await self.inner.journal() for change in entry.changes)
+        return sum(change.after.size for change in changes if change.after)
+
+
+@faults.add("trusts-any-file", breaks="WF-51", caught_by="store.compact.stand-in")
+class _TrustsAnyFile(Wrapper):
+    async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> Any:
+        with suppress(NotFoundError):
+            return await self.inner.read_blob(digest, offset, size)
+        return await self.inner.read_file(b"moved", offset, size or 1)
+
+
+@faults.add("oldest-first", breaks="WF-52", caught_by="store.compact.budget")
+class _KnowsNoBuildOutput(Wrapper):
+    async def collect(self, retention: Any) -> Any:
+        return await self.inner.collect(replace(retention, is_output=lambda root, path: False))
+
+
+@faults.add("pads-archives", breaks="WF-53", caught_by="store.compact.export")
+class _RepeatsContent(Wrapper):
+    async def export(self, archive: Path, on_progress: Any) -> None:
+        await self.inner.export(archive, on_progress)
+        archive.write_bytes(archive.read_bytes() * 2)
+
+
 @faults.add("applies-what-it-can", breaks="WF-43", caught_by="store.atomic.whole")
 class _AppliesWhatItCan(Wrapper):
     async def apply(self, commit: Commit, since: Moment | None) -> Any:

@@ -1,8 +1,7 @@
-"""Export, import, fork, collecting garbage, and the workspace's directory."""
+"""Export, import, fork, and collecting garbage."""
 
 import hashlib
 import io
-import json
 import tarfile
 from pathlib import Path
 
@@ -18,11 +17,11 @@ from moorage.core.store import WorkspaceStore
 
 cases = Cases[Bench](section="workspace-format.md 6")
 
-_SEAL_SIZE = 2048
-_LATER = "2999-01-01T00:00:00.000Z"
+SEAL_SIZE = 2048
+LATER = "2999-01-01T00:00:00.000Z"
 
 
-async def _history(bench: Bench) -> None:
+async def history(bench: Bench) -> None:
     """Two turns that changed files, and one that waits for approval."""
     await bench.apply(
         "t_a",
@@ -39,22 +38,22 @@ async def _history(bench: Bench) -> None:
     await bench.say("t_c", STARTED, pending, request, events.TurnWaiting("x"))
 
 
-async def _exported(bench: Bench, store: WorkspaceStore | None = None) -> Path:
+async def exported(bench: Bench, store: WorkspaceStore | None = None) -> Path:
     if store is None:
-        await _history(bench)
+        await history(bench)
     await (store or bench.store).export(archive := bench.probe.scratch() / "a.tar", ignore_progress)
     bench.probe.expect(archive.is_file(), "an archive", "no file")
     return archive
 
 
-async def _imported(bench: Bench, archive: Path) -> tuple[Path, WorkspaceStore]:
+async def imported(bench: Bench, archive: Path) -> tuple[Path, WorkspaceStore]:
     await bench.catalog.import_archive(
         archive, folder := bench.probe.scratch() / "in", ignore_progress
     )
     return folder, await bench.another(folder)
 
 
-async def _refused(bench: Bench, data: bytes, what: str) -> None:
+async def refused(bench: Bench, data: bytes, what: str) -> None:
     (archive := bench.probe.scratch() / "bad.tar").write_bytes(data)
     known = await bench.catalog.workspaces()
     with bench.probe.raises(MoorageError, f"{what} to be refused"):
@@ -65,7 +64,7 @@ async def _refused(bench: Bench, data: bytes, what: str) -> None:
 
 @cases.add("store.export.round-trip", "An import is its source.", covers="WF-30", needs="portable")
 async def round_trip(bench: Bench, probe: Probe) -> None:
-    folder, copy = await _imported(bench, await _exported(bench))
+    folder, copy = await imported(bench, await exported(bench))
     store = bench.store
     probe.equal(picture(folder), picture(bench.folder), "the files")
     probe.equal(await copy.read_events(SESSION), await store.read_events(SESSION), "the events")
@@ -82,10 +81,10 @@ async def round_trip(bench: Bench, probe: Probe) -> None:
     "store.export.same-bytes", "An import exports the same.", covers="WF-31", needs="portable"
 )
 async def same_bytes(bench: Bench, probe: Probe) -> None:
-    first = await _exported(bench)
-    _, copy = await _imported(bench, first)
+    first = await exported(bench)
+    _, copy = await imported(bench, first)
     await copy.try_lease()
-    second = await _exported(bench, copy)
+    second = await exported(bench, copy)
     probe.equal(digest_of(second.read_bytes()), digest_of(first.read_bytes()), "the second digest")
 
 
@@ -93,7 +92,7 @@ async def same_bytes(bench: Bench, probe: Probe) -> None:
     "store.export.layout", "An archive has the set members.", covers="WF-32", needs="portable"
 )
 async def layout(bench: Bench, probe: Probe) -> None:
-    data = (await _exported(bench)).read_bytes()
+    data = (await exported(bench)).read_bytes()
     try:
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
             names = archive.getnames()
@@ -105,31 +104,31 @@ async def layout(bench: Bench, probe: Probe) -> None:
     files = ["files/d", "files/d/\udcff", "files/out"]
     expected = ["moorage.json", "events.jsonl", "journal.jsonl", *blobs, *files, "sha256"]
     probe.equal(ascii(names), ascii(expected), "the members")
-    probe.equal(data, _sealed(data[:-_SEAL_SIZE]), "the archive, with its seal")
+    probe.equal(data, sealed(data[:-SEAL_SIZE]), "the archive, with its seal")
 
 
 @cases.add("store.import.damage", "Damage is refused whole.", covers="WF-33", needs="portable")
 async def damage(bench: Bench, probe: Probe) -> None:
-    data = (await _exported(bench)).read_bytes()
-    await _refused(bench, data[:-_SEAL_SIZE], "an archive with no seal")
-    await _refused(bench, data[: len(data) // 2], "half an archive")
+    data = (await exported(bench)).read_bytes()
+    await refused(bench, data[:-SEAL_SIZE], "an archive with no seal")
+    await refused(bench, data[: len(data) // 2], "half an archive")
     start, _, end = data.rpartition(b"second")
-    await _refused(bench, start + b"sEcond" + end, "an archive with a changed byte")
+    await refused(bench, start + b"sEcond" + end, "an archive with a changed byte")
 
 
 @cases.add("store.import.escape", "No member leaves the folder.", covers="WF-34", needs="portable")
 async def escape(bench: Bench, probe: Probe) -> None:
     outside = probe.scratch()
     (bench.folder / "link").symlink_to(outside)
-    body = (await _exported(bench)).read_bytes()[:-_SEAL_SIZE]
+    body = (await exported(bench)).read_bytes()[:-SEAL_SIZE]
     for name in ("files/link/planted", "files/../planted", f"files/{outside}/planted"):
-        await _refused(bench, _sealed(body + tarfile.TarInfo(name).tobuf()), f"the member {name}")
+        await refused(bench, sealed(body + tarfile.TarInfo(name).tobuf()), f"the member {name}")
         probe.equal(picture(outside), {}, "the folder behind the link")
 
 
 @cases.add("store.import.occupied", "Import overwrites nothing.", covers="WF-35", needs="portable")
 async def occupied(bench: Bench, probe: Probe) -> None:
-    archive = await _exported(bench)
+    archive = await exported(bench)
     plant(target := probe.scratch(), {"mine": "1"})
     with probe.raises(MoorageError, "a folder that is not empty to be refused"):
         await bench.catalog.import_archive(archive, target, ignore_progress)
@@ -138,14 +137,14 @@ async def occupied(bench: Bench, probe: Probe) -> None:
 
 @cases.add("store.import.marked", "Imported events are marked.", covers="WF-36", needs="portable")
 async def marked(bench: Bench, probe: Probe) -> None:
-    _, copy = await _imported(bench, await _exported(bench))
+    _, copy = await imported(bench, await exported(bench))
     probe.equal(await bench.store.imported_through(SESSION), 0, "the source's mark")
     probe.equal(await copy.imported_through(SESSION), len(await bench.types()), "the import's mark")
 
 
 @cases.add("store.fork.turn", "A fork is its source at a turn.", covers="WF-37", needs="fork")
 async def fork(bench: Bench, probe: Probe) -> None:
-    await _history(bench)
+    await history(bench)
     source = picture(bench.folder)
     await bench.catalog.fork(
         bench.store.id, "t_a", folder := probe.scratch() / "f", ignore_progress
@@ -156,77 +155,37 @@ async def fork(bench: Bench, probe: Probe) -> None:
     probe.equal(picture(bench.folder), source, "the source's files")
 
 
-_CARE = "workspace-format.md 7"
+CARE = "workspace-format.md 7"
 
 
-@cases.add("store.gc.keeps", "gc keeps what is needed.", covers="WF-38", needs="gc", section=_CARE)
+@cases.add("store.gc.keeps", "gc keeps what is needed.", covers="WF-38", needs="gc", section=CARE)
 async def gc_keeps(bench: Bench, probe: Probe) -> None:
-    await _history(bench)
-    for before, content in (("2000-01-01T00:00:00.000Z", b"first"), (_LATER, b"pending")):
+    await history(bench)
+    for before, content in (("2000-01-01T00:00:00.000Z", b"first"), (LATER, b"pending")):
         await bench.store.collect_garbage(before)
         probe.equal(await bench.store.read_blob(digest_of(content)), content, "a needed blob")
 
 
-@cases.add("store.gc.drops", "gc drops old blobs only.", covers="WF-39", needs="gc", section=_CARE)
+@cases.add("store.gc.drops", "gc drops old blobs only.", covers="WF-39", needs="gc", section=CARE)
 async def gc_drops(bench: Bench, probe: Probe) -> None:
-    await _history(bench)
+    await history(bench)
     before = await bench.types(), picture(bench.folder)
-    await bench.store.collect_garbage(_LATER)
+    await bench.store.collect_garbage(LATER)
     with probe.raises(NotFoundError, "an expired blob to be gone"):
         await bench.store.read_blob(digest_of(b"first"))
     probe.equal((await bench.types(), picture(bench.folder)), before, "the log and the files")
     probe.equal((await bench.store.verify(ignore_progress)).problems, [], "verify's problems")
 
 
-@cases.add("store.verify.finds", "verify finds faults.", covers="WF-40", needs="gc", section=_CARE)
+@cases.add("store.verify.finds", "verify finds faults.", covers="WF-40", needs="gc", section=CARE)
 async def verify_finds(bench: Bench, probe: Probe) -> None:
     lost = changes_of([bench.step(b"a", None, b"never stored")])
     await bench.say("t_a", STARTED, events.EffectsReported("x", "discarded", lost))
     probe.equal((await bench.store.verify(ignore_progress)).ok, False, "ok, with a blob missing")
 
 
-_DISK = "workspace-format.md 8"
-
-
-@cases.add(
-    "store.disk.layout", "The parts are in place.", covers="WF-41", needs="directory", section=_DISK
-)
-async def disk_layout(bench: Bench, probe: Probe) -> None:
-    await bench.apply("t_a", bench.step(b"large", None, large := bytes(70_000)))
-    path, digest = _manifest(bench), digest_of(large)
-    manifest = probe.decode(path.read_bytes(), dict[str, object], "a JSON object")
-    seen = [manifest.get(name) for name in ("format", "id", "folder")]
-    probe.equal(seen, ["moorage-workspace", bench.store.id, str(bench.folder)], "the manifest")
-    for part in ("state.db", f"blobs/{digest[:2]}/{digest}"):
-        probe.expect((path.parent / part).is_file(), part, "no such file")
-
-
-@cases.add(
-    "store.disk.versions",
-    "Only a newer major version is refused.",
-    covers="WF-42",
-    needs="directory",
-    section=_DISK,
-)
-async def disk_versions(bench: Bench, probe: Probe) -> None:
-    path = _manifest(bench)
-    manifest = probe.decode(path.read_bytes(), dict[str, object], "a JSON object")
-    path.write_text(json.dumps(manifest | {"version": {"major": 1, "minor": 99}, "later": 1}))
-    await bench.reopen()
-    probe.expect("later" in path.read_text(), "an unknown member to be kept", path.read_text())
-    path.write_text(json.dumps(manifest | {"version": {"major": 2, "minor": 0}}))
-    before = picture(bench.home)
-    with probe.raises(MoorageError, "major version 2 to be refused"):
-        await bench.another()
-    probe.expect(picture(bench.home) == before, "the workspace to be untouched", "changes")
-
-
-def _manifest(bench: Bench) -> Path:
-    return bench.probe.present(next(bench.home.rglob("manifest.json"), None), "a manifest.json")
-
-
-def _sealed(body: bytes) -> bytes:
+def sealed(body: bytes) -> bytes:
     seal = tarfile.TarInfo("sha256")
     seal.size, seal.mode = 64, 0o600
     digest = hashlib.sha256(body).hexdigest().encode()
-    return body + (seal.tobuf(tarfile.PAX_FORMAT) + digest).ljust(_SEAL_SIZE, b"\0")
+    return body + (seal.tobuf(tarfile.PAX_FORMAT) + digest).ljust(SEAL_SIZE, b"\0")
