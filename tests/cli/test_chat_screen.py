@@ -97,3 +97,19 @@ def test_long_output_is_summarised_and_every_added_file_is_named(folder):
         and "51 changes to build output in dist/" in shown
     )
     assert all(f" f{number}" in shown for number in range(1, 31))
+
+
+def test_leaving_at_an_approval_keeps_it_and_restores_the_terminal(folder):
+    write(folder, {"mine": "x"})
+    with ModelServer(bash("rm mine"), say("Kept.")) as model:
+        with OnScreen("chat", "-C", folder, environ=model.environ) as screen:
+            screen.wait_for_prompt("Ctrl-D leaves")
+            screen.type("Tidy\r")
+            screen.wait_for("[l]ater:")
+            screen.type("\x03")
+            assert screen.finish() == 130 and "Traceback" not in screen.screen
+            assert screen.is_echoing
+        with OnScreen("chat", "-C", folder, "--continue", environ=model.environ) as screen:
+            screen.wait_for_prompt("(waiting: /diff, /approve or /deny)")
+            screen.type("/deny No\r")
+            screen.wait_for_prompt("Kept.")

@@ -162,3 +162,17 @@ async def test_prices_and_windows_come_from_the_table_or_the_server(server, home
 def test_a_total_is_unknown_if_any_part_is():
     known = Usage(1, 1, cost=0.25)
     assert ((Usage() + known + known).cost, (known + Usage(1, 1) + known).cost) == (0.5, None)
+
+
+async def test_images_are_kept_if_leaving_them_out_does_not_help(server, connect, ask):
+    server.add(*[http_error(400, "content must be a string")] * 3, say("ok"))
+    model = connect()
+    with pytest.raises(ModelError, match="must be a string"):
+        await ask(model, *WITH_IMAGES)
+    await ask(model, *WITH_IMAGES)
+    assert [json.dumps(each.body).count(PNG_BASE64) for each in server.requests] == [2, 0, 2, 0]
+
+
+def test_a_claude_that_is_newer_than_the_table_has_a_window(home):
+    model = open_model("anthropic:claude-next", home=home, environ={"ANTHROPIC_API_KEY": "k"})
+    assert model.context_window == 200_000

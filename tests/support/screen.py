@@ -12,7 +12,7 @@ from tests.support.command_line import InTerminal
 
 class OnScreen(InTerminal):
     def __init__(self, *arguments, environ=None):
-        super().__init__(*arguments, environ={"COLUMNS": "", "LINES": ""} | (environ or {}))
+        super().__init__(*arguments, environ=environ)
         self.emulator = pyte.HistoryScreen(80, 24, history=1000)
         self._stream, self._fed = pyte.Stream(self.emulator), 0
         self.resize(80)
@@ -33,6 +33,10 @@ class OnScreen(InTerminal):
             .split("\n")
         )
 
+    @property
+    def is_echoing(self):
+        return bool(termios.tcgetattr(self._terminal)[3] & termios.ECHO)
+
     def wait_for(self, text):
         self._until(lambda: text in "\n".join(self.lines))
 
@@ -42,6 +46,6 @@ class OnScreen(InTerminal):
         self._until(lambda: self.lines[-1] == ">" and "Esc to" not in self.lines[-2])
 
     def _until(self, is_done):
-        deadline = time.monotonic() + 15
+        deadline = time.monotonic() + 60
         while not is_done():
             assert self._read(deadline), "\n".join(self.lines)

@@ -1,7 +1,6 @@
 """Showing changes in a terminal."""
 
 import re
-import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Collection
@@ -101,7 +100,7 @@ def output_folder(path: bytes) -> str:
 def show_names(terminal: Terminal, heading: str, names: list[str]) -> None:
     if not names:
         return
-    width, text = shutil.get_terminal_size().columns, f"{heading}: {', '.join(names)}"
+    width, text = terminal.width, f"{heading}: {', '.join(names)}"
     terminal.line(
         textwrap.fill(
             text,

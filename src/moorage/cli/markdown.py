@@ -1,6 +1,5 @@
 """Drawing a model's Markdown as it streams: each block is drawn once the next has begun."""
 
-import shutil
 from typing import Any, ClassVar
 
 from markdown_it import MarkdownIt
@@ -70,7 +69,7 @@ class MarkdownView:
         self._unfinished, self._has_drawn = "", False
 
     def _draw(self, text: str) -> None:
-        console = Console(width=shutil.get_terminal_size().columns, theme=_THEME)
+        console = Console(width=self._terminal.width, theme=_THEME)
         lines: list[list[tuple[str, Style | None]]] = [[]]
         for segment in console.render(_Blocks(text)):
             first, *others = segment.text.split("\n")

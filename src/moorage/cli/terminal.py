@@ -51,6 +51,10 @@ class Terminal:
         self._is_mid_line = not text.endswith("\n")
 
     @property
+    def width(self) -> int:
+        return (self._is_screen and os.get_terminal_size(self._stream.fileno()).columns) or 80
+
+    @property
     def can_preview(self) -> bool:
         return self._is_screen and self.overlay is not None
 

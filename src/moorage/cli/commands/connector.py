@@ -93,6 +93,7 @@ def _add_servers(
     folder = folder.parent if folder.name in (".vscode", ".cursor", ".gemini", ".codex") else folder
     registry, notices = open_registry(), Terminal(sys.stderr)
     added: dict[str, str] = {}
+    earlier = set(registry.read().connectors)
     for name, entry in servers.items():
         try:
             if connector_name(name) in added:
@@ -107,7 +108,8 @@ def _add_servers(
             notices.line(f"✗ {inert_line(name)} was not added. {error}", fg="red")
             continue
         if not options.as_json:
-            _done(options, None, f"Added {declaration.name}, for {audience}")
+            verb = "Replaced" if declaration.name in earlier else "Added"
+            _done(options, None, f"{verb} {declaration.name}, for {audience}")
         kept = [f"Its secret {secret} is now in Moorage's vault." for secret in server.secrets]
         for line in (*kept, *_notices(registry, declaration)):
             notices.line(f"  {line}", fg="yellow")

@@ -18,7 +18,10 @@ class Route(NamedTuple):
 
 
 class HostedModel:
-    """`alternative` is the Responses API, which is used once the server asks for it."""
+    """`alternative` is the Responses API, which is used once the server asks for it.
+
+    `assumed_window` is for a model that is newer than the price table.
+    """
 
     takes_images = True
 
@@ -28,10 +31,12 @@ class HostedModel:
         route: Route,
         context_window: int | None = None,
         alternative: Route | None = None,
+        assumed_window: int | None = None,
     ) -> None:
         self.name = name
         self._route = route
         self._window = context_window
+        self._assumed_window = assumed_window
         self._alternative = alternative
         self._prices = PriceEntry(name.partition(":")[2], route.endpoint.url)
         self._client: Client | None = None
@@ -39,7 +44,7 @@ class HostedModel:
     @property
     def context_window(self) -> int | None:
         stated = self._client.stated_window if self._client else None
-        return stated or self._window or self._prices.context_window
+        return stated or self._window or self._prices.context_window or self._assumed_window
 
     def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
         if self._client is None:

@@ -46,6 +46,7 @@ _PROVIDER = "anthropic"
 _OFFICIAL_URL = "https://api.anthropic.com"
 _API_KEY, _BEARER_TOKEN = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
 _DEFAULT_OUTPUT_TOKENS = 32_000
+_SMALLEST_CLAUDE_WINDOW = 200_000
 _CACHE = {"type": "ephemeral"}
 _FAILURES = {
     "model_context_window_exceeded": "The reply filled the model's context window",
@@ -70,7 +71,9 @@ def create(
         headers={"anthropic-version": "2023-06-01", **(proof if key else {})},
         timeout=read_timeout(environ),
     ).with_custom_headers(environ, "ANTHROPIC_CUSTOM_HEADERS")
-    return HostedModel(f"{_PROVIDER}:{model}", Route(endpoint, Messages(model)))
+    window = _SMALLEST_CLAUDE_WINDOW if model.startswith("claude-") else None
+    route = Route(endpoint, Messages(model))
+    return HostedModel(f"{_PROVIDER}:{model}", route, assumed_window=window)
 
 
 def _key_variable(environ: Mapping[str, str]) -> str:

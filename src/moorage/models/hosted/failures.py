@@ -64,6 +64,10 @@ class TransientError(ModelError):
         self.needs_restart = needs_restart
 
 
+class RejectedError(ModelError):
+    """The server refused a request for a reason that Moorage does not recognise."""
+
+
 class ConcededError(Exception):
     """The server objected to something that the next attempt leaves out."""
 
@@ -119,7 +123,7 @@ class Refusal:
                 cause, "The arguments must be JSON that fits the tool's schema."
             )
         if status == 404 and re.search("support|image", detail):  # As OpenRouter words it.
-            return ModelError(
+            return RejectedError(
                 f"{server} refused the request (HTTP 404).{said}", "Use another model."
             )
         if status < 500 and (_NO_MODEL.search(self.body) or (status == 404 and "model" in detail)):
@@ -141,7 +145,7 @@ class Refusal:
             if advice == "false":
                 return ModelError(cause, "Try again later.")
             return TransientError(cause, "Try again later.", wait=retry_after(self.headers))
-        return ModelError(
+        return RejectedError(
             f"{server} refused the request (HTTP {status}).{said}",
             f"Check that {model} supports tools, and that your key may use it.",
         )

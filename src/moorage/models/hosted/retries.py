@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from moorage.core.errors import ModelError
 from moorage.core.images import images_of, without_images
 from moorage.core.model import ModelEvent, ModelRequest, Retrying, TextPiece
-from moorage.models.hosted.failures import ConcededError, TransientError
+from moorage.models.hosted.failures import ConcededError, RejectedError, TransientError
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120.0
@@ -25,14 +25,15 @@ class Retrier:
         self._refused_images: set[int] = set()
 
     async def decide(self, request: ModelRequest) -> AsyncGenerator[ModelEvent, None]:
-        attempt = 1
+        attempt, left_out = 1, set(self._refused_images)
         while True:
-            request, has_text = self._without_refused_images(request), False
+            request, has_text = _without(left_out, request), False
             try:
                 async with aclosing(self._attempt(request)) as events:
                     async for event in events:
                         has_text |= isinstance(event, TextPiece)
                         yield event
+                self._refused_images |= left_out  # Only now is it known that they were the cause.
                 return
             except ConcededError as conceded:
                 if conceded.notice:
@@ -41,7 +42,8 @@ class Retrier:
             except ModelError as failure:
                 if has_text and not request.can_restart:
                     raise
-                if self._blames_images(failure, request):
+                if suspects := _suspect_images(failure, request):
+                    left_out |= suspects
                     yield Retrying(attempt, 0, f"{failure.cause} The images are left out.")
                     continue
                 if not isinstance(failure, TransientError) or attempt > failure.retries:
@@ -53,22 +55,23 @@ class Retrier:
             await asyncio.sleep(retrying.delay)
             attempt += 1
 
-    def _blames_images(self, failure: ModelError, request: ModelRequest) -> bool:
-        """No API says beforehand whether a model takes images, so its refusal has to tell."""
-        sent = {hash(image) for message in request.messages for image in images_of(message)}
-        if not (sent and _ABOUT_IMAGES.search(failure.cause.partition(" It said: ")[2])):
-            return False
-        self._refused_images |= sent
-        return True
 
-    def _without_refused_images(self, request: ModelRequest) -> ModelRequest:
-        if not (refused := self._refused_images):
-            return request
-        messages = (
-            without_images(message, _NO_IMAGES, lambda image: hash(image) in refused)
-            for message in request.messages
-        )
-        return replace(request, messages=tuple(messages))
+def _suspect_images(failure: ModelError, request: ModelRequest) -> set[int]:
+    """No API says whether a model takes images, and a refusal may only complain of their form."""
+    said = failure.cause.partition(" It said: ")[2]
+    if not (isinstance(failure, RejectedError) or _ABOUT_IMAGES.search(said)):
+        return set()
+    return {hash(image) for message in request.messages for image in images_of(message)}
+
+
+def _without(images: set[int], request: ModelRequest) -> ModelRequest:
+    if not images:
+        return request
+    messages = (
+        without_images(message, _NO_IMAGES, lambda image: hash(image) in images)
+        for message in request.messages
+    )
+    return replace(request, messages=tuple(messages))
 
 
 def _delay(failure: TransientError, attempt: int) -> float:
