@@ -1,15 +1,17 @@
 """Moorage's RipDock Runtime in this process, and its App, over real TLS."""
 
 import asyncio
+import json
 import os
 from contextlib import AsyncExitStack
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import jsonschema_rs
+
 import moorage
 from moorage.app.devices import open_registry, ripdock_folder
-from moorage.conformance.ripdock.package import Package
 from moorage.conformance.ripdock.tamper import Tamper
 from moorage.gateways.ripdock.service import RipDockOptions, ripdock_service
 from moorage.gateways.ripdock.trust.operator import Operator
@@ -21,7 +23,13 @@ from tests.support.scripted import ScriptedModel
 def makers_validator(name="event"):
     """`None` without the makers' files."""
     if root := os.environ.get("MOORAGE_UPSTREAM"):
-        return Package(Path(root, "ripdock")).validator(f"{name}.schema.json")
+        paths = Path(root, "ripdock/schemas").glob("*.schema.json")
+        schemas = {path.name: json.loads(path.read_text()) for path in paths}
+        # Every frame is checked, so this is the fast validator, which is only for development.
+        registry = jsonschema_rs.Registry([(each["$id"], each) for each in schemas.values()])
+        return jsonschema_rs.validator_for(
+            schemas[f"{name}.schema.json"], registry=registry, offline=True
+        )
     return None
 
 

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
-import jsonschema_rs
 import msgspec
 
 from moorage.connectors.declaration import Common
@@ -20,12 +20,18 @@ from moorage.core.connector import (
     RefusedError,
 )
 from moorage.core.errors import MoorageError, UsageError
+from moorage.core.schemas import Validator, compile_schema
 from moorage.core.text import inert_line
 
 # A connector that minds its own time says more about what went wrong, so it is let speak first.
 _GRACE_SECONDS = 1
 _KEPT_KINDS = (UsageError, RefusedError, NotSentError)
 _LARGE_REPLY = 1 << 18
+
+
+@lru_cache(maxsize=256)
+def _validator(schema: bytes) -> Validator:
+    return compile_schema(msgspec.json.decode(schema))
 
 
 class Guarded:
@@ -78,13 +84,11 @@ class Guarded:
         if tool not in self._tools:
             raise UsageError(f"{self._name} has no tool {inert_line(tool)}.")
         try:
-            validator = jsonschema_rs.validator_for(
-                dict(self._tools[tool].parameters), offline=True
-            )
-        except (ValueError, jsonschema_rs.ReferencingError):
+            validator = _validator(msgspec.json.encode(self._tools[tool].parameters))
+        except ValueError:
             return  # A server whose schema is faulty must judge the arguments itself.
         for error in validator.iter_errors(dict(arguments)):
-            flag = "".join(f"--{step}: " for step in error.instance_path[:1])
+            flag = "".join(f"--{step}: " for step in [*error.absolute_path][:1])
             cause = inert_line(f"{flag}{error.message[-300:]}.")
             raise UsageError(cause, f"See `connector {self._name} {tool} --help`.")
 

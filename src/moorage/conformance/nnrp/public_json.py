@@ -31,7 +31,7 @@ class PublishedSchemas:
             raise Refused(f"{path} needs the schema {name}, which the checkout lacks.")
         document: Any = read(path, object)
         problems = [
-            f"At `${''.join(map(_step, error.instance_path))}`: {error.message[:300]}."
+            f"At `${''.join(map(_step, error.absolute_path))}`: {error.message[:300]}."
             for error in validator.iter_errors(document)
         ]
         require(not problems, f"{path} does not follow {name}. {' '.join(problems[:10])}")

@@ -1,16 +1,18 @@
 """Checking a package's schemas, and its fixtures against them. Nothing is fetched."""
 
 from collections.abc import Collection, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import jsonschema_rs
+from jsonschema import ValidationError
 from msgspec import UNSET
 
 from moorage.conformance.files import read_json
 from moorage.conformance.packages.layout import Refusal, Vector, read_vectors
+from moorage.core.schemas import SchemaSet, Validator
 
-_BASE = "contract:///"
+_BASE = "file:///contract/"
 
 
 class Schemas:
@@ -18,31 +20,19 @@ class Schemas:
 
     def __init__(self, root: Path) -> None:
         self.problems: list[str] = []
-        self._validators: dict[str, jsonschema_rs.Validator] = {}
+        self._validators: dict[str, Validator] = {}
         self._documents = {
             path.relative_to(root).as_posix(): read_json(path, dict[str, Any])
             for path in sorted(root.glob("schemas/**/*.json"))
         }
-        resources = [(_BASE + name, schema) for name, schema in self._documents.items()]
-        resources += [(s["$id"], s) for _, s in resources if isinstance(s.get("$id"), str)]
-        try:
-            self._registry = jsonschema_rs.Registry(resources, retriever=_refuse_to_fetch)
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            self.problems.append(f"The schemas do not resolve: {_first_line(error)}")
-            return
-        for name, schema in self._documents.items():
+        known = SchemaSet({_BASE + name: schema for name, schema in self._documents.items()})
+        for name in self._documents:
             try:
-                self._validators[name] = jsonschema_rs.validator_for(
-                    schema,
-                    registry=self._registry,
-                    base_uri=_BASE + name,
-                    validate_formats=True,
-                    offline=True,
-                )
-            except (ValueError, jsonschema_rs.ReferencingError) as error:
-                self.problems.append(f"{name} does not compile: {_first_line(error)}")
+                self._validators[name] = known.compile(_BASE + name, check_formats=True)
+            except ValueError as error:
+                self.problems.append(f"{name} does not compile: {error}")
 
-    def get(self, name: str) -> jsonschema_rs.Validator | None:
+    def get(self, name: str) -> Validator | None:
         return self._validators.get(name)
 
 
@@ -71,7 +61,7 @@ def event_problems(root: Path, schema: str, event_types: Collection[str]) -> Ite
         yield f"A fixture has the event type {event_type}, which does not exist."
 
 
-def _judge(vector: Vector, validator: jsonschema_rs.Validator) -> str | None:
+def _judge(vector: Vector, validator: Validator) -> str | None:
     if vector.value is UNSET:
         return "has no value"
     errors = list(validator.iter_errors(vector.value))
@@ -85,30 +75,23 @@ def _judge(vector: Vector, validator: jsonschema_rs.Validator) -> str | None:
     return f"should fail on {_spelled(vector.invalid)}, but fails on {_spelled(reasons[0])}"
 
 
-def _reasons(errors: list[jsonschema_rs.ValidationError]) -> Iterator[Refusal]:
+def _reasons(errors: list[ValidationError]) -> Iterator[Refusal]:
     """Within a union, only the branches that come nearest to accepting the value count."""
     for error in errors:
-        steps = (str(step).replace("~", "~0").replace("/", "~1") for step in error.instance_path)
-        keyword = str(error.schema_path[-1]) if error.schema_path else "false"
+        steps = (str(step).replace("~", "~0").replace("/", "~1") for step in error.absolute_path)
+        keyword = str(error.validator or "false")
         yield Refusal(keyword, "".join(f"/{step}" for step in steps))
-        branches = getattr(error.kind, "context", None) or []
+        by_number = groupby(error.context, lambda each: [*each.relative_schema_path][:1])
+        branches = [list(branch) for _, branch in by_number]
         for branch in branches:
             if _distance(branch) == min(map(_distance, branches)):
                 yield from _reasons(branch)
 
 
-def _distance(branch: list[jsonschema_rs.ValidationError]) -> tuple[int, int]:
-    wrong_tags = sum(error.schema_path[-1:] in (["const"], ["enum"]) for error in branch)
+def _distance(branch: list[ValidationError]) -> tuple[int, int]:
+    wrong_tags = sum(error.validator in ("const", "enum") for error in branch)
     return wrong_tags, len(branch)
 
 
 def _spelled(refusal: Refusal) -> str:
     return f'`{refusal.keyword}` at "{refusal.at}"'
-
-
-def _refuse_to_fetch(uri: str) -> Any:
-    raise LookupError(f"{uri} is not in the package")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

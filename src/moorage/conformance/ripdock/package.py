@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jsonschema_rs
 from msgspec import Struct
 
 from moorage.conformance.ripdock.frames import at
 from moorage.core.errors import UsageError
+from moorage.core.schemas import SchemaSet
 from moorage.protocols.ripdock import routes
 
 # Each folder of fixtures, and its schema.
@@ -44,17 +44,13 @@ class Package:
         if not (paths := sorted(root.glob("schemas/*.schema.json"))):
             raise UsageError(f"{root} has no RipDock schemas.", "Give the makers' repository.")
         self._schemas = {path.name: self._json(path) for path in paths}
+        self._known = SchemaSet({f"file:///{name}": each for name, each in self._schemas.items()})
 
     def validator(self, name: str) -> Any:
         """Raises `ValueError` if the schema does not compile. It fetches nothing."""
-        known = [(s["$id"], s) for s in self._schemas.values() if isinstance(at(s, "$id"), str)]
-        try:
-            registry = jsonschema_rs.Registry(known, retriever=_no_retrieval)
-            return jsonschema_rs.Draft202012Validator(
-                self._schemas.get(name) or "", registry=registry, offline=True
-            )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(str(error).partition("\n")[0]) from None
+        if not isinstance(self._schemas.get(name), dict):
+            raise ValueError("It is missing, or is not an object")
+        return self._known.compile(f"file:///{name}")
 
     def verify(self) -> list[Check]:
         has_prose = (self._root / "SPEC.md").exists()
@@ -134,7 +130,3 @@ class Package:
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._root))
-
-
-def _no_retrieval(uri: str) -> Any:
-    raise ValueError(f"{uri} is not in the package")

@@ -143,7 +143,7 @@ def _describe(skill: Skill) -> bool:
     """Fill in its name and description, and say whether it is a skill for a model to choose."""
     for skill.file_name in _FILE_NAMES:
         if (start := skill.read(skill.file_name, _FRONT_MATTER_BYTES)) is not None:
-            found = _FRONT_MATTER.match(start.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+            found = _FRONT_MATTER.match(re.sub("\r\n?", "\n", start.decode("utf-8-sig", "replace")))
             fields = dict(_fields(found[1])) if found else {}
             skill.name = inert_line((fields.get("name") or skill.directory.name).lower()[:64])
             skill.description = inert_line(fields.get("description", "")[:_DESCRIPTION_LENGTH])

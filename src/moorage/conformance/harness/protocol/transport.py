@@ -64,10 +64,10 @@ _EVENTS = "protocol.md 1"
 
 @cases.add("protocol.events.schema", "Events fit the schema.", covers="EP-1", section=_EVENTS)
 async def schema(client: Client, probe: Probe) -> None:
-    import jsonschema_rs
+    from moorage.core.schemas import compile_schema
 
     document = json.loads((contract_root("harness", "1") / "schemas/event.json").read_text())
-    validator = jsonschema_rs.validator_for(document, validate_formats=True, offline=True)
+    validator = compile_schema(document, check_formats=True)
     await client.new_session("ask")
     await client.decide(await client.run(r"echo out; touch $'\xff'"), approved=True)
     await client.call("POST", f"{client.workspace}/undo", dict[str, Any])
