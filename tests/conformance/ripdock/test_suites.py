@@ -101,6 +101,7 @@ async def test_a_disabled_agent_that_is_listed_and_a_rename_that_changes_the_key
         ("SPEC.md", "### `GET /ripdock/pairing/status`", "routes"),
     ],
 )
+@pytest.mark.slow
 def test_verify_finds_each_kind_of_damage(upstream, tmp_path, path, content, check):
     root = shutil.copytree(
         upstream / "ripdock", tmp_path / "package", copy_function=shutil.copyfile
