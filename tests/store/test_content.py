@@ -24,6 +24,7 @@ from moorage.store.sqlite import database
 from moorage.store.sqlite.blobs import SqliteContent
 from moorage.store.transfer.deltas import expanded
 from moorage.store.transfer.members import Member
+from tests.support.command_line import moorage as run_moorage
 from tests.support.history import turn_of
 from tests.support.trees import repository, snapshot, stored_size, write
 
@@ -52,6 +53,14 @@ async def test_fifty_small_edits_of_a_large_file(folder, home, tmp_path, command
         await workspace.restore(turns[0])
         await workspace.undo(turns[0])
     assert (folder / "data").read_bytes() == original
+
+
+def test_a_small_edit_loads_no_library_for_storage(folder):
+    write(folder, {"a": WORDS[:8000]})
+    profiled = {"PYTHONPROFILEIMPORTTIME": "1"}
+    loaded = run_moorage("exec", "echo x >>a", "-C", folder, environ=profiled).stderr
+    assert "moorage.store.content.writing" in loaded
+    assert [name for name in ("zstd", "blake3", "fastcdc") if name in loaded] == []
 
 
 async def test_an_archive_with_deltas_comes_back_whole(folder, tmp_path):

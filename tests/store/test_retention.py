@@ -45,14 +45,23 @@ async def is_stored(workspace, path):
 
 
 async def test_build_output_goes_first_and_then_the_oldest(folder, home):
-    paths = ["first", "second", "target/app", "generated/code", "third", "fourth", "fifth", "sixth"]
+    paths = [
+        "first",
+        "bin/second",
+        "target/app",
+        "generated/code",
+        "third",
+        "fourth",
+        "fifth",
+        "sixth",
+    ]
     async with opened(folder, retention_bytes=1_700_000, build_output=("generated",)) as workspace:
         session, turns, kept = await workspace.new_session(), [], []
         for path in paths:
             turns.append(await turn_of(session, make(path)))
             kept.append([each for each in paths[: len(turns)] if await is_stored(workspace, each)])
         assert kept[3] == paths[:4]
-        assert kept[4] == ["first", "second", "third"]
+        assert kept[4] == ["first", "bin/second", "third"]
         assert kept[7] == ["third", "fourth", "fifth", "sixth"]
         assert (await workspace.maintenance.fsck()).problems == []
         with pytest.raises(StateError, match="no longer stored"):

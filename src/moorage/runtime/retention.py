@@ -4,6 +4,7 @@ from typing import cast
 
 from moorage.core.effects import path_label
 from moorage.core.errors import StoreError
+from moorage.core.git_paths import git_path
 from moorage.core.maintenance import GarbageReport, SizeReport
 from moorage.core.progress import Progress, ProgressSink
 from moorage.core.records import timestamp
@@ -55,5 +56,7 @@ class GarbageCollector:
             self._on_progress(Progress(f"Old content could not be dropped. {error}"))
 
     def _is_output(self, root: str, path: bytes) -> bool:
-        is_named = is_named_as_output(path)
+        # `bin` holds people's scripts as often as programs, and git's files are never output.
+        without_bin = b"/".join(name for name in path.split(b"/") if name != b"bin")
+        is_named = is_named_as_output(without_bin) and git_path(root, path) is None
         return is_named or self._deployment.rules.is_build_output(path_label(root, path))

@@ -24,6 +24,7 @@ from moorage.store.content.table import ContentTable, Row, chunk_name, listing_r
 # From this size on, chunks are larger, or the list of them would outweigh a small edit.
 _HUGE = 32 << 20
 _PACK_SIZE = 8 << 20
+_PACKS_AT_ONCE = 3
 _BLOCKS_AHEAD = 4
 
 _Listing = list[tuple[bytes, int]]
@@ -130,13 +131,13 @@ def in_one_pack(table: ContentTable, rows: list[Row]) -> list[Row]:
 
 
 class _Packer:
-    """Writes one pack while the next is filled. After a failure, it deletes those that it wrote."""
+    """Writes packs while the next is filled. After a failure, it deletes those that it wrote."""
 
     def __init__(self, table: ContentTable, size: int) -> None:
         self._table = table
         self._compressor = Compressor(level=1 if size >= _HUGE else 3)
         self._seen: set[str] = set()
-        self._thread = ThreadPoolExecutor(1)
+        self._threads = ThreadPoolExecutor(_PACKS_AT_ONCE)
         self._packs: list[Future[list[Row]]] = []
         self._waiting: list[Row] = []
         self._length = 0
@@ -146,7 +147,7 @@ class _Packer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._thread.shutdown()
+        self._threads.shutdown()
         # Once rows may name them, only `gc` can tell whether they are in use.
         for pack in () if self._is_finished else self._packs:
             with suppress(StoreError):
@@ -177,7 +178,7 @@ class _Packer:
             self._write()
 
     def _write(self) -> None:
-        if self._packs:
-            self._packs[-1].result()
-        self._packs.append(self._thread.submit(in_one_pack, self._table, self._waiting))
+        if len(self._packs) >= _PACKS_AT_ONCE:
+            self._packs[-_PACKS_AT_ONCE].result()
+        self._packs.append(self._threads.submit(in_one_pack, self._table, self._waiting))
         self._waiting, self._length = [], 0
