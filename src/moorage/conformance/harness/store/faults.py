@@ -241,7 +241,7 @@ class _TrustsAnyFile(Wrapper):
         return await self.inner.read_file(b"moved", offset, size or 1)
 
 
-@faults.add("oldest-first", breaks="WF-52", caught_by="store.compact.budget")
+@faults.add("knows-no-output", breaks="WF-52", caught_by="store.compact.budget")
 class _KnowsNoBuildOutput(Wrapper):
     async def collect(self, retention: Any) -> Any:
         return await self.inner.collect(replace(retention, is_output=lambda root, path: False))
