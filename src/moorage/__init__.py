@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from moorage.core.results import BashResult
     from moorage.core.scope import Scope
     from moorage.core.settings import Limits, Network, Rule, Settings
+    from moorage.runtime.branch import Branch
     from moorage.runtime.control.turn_handle import Turn
     from moorage.runtime.session import Session
     from moorage.runtime.workspace import Approval, Workspace
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Approval",
     "BashResult",
+    "Branch",
     "Change",
     "ConflictError",
     "Event",
@@ -58,6 +60,7 @@ _HOMES = {
     "Rule": "core.settings",
     "Scope": "core.scope",
     "Settings": "core.settings",
+    "Branch": "runtime.branch",
     "Session": "runtime.session",
     "Turn": "runtime.control.turn_handle",
     "Approval": "runtime.workspace",

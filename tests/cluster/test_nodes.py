@@ -194,6 +194,19 @@ def test_a_variable_that_looks_secret_follows_the_session_sealed(fleet):
     )
 
 
+def test_history_and_branches_work_through_a_node_and_its_workers(fleet):
+    fleet.worker()
+    fleet.worker()
+    node = fleet.node()
+    options = ["--url", node.endpoints["api"], "--contract-version", 2, "--json"]
+    options += ["--case", "protocol.history.*", "--case", "protocol.branch.*"]
+    done = moorage(
+        "conform", "harness", *options, environ={"MOORAGE_TOKEN": node.endpoints["token"]}
+    )
+    cases = json.loads(done.stdout)["cases"]
+    assert [(case["failure"], case["trace"][-4:]) for case in cases] == [(None, [])] * 11
+
+
 def test_an_attached_folder_is_changed_in_place(fleet, folder):
     node, _ = fleet.node(folder=folder), fleet.worker()
     node.run(node.new_session(), "seq 99999 >big")

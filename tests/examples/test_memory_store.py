@@ -8,6 +8,10 @@ from moorage.core.effects import FOLDER, Entry, Step, changes_of
 from moorage.core.errors import UsageError
 from moorage.core.events import SessionStarted, TurnStarted
 from moorage.core.store import Commit, FileUpdate
+from moorage.runtime.dependencies import Dependencies
+from moorage.runtime.workspace import Workspace
+from moorage.sandbox.overlay import OverlayProvider
+from tests.support.history import LINES, lines, sed
 
 
 @pytest.fixture
@@ -69,3 +73,18 @@ async def test_the_fingerprint_follows_refs_and_the_index(store, tmp_path, name)
     before = await store.repository_fingerprint(FOLDER, b".git")
     (tmp_path / ".git" / name).write_text("two")
     assert await store.repository_fingerprint(FOLDER, b".git") != before
+
+
+async def test_a_branch_is_refused_and_an_undo_merges(tmp_path):
+    (tmp_path / "a").write_text(LINES)
+    store = await MemoryCatalog().attach(tmp_path)
+    workspace = Workspace(Dependencies(store, OverlayProvider(), open_model=None))
+    try:
+        with pytest.raises(UsageError, match="cannot keep branches"):
+            await workspace.new_session(branch="b")
+        await (await workspace.new_session()).bash(sed("a", _3="theirs"))
+        (tmp_path / "a").write_text(lines(_3="theirs", _20="mine"))
+        await workspace.undo()
+    finally:
+        await workspace.close()
+    assert (tmp_path / "a").read_text() == lines(_20="mine")

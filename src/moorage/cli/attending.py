@@ -61,11 +61,16 @@ class Attendant:
                         "The approval was decided elsewhere, and the turn goes on there."
                     )
                     return turn, Status.DONE
-                if (resumed := await self._ask(approval)) is None:
-                    self._explain_waiting(approval)
+                if (resumed := await self.ask_about(approval)) is None:
                     break
                 turn = resumed
         return turn, _STATUSES.get(resting.type, Status.FAILED)
+
+    async def ask_about(self, approval: Approval) -> Turn | None:
+        """Return its turn going on, or else say how to decide later."""
+        if (resumed := await self._ask(approval)) is None:
+            self._explain_waiting(approval)
+        return resumed
 
     async def finish(self, turn: Turn) -> Status:
         """`attend`, in a process that ends next, and so ends the session's jobs."""

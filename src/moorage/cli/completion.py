@@ -70,6 +70,11 @@ async def sessions(store: WorkspaceStore) -> dict[str, str]:
 
 
 @_from_history
+async def branches(store: WorkspaceStore) -> dict[str, str]:
+    return {session.branch: "" for session in await store.sessions() if session.branch}
+
+
+@_from_history
 async def turns(store: WorkspaceStore) -> dict[str, str]:
     return {turn.id: turn.title for turn in await store.turns(None, limit=_NEWEST)}
 

@@ -89,6 +89,8 @@ class Display:
                 await self._show_effects(data)
             case events.CallAnswered() if data.content.startswith("Nothing was run."):
                 terminal.line(data.content, fg="yellow")
+            case events.BranchChanged(kind="command"):
+                terminal.line(f"  on the branch {data.branch}, not yet in the folder", dim=True)
             case events.ConnectorSent():
                 self._writes[data.id] = data
             case events.ConnectorAnswered() if data.id in self._writes:

@@ -90,6 +90,7 @@ async def changes_to_show(
 
 def show_turn(terminal: Terminal, turn: TurnInfo, changes: list[Change]) -> None:
     marks: list[str] = [] if turn.state == "completed" else [turn.state]
+    marks += [f"on {turn.branch}"] if turn.branch else []
     marks += ["undone"] if turn.undone else ["partly undone"] if turn.partly_undone else []
     terminal.write(turn.id, fg="yellow")
     terminal.write(f"  {local_time(turn.started_at)}  ", dim=True)

@@ -35,6 +35,10 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "sessions": ("sessions", "List this folder's sessions."),
         "events": ("sessions", "Show the events of a session."),
     },
+    "Branches": {
+        "branch": ("branches", "List, drop and recover private versions of the folder."),
+        "merge": ("branches", "Apply a branch's changes to the folder."),
+    },
     "Workspaces": {
         "serve": ("serve", "Serve the page, the HTTP API and RipDock."),
         "worker": ("worker", "Run a cluster's turns."),

@@ -20,6 +20,7 @@ from moorage.cli.progress import ProgressDisplay
 from moorage.core.results import Mode
 from moorage.core.settings import Settings
 from moorage.runtime.session import Session
+from moorage.runtime.undoable import Undoable
 from moorage.runtime.workspace import Workspace
 
 _OPTIONS = {
@@ -58,6 +59,13 @@ _OPTIONS = {
         "--session", metavar="ID", shell_complete=completion.sessions, help="Use this session."
     ),
 }
+_BRANCH = click.option(
+    "--branch",
+    "on_branch",
+    metavar="NAME",
+    shell_complete=completion.branches,
+    help="Use this private version of the folder, which its first command creates.",
+)
 _ALWAYS = ("folder", "workspace_id", "as_json")
 
 
@@ -70,6 +78,7 @@ class Options(Struct, frozen=True):
     sandbox: str | None = None
     newest: bool = False
     session: str | None = None
+    branch: str | None = None
 
     @asynccontextmanager
     async def workspace(self) -> AsyncIterator[Workspace]:
@@ -97,25 +106,42 @@ class Options(Struct, frozen=True):
         )
 
     async def chosen_session(self, workspace: Workspace) -> Session | None:
-        return await workspace.session(self.session) if self.newest or self.session else None
+        if not (self.newest or self.session):
+            return None
+        session = await workspace.session(self.session, branch=self.branch)
+        if self.branch not in (None, (await session.info()).branch):
+            raise click.UsageError("That session is not on that branch, and a session cannot move.")
+        return session
 
     async def chosen_or_new_session(self, workspace: Workspace) -> Session:
-        return await self.chosen_session(workspace) or await workspace.new_session()
+        chosen = await self.chosen_session(workspace)
+        return chosen or await workspace.new_session(branch=self.branch)
+
+    async def chosen_history(self, workspace: Workspace) -> Undoable:
+        """The session's, or else the branch's, or else the folder's."""
+        session = await self.chosen_session(workspace)
+        return session or (workspace if self.branch is None else workspace.branch(self.branch))
 
 
-def shared_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def shared_options(
+    *names: str, branch: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Add `-C`, `--json` and the named options, and pass them as one first argument, `Options`.
 
     With no names, add them all, and if "as_json" is named, not even `-C`. The rest are still
-    accepted, unlisted, so that a script can give every command the same flags.
+    accepted, unlisted, so that a script can give every command the same flags. Not so `--branch`,
+    since a command that ignored it would act on the folder.
     """
     listed = names if "as_json" in names else (*_ALWAYS, *names)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def callback(**given: Any) -> Any:
-            return function(Options(**{name: given.pop(name) for name in _OPTIONS}), **given)
+            shared = {name: given.pop(name) for name in _OPTIONS}
+            return function(Options(**shared, branch=given.pop("on_branch", None)), **given)
 
+        if branch:
+            _BRANCH(callback)
         for name, option in reversed(_OPTIONS.items()):
             option(callback)
             added: click.Option = vars(callback)["__click_params__"][-1]

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, ClassVar, Protocol, TextIO
 
@@ -71,6 +72,12 @@ class Terminal:
         self.end_line()
         self.write(text, **style)
         self.write("\n")
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        """The first row is the heading."""
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for number, row in enumerate(rows):
+            self.line("  ".join(map(str.ljust, row, widths)).rstrip(), bold=number == 0)
 
     async def ask(self, question: str) -> str | None:
         """One line from standard input, or `None` at its end."""

@@ -51,13 +51,14 @@ class Root(Struct, frozen=True):
         return self.shown_at or self.path
 
 
-class TimeChange(Struct, frozen=True, gc=False):
+class TimeChange(Struct, frozen=True, omit_defaults=True, gc=False):
     """A new modification time for a directory, or for a file that has no step."""
 
     root: str
     path: bytes
     before_ns: int
     after_ns: int
+    is_directory: bool = False
 
 
 class Change(Struct, frozen=True, omit_defaults=True, gc=False):

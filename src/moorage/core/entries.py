@@ -41,6 +41,10 @@ def same_entry(left: Entry | None, right: Entry | None) -> bool:
     return (left.type, left.mode, left.digest) == (right.type, right.mode, right.digest)
 
 
+def is_directory(entry: Entry | None) -> bool:
+    return entry is not None and entry.type == "directory"
+
+
 class Step(Struct, frozen=True, gc=False):
     """One path going from one state to another. `None` is absence.
 

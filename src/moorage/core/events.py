@@ -18,7 +18,10 @@ INVALID_REPLY = "invalid_reply"
 """The code of an `error.reported` that the model is told, so that it can do better."""
 
 ApprovalKind = Literal["files", "connector", "host"]
-TurnKind = Literal["agent", "exec", "upload", "restore", "apply"]
+TurnKind = Literal["agent", "exec", "upload", "restore", "apply", "merge"]
+BranchEntryKind = Literal[
+    "create", "command", "undo", "redo", "restore", "merge", "drop", "recover"
+]
 WriteOutcome = Literal["succeeded", "failed", "unknown", "not_sent"]
 
 
@@ -36,10 +39,14 @@ class StoredImage(Struct, frozen=True):
 
 
 class SessionStarted(Payload, frozen=True):
+    """Its commands run on `branch`. A session that `merges` a branch works in the folder."""
+
     type = "session.started"
     mode: Mode
     model: str | None = None
     title: str = ""
+    branch: str | None = None
+    merges: str | None = None
 
 
 class SessionUpdated(Payload, frozen=True):
@@ -54,7 +61,7 @@ class SessionUpdated(Payload, frozen=True):
 
 class TurnStarted(Payload, frozen=True):
     """`input` is the user's message, the command of an `exec`, or the path of an `upload`. For a
-    `restore` or an `apply`, it is that word and the ID that it was given.
+    `restore`, an `apply` or a `merge`, it is that word and the ID or name that it was given.
 
     `timeout` is that of an `exec`, in seconds.
     """
@@ -66,6 +73,7 @@ class TurnStarted(Payload, frozen=True):
     model: str | None = None
     timeout: float | None = None
     images: tuple[StoredImage, ...] = ()
+    branch: str | None = None
 
 
 class TurnWaiting(Payload, frozen=True):
@@ -248,6 +256,21 @@ class EffectsRedone(Payload, frozen=True):
 Reversal = EffectsUndone | EffectsRedone
 
 
+class BranchChanged(Payload, frozen=True):
+    """An entry of a branch's own journal, whose `number` rises from 1 across all sessions.
+
+    `turn` made the `changes`, or had them undone or redone. Those of a `merge` were offered to the
+    folder, and count as merged for as long as that turn is applied and not undone.
+    """
+
+    type = "branch.changed"
+    branch: str
+    number: int
+    kind: BranchEntryKind
+    turn: str | None = None
+    changes: list[Change] = []
+
+
 class NoteAdded(Payload, frozen=True):
     """Tells the model of something that the user did to the files."""
 
@@ -383,6 +406,7 @@ EventData = (
     | EffectsReported
     | EffectsUndone
     | EffectsRedone
+    | BranchChanged
     | NoteAdded
     | ApprovalRequested
     | ApprovalDecided

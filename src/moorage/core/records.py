@@ -50,6 +50,8 @@ class SessionInfo(Struct, frozen=True):
     usage: Usage = Usage()
     archived: bool = False
     context_from: int = 1
+    branch: str | None = None
+    merges: str | None = None
 
 
 class TurnInfo(Struct, frozen=True):
@@ -64,6 +66,7 @@ class TurnInfo(Struct, frozen=True):
     first_seq: int
     undone: bool = False
     partly_undone: bool = False
+    branch: str | None = None
 
 
 def new_id(prefix: str) -> str:
@@ -83,7 +86,8 @@ def session_after(session: SessionInfo | None, event: Event) -> SessionInfo:
     if session is None:
         if not isinstance(data, events.SessionStarted):
             raise StateError(f"Session {event.session} has not started.")
-        return SessionInfo(event.session, data.title, data.mode, data.model, event.at, event.at, 1)
+        info = SessionInfo(event.session, data.title, data.mode, data.model, event.at, event.at, 1)
+        return replace(info, branch=data.branch, merges=data.merges)
     match data:
         case events.TextDelta():
             return session
@@ -124,6 +128,7 @@ def turn_after(turn: TurnInfo | None, event: Event) -> TurnInfo:
             model=data.model,
             started_at=event.at,
             first_seq=event.seq,
+            branch=data.branch,
         )
     if turn.session != event.session:
         raise StateError(f"Turn {turn.id} belongs to another session.")

@@ -1,6 +1,6 @@
 """Keeping a history's content within an age and a size, which a store may be able to do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from msgspec import Struct
@@ -19,6 +19,8 @@ class Retention(Struct, frozen=True):
     budget: int | None = None
     is_output: Callable[[str, bytes], bool] = lambda root, path: False
     is_automatic: bool = False
+    in_use: Collection[str] = ()
+    """The blobs that stay whatever their age, as those of a branch do."""
 
 
 class BudgetedStore(Protocol):

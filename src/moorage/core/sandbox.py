@@ -17,6 +17,7 @@ OutputSink = Callable[[Stream, bytes], None]
 
 BACKGROUND_JOBS = "background-jobs"
 PARALLEL_COMMANDS = "parallel-commands"
+BRANCHES = "branches"
 
 
 class ChangeLimitError(SandboxError):
@@ -33,6 +34,10 @@ class SandboxSpec(Struct, frozen=True):
     connection that a command makes to the gateway, which is its one way out. A `background`
     sandbox runs beside others and shares their loopback; it needs `BACKGROUND_JOBS`. A `parallel`
     one may be asked for while other commands run; it needs `PARALLEL_COMMANDS`.
+
+    `layers` needs `BRANCHES`. For each root's name it has a host directory to lay over that root,
+    in which the character device 0:0 hides a path. Changes are reported against the two together.
+    Commands with different layers cannot reach each other's servers.
     """
 
     roots: tuple[Root, ...]
@@ -44,6 +49,7 @@ class SandboxSpec(Struct, frozen=True):
     on_connection: Callable[[socket.socket], None] = socket.socket.close
     background: bool = False
     parallel: bool = False
+    layers: Mapping[str, str] = {}
 
 
 class ShellState(Struct, frozen=True):

@@ -8,6 +8,8 @@ from moorage.core.progress import Progress
 from moorage.runtime.agent.caches import Models
 from moorage.runtime.agent.programs import agent_programs
 from moorage.runtime.applier import applier_of
+from moorage.runtime.branches.registry import Branches
+from moorage.runtime.control.branching import Branching
 from moorage.runtime.control.lifecycle import Lifecycle
 from moorage.runtime.control.requests import Control
 from moorage.runtime.control.revisions import Revisions
@@ -18,6 +20,7 @@ from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.host_policy import HostPolicy
 from moorage.runtime.egress.programs import Caller, Program, Reply
 from moorage.runtime.egress.server import Gateway
+from moorage.runtime.history.program import HistoryProgram
 from moorage.runtime.lease import CommitLock, SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
@@ -45,19 +48,32 @@ class Runtime:
         self.models = Models(dependencies.open_model)
         self.jobs = jobs = Jobs(dependencies.provider, settings.limits, store)
         self._commit_lock = lock = CommitLock(deployment.commit_lock_path, waiter)
-        self.garbage = garbage = GarbageCollector(store, deployment, on_progress)
+        self.branches = branches = Branches(
+            store, lease, is_shared=deployment.commit_lock_path is None
+        )
+        self.garbage = garbage = GarbageCollector(
+            store, deployment, branches.digests_in_use, on_progress
+        )
         self.files = FileAccess(
-            lock, lease, applier_of(store), deployment, jobs, garbage, on_progress
+            lock,
+            lease,
+            applier_of(store),
+            deployment,
+            jobs,
+            garbage,
+            branches.layers_for,
+            on_progress,
         )
         hosts = HostPolicy(settings.network, deployment.rules, deployment.documents)
+        policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
         programs: dict[str, Program] = {
             "job": jobs.program,
             "output": partial(whole_output, store),
+            "history": HistoryProgram(branches.store_for, policy.build_output),
             "connector": self._run_connector,
         }
         contained = agent_programs(store.roots, dependencies.skill_folders)
         self._gateway = Gateway(hosts.dial, hosts.direct, programs, contained)
-        policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
         self.transactions = Transactions(
             dependencies, deployment, self.files, self._gateway, jobs, policy
         )
@@ -65,7 +81,7 @@ class Runtime:
         self.lifecycle = Lifecycle(
             store,
             deployment,
-            lease,
+            branches,
             waiter,
             self.scheduler,
             self.transactions,
@@ -77,8 +93,9 @@ class Runtime:
             home=dependencies.home,
             skill_folders=dependencies.skill_folders,
         )
-        revisions = Revisions(store, self.scheduler, policy.build_output)
-        self.control = Control(store, self.scheduler, self.lifecycle, jobs, revisions)
+        revisions = Revisions(store, branches, self.scheduler, policy.build_output)
+        branching = Branching(store, deployment, lease, self.scheduler, branches, policy, jobs)
+        self.control = Control(store, self.scheduler, self.lifecycle, jobs, revisions, branching)
 
     @cached_property
     def router(self) -> Router:

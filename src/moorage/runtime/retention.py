@@ -1,5 +1,6 @@
 """Dropping old content: when asked, and by itself once the history is old or large enough."""
 
+from collections.abc import Awaitable, Callable
 from typing import cast
 
 from moorage.core.effects import path_label
@@ -21,11 +22,16 @@ class GarbageCollector:
     """A store that is no `BudgetedStore` is collected only when asked, and only by age."""
 
     def __init__(
-        self, store: WorkspaceStore, deployment: Deployment, on_progress: ProgressSink
+        self,
+        store: WorkspaceStore,
+        deployment: Deployment,
+        in_use: Callable[[], Awaitable[set[str]]],
+        on_progress: ProgressSink,
     ) -> None:
         self._store = store
         self._budgeted = cast(BudgetedStore, store) if hasattr(store, "history_size") else None
         self._deployment = deployment
+        self._in_use = in_use
         self._on_progress = on_progress
 
     async def size(self) -> SizeReport:
@@ -40,7 +46,7 @@ class GarbageCollector:
             return await self._store.collect_garbage(before)
         budget = self._deployment.settings.retention_bytes
         return await self._budgeted.collect(
-            Retention(before, budget, self._is_output, is_automatic)
+            Retention(before, budget, self._is_output, is_automatic, await self._in_use())
         )
 
     async def collect_if_due(self) -> None:

@@ -43,6 +43,7 @@ class Session(Undoable):
         self._deployment = runtime.deployment
         self._models = runtime.models
         self._jobs = runtime.jobs
+        self._branches = runtime.branches
         self._mode = mode
         self._model = model
 
@@ -211,7 +212,8 @@ class Session(Undoable):
 
     async def changes(self) -> list[Change]:
         """What its turns changed in all, less what was undone."""
-        return net_changes(await self._store.journal(session=self.id))
+        store = await self._branches.store_for(self.id)
+        return net_changes(await store.journal(session=self.id))
 
     async def events(self, after: int = 0, *, follow: bool = False) -> AsyncIterator[Event]:
         """Each event past `after`, once and in order. With `follow`, new ones too, without end."""

@@ -1,4 +1,4 @@
-"""Going back and forth in the history, alike for a whole workspace and for one session."""
+"""Going back and forth in the history, alike for the folder, a branch and one session."""
 
 from moorage.core import events
 from moorage.core.results import Revision
@@ -20,6 +20,7 @@ class Undoable:
     _store: WorkspaceStore
     _router: Router
     _reach: str | None = None
+    _branch: str | None = None
 
     async def undo(
         self,
@@ -31,19 +32,21 @@ class Undoable:
     ) -> events.EffectsUndone:
         """Take back a turn, or `only` some of its paths. By default, the newest with changes."""
         selection = self._selection(only, None, keep)
-        if turn is None and selection == Selection() and not dry_run:
+        if turn is None and selection == Selection() and not (dry_run or self._branch):
             return await self._router.submit(requests.Undo(self._reach))
-        request = requests.UndoSelected(self._reach, turn and valid_text(turn), selection, dry_run)
+        request = requests.UndoSelected(
+            self._reach, self._branch, turn and valid_text(turn), selection, dry_run
+        )
         return await self._router.submit(request)
 
     async def redo(
         self, turn: str | None = None, *, keep: Keep | None = None
     ) -> events.EffectsRedone:
         """Take back the newest undo, or the newest undo of `turn`."""
-        if turn is None and keep is None:
+        if turn is None and keep is None and not self._branch:
             return await self._router.submit(requests.Redo(self._reach))
         keep = self._selection(None, None, keep).keep
-        request = requests.RedoSelected(self._reach, turn and valid_text(turn), keep)
+        request = requests.RedoSelected(self._reach, self._branch, turn and valid_text(turn), keep)
         return await self._router.submit(request)
 
     async def restore(
@@ -51,7 +54,7 @@ class Undoable:
     ) -> Revision:
         """Revert every later turn, as one new turn that `undo` takes back."""
         keep = self._selection(None, None, keep).keep
-        request = requests.Restore(self._reach, valid_text(turn), keep, dry_run)
+        request = requests.Restore(self._reach, self._branch, valid_text(turn), keep, dry_run)
         return await self._router.submit(request)
 
     def _selection(self, only: Only, hunks: Hunks, keep: Keep | None) -> Selection:

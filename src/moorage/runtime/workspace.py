@@ -1,10 +1,11 @@
 """A workspace: a folder, with the sessions, approvals and history that go with it."""
 
+import re
 import warnings
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
@@ -14,11 +15,14 @@ from moorage.core.errors import LeaseError, NotFoundError, UsageError
 from moorage.core.events import ApprovalKind, Concern, ConnectorRequest, Event
 from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
 from moorage.core.results import Mode, Revision
+from moorage.core.scope import WHOLE, Scope
 from moorage.core.settings import Rule
 from moorage.core.text import inert_line, valid_text
 from moorage.core.text_merge import Keep
 from moorage.runtime.applier import is_atomic
 from moorage.runtime.assembly import Runtime
+from moorage.runtime.branch import Branch
+from moorage.runtime.branches.registry import BranchInfo
 from moorage.runtime.control import requests
 from moorage.runtime.control.revisions import find_turn, unknown_turn
 from moorage.runtime.control.turn_handle import Turn
@@ -35,7 +39,10 @@ from moorage.runtime.session import Session, checked_mode
 from moorage.runtime.undoable import Undoable
 
 if TYPE_CHECKING:
+    from moorage.runtime.attempts import Attempt
     from moorage.runtime.egress.connectors.access import Connectors
+
+T = TypeVar("T")
 
 _PATHS_SELECT_NOTHING = (
     "`paths` only shapes the rule that `always` saves, so the whole change is decided. "
@@ -103,21 +110,65 @@ class Workspace(Undoable):
         return self._runtime.connectors
 
     async def new_session(
-        self, *, mode: Mode | None = None, model: str | None = None, title: str = ""
+        self,
+        *,
+        mode: Mode | None = None,
+        model: str | None = None,
+        title: str = "",
+        branch: str | None = None,
     ) -> Session:
+        """With `branch`, all its commands run there, and leave the folder as it is."""
         await self._deployment.refresh_settings()
         started = events.SessionStarted(
             checked_mode(mode or self.default_mode),
             model or self._model,
             valid_text(title),
+            None if branch is None else self.branch(branch).name,
         )
-        await self._router.submit(request := requests.StartSession(new_id("s"), started))
-        return Session(self._runtime, request.session, None, None)
+        kind = requests.StartOnBranch if branch else requests.StartSession
+        await self._router.submit(kind(id := new_id("s"), started))
+        return Session(self._runtime, id, None, None)
 
-    async def session(self, id: str | None = None) -> Session:
-        """The session with this ID, or the newest."""
+    def branch(self, name: str) -> Branch:
+        return Branch(self._runtime, name, lambda: self.default_mode)
+
+    async def branches(self, *, dropped: bool = False) -> list[BranchInfo]:
+        """Newest first. With `dropped`, also those that `Branch.recover` could bring back."""
+        found = await self._runtime.branches.describe_all()
+        return [info for info in found if dropped or not info.dropped]
+
+    async def attempts(
+        self,
+        task: str,
+        count: int,
+        *,
+        check: str | None = None,
+        prefix: str | None = None,
+        scope: Scope = WHOLE,
+        images: Sequence[bytes] = (),
+    ) -> "list[Attempt]":
+        """Give `task` to that many agents at once, on the new branches `prefix`-1, -2 and so on.
+
+        The command `check` then runs on each. Nothing is merged.
+        """
+        from moorage.runtime.attempts import Attempts
+
+        def new_session(branch: str, is_read_only: bool) -> Awaitable[Session]:
+            return self.new_session(branch=branch, mode="read-only" if is_read_only else None)
+
+        for info in await self.branches():
+            if prefix and re.fullmatch(rf"{re.escape(prefix)}-\d+", info.name):
+                raise UsageError(f"The branch {info.name} already exists.", "Choose another name.")
+        return await Attempts(new_session, self.diff, images).run(task, count, check, prefix, scope)
+
+    async def session(self, id: str | None = None, *, branch: str | None = None) -> Session:
+        """The session with this ID, or the newest in the folder, or the newest on `branch`."""
         if id is None:
-            newest = await self._store.sessions(limit=1)
+            newest = await _newest(
+                self._store.sessions, lambda s: s.branch == branch and not s.merges, 1
+            )
+            if branch is not None and not newest:
+                await self._runtime.branches.existing(branch)
             if not newest:
                 raise NotFoundError(
                     "This folder has no session yet.", "Start one with run or exec."
@@ -140,24 +191,39 @@ class Workspace(Undoable):
         *,
         states: Sequence[TurnState] | None = None,
         path: PathName | None = None,
+        branch: str | None = None,
+        in_folder: bool = False,
     ) -> list[TurnInfo]:
-        """Newest first. With `path`, those that changed that file, or a file in that directory."""
-        if path is None:
-            return await self._store.turns(session, states=states, limit=limit)
-        label = label_within(str(self.folder), path)
-        ids = journal.turns_touching(await self._store.journal(), label)
-        return [t for t in await self._store.turns(session, states=states) if t.id in ids][:limit]
+        """Newest first. With `path`, those that changed that file, or a file in that directory.
+
+        With `branch`, only those on it, and with `in_folder`, only those that are on none.
+        """
+        store, ids = await self._runtime.branches.store_for(session, branch), None
+        if path is not None:
+            label = label_within(str(self.folder), path)
+            ids = journal.turns_touching(await store.journal(), label)
+
+        def is_wanted(turn: TurnInfo) -> bool:
+            is_there = turn.branch == branch or not (branch or in_folder)
+            return is_there and (ids is None or turn.id in ids)
+
+        return await _newest(
+            lambda n: store.turns(session, states=states, limit=n), is_wanted, limit
+        )
 
     async def turn(self, id: str) -> TurnInfo:
         return await find_turn(self._store, valid_text(id))
 
     async def last_changed_turn(self, session: str | None = None) -> TurnInfo | None:
         """The turn that `undo` would take back."""
-        return await journal.turn_to_undo(self._store, session)
+        return await journal.turn_to_undo(await self._runtime.branches.store_for(session), session)
 
     async def changes(self, turn: str) -> list[Change]:
         """What a turn's commands changed in all."""
-        return await journal.turn_changes(self._store, (await self.turn(turn)).id)
+        info = await self.turn(turn)
+        return await journal.turn_changes(
+            await self._runtime.branches.store_for(info.session), info.id
+        )
 
     async def changes_of(self, id: str) -> list[Change]:
         """Those of a turn, of a pending approval, or of a command whose changes were kept."""
@@ -170,8 +236,8 @@ class Workspace(Undoable):
 
     async def changes_since(self, turn: str, session: str | None = None) -> list[Change]:
         """What later turns and undos changed in all, which is what `restore` would revert."""
-        entries = await journal.entries_since(self._store, await self.turn(turn), session)
-        return journal.net_changes(entries)
+        store = await self._runtime.branches.store_for((info := await self.turn(turn)).session)
+        return journal.net_changes(await journal.entries_since(store, info, session))
 
     async def diff(self, change: Change) -> FileDiff:
         return await diff_of(self._store, change)
@@ -336,6 +402,18 @@ class Workspace(Undoable):
             subject=request.subject,
             request=request.request,
         )
+
+
+async def _newest(
+    read: Callable[[int | None], Awaitable[list[T]]],
+    is_wanted: Callable[[T], bool],
+    limit: int | None,
+) -> list[T]:
+    """The first `limit` that are wanted. Usually those are the first of all, so try them first."""
+    found = [*filter(is_wanted, first := await read(limit))]
+    if limit is None or len(found) == len(first):
+        return found
+    return [*filter(is_wanted, await read(None))][:limit]
 
 
 def _runtime_for(dependencies: Dependencies) -> Runtime:

@@ -59,7 +59,7 @@ class Comparison:
 
     def note_directory(self, path: bytes, old: os.stat_result | None, new: os.stat_result) -> None:
         if git_path(self._root, path) is None:
-            self._note_time(path, old.st_mtime_ns if old else 0, new.st_mtime_ns)
+            self._note_time(path, old.st_mtime_ns if old else 0, new.st_mtime_ns, is_directory=True)
 
     def measure_for(self, path: bytes, new: os.stat_result) -> Measure | None:
         """What to `describe` the view's file with."""
@@ -110,9 +110,11 @@ class Comparison:
         """A rename and a chmod keep a file's time, where writing makes it the present."""
         return new.st_mtime_ns <= self._since_ns
 
-    def _note_time(self, path: bytes, before_ns: int, after_ns: int) -> None:
+    def _note_time(
+        self, path: bytes, before_ns: int, after_ns: int, *, is_directory: bool = False
+    ) -> None:
         if before_ns != after_ns:
-            self.times.append(TimeChange(self._root, path, before_ns, after_ns))
+            self.times.append(TimeChange(self._root, path, before_ns, after_ns, is_directory))
 
     def _keep_open(self, cursor: Cursor, path: bytes) -> int:
         self._open.callback(os.close, fd := cursor.open(_name(path)))

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -16,6 +16,9 @@ from moorage.sandbox.paths import is_within
 from moorage.sandbox.self_check import prove
 
 OnRelease = Callable[[], Awaitable[None]]
+
+_IDLE_BRANCHES = 4
+"""How many unused sandboxes of other branches stay warm when one more is started."""
 
 
 class WarmSandbox(Protocol):
@@ -39,6 +42,7 @@ class _Kept:
 
     warm: WarmSandbox
     made_for: object
+    layers: Mapping[str, str]
     seen: Scope
     users: int = 0
     commands: int = 0
@@ -53,7 +57,11 @@ class _Kept:
         is_no_wider = self.seen == spec.scope or (
             not self.commands and self.seen.shows_no_more_than(spec.scope)
         )
-        return self.made_for == wanted and is_no_wider and self.warm.is_sound
+        return (
+            (self.made_for, self.layers) == (wanted, spec.layers)
+            and is_no_wider
+            and self.warm.is_sound
+        )
 
     @contextmanager
     def used_for(self, spec: SandboxSpec) -> Iterator[None]:
@@ -113,7 +121,9 @@ class WarmProvider(ABC):
             if kept.serves(spec, wanted):
                 kept.seen = spec.scope
                 return kept
-        await _close(self._take_unused())
+        unused = [kept for kept in self._kept if not kept.users]
+        spared = [kept for kept in unused if kept.layers != spec.layers][-_IDLE_BRANCHES:]
+        await _close(self._take([kept for kept in unused if kept not in spared]))
         await asyncio.gather(*self._chores)
         area = os.path.realpath(spec.scratch)
         check_outside_roots(spec, area)
@@ -125,7 +135,7 @@ class WarmProvider(ABC):
         except BaseException:
             await warm.close()
             raise
-        self._kept.append(kept := _Kept(warm, wanted, spec.scope))
+        self._kept.append(kept := _Kept(warm, wanted, spec.layers, spec.scope))
         if abandoned := scratch.claim_abandoned(area):
             self._do_later(asyncio.get_running_loop().run_in_executor(None, _remove, abandoned))
         return kept
@@ -166,6 +176,7 @@ def check_outside_roots(spec: SandboxSpec, *places: str) -> None:
 def _identities(spec: SandboxSpec) -> list[tuple[int, ...]]:
     """A warm sandbox holds on to each root itself, and would miss one being replaced."""
     statuses = [os.stat(root.path) for root in spec.roots]
+    statuses += map(os.stat, spec.layers.values())
     return [(each.st_dev, each.st_ino, each.st_mode, each.st_uid) for each in statuses]
 
 

@@ -56,6 +56,8 @@ class ShellCarrier:
             % (start, self._report, quoted(self._folder)),
             b"ulimit -c 0 -f %d 2>/dev/null" % -(-limits.changed_bytes // 1024),
         ]
+        if b"history" in request.script:
+            lines.append(b"enable -n history")  # A script has none, and a program has its name.
         # The state may have come with an imported workspace, so its names are checked again.
         carried = {n: v for n, v in request.shell.variables.items() if _is_carried(n)}
         for name, value in {**request.variables, **carried}.items():

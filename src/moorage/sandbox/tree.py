@@ -10,7 +10,7 @@ from moorage.core.open_flags import O_PATH
 Opener = Callable[[int, bytes, int], int]
 """Opens a name in a directory, with the given flags, when its mode forbids us to."""
 
-_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+FILE_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _DIRECTORY = os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY
 
 
@@ -82,11 +82,14 @@ class Cursor:
         finally:
             os.close(fd)
 
-    def open(self, name: bytes, flags: int = _FILE) -> int:
+    def open(self, name: bytes, flags: int = FILE_FLAGS) -> int:
         try:
             return os.open(name, flags, dir_fd=self.fd)
         except PermissionError:
             return self._opener(self.fd, name, flags)
+
+    def may_enter(self, name: bytes) -> bool:
+        return os.access(name, os.R_OK | os.X_OK, dir_fd=self.fd)
 
     def _move(self, name: bytes) -> None:
         fd = self.open(name, _DIRECTORY)

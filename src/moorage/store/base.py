@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from moorage.core.blobs import BlobWriter
-from moorage.core.effects import Entry, Step
+from moorage.core.branching import LayerUpdate
+from moorage.core.effects import FOLDER, Entry, Root, Step
 from moorage.core.events import Event
 from moorage.core.maintenance import CheckReport, ExportReport, GarbageReport
 from moorage.core.progress import ProgressSink
@@ -39,6 +40,7 @@ class BaseStore(ABC):
     _files: FileTree
     _blobs: Blobs
     _manifest: Manifest
+    roots: tuple[Root, ...]
 
     @abstractmethod
     async def _query(self, work: Callable[[], T]) -> T:
@@ -115,7 +117,16 @@ class BaseStore(ABC):
         return await run_to_end(partial(self._files.read, path, offset, size))
 
     async def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
-        return await run_to_end(partial(self._files.capture, path, blobs))
+        return await self.capture_in(FOLDER, path, blobs)
+
+    async def capture_in(self, root: str, path: bytes, blobs: BlobWriter) -> Entry | None:
+        return await run_to_end(partial(self._files.capture, root, path, blobs))
+
+    async def write_layer(self, update: LayerUpdate) -> None:
+        from moorage.store.layer import write_layer
+
+        [root] = [root.path for root in self.roots if root.name == update.root]
+        await run_to_end(partial(write_layer, update, root, self._blobs))
 
     async def read_events(
         self,

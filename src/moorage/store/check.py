@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from moorage.core.effects import Entry, Step, path_label, same_entry
+from moorage.core.entries import is_directory
 from moorage.core.git_index import staged_digest
 from moorage.core.git_paths import git_path
 from moorage.core.store import Obstacle
 from moorage.core.text import inert_line
 from moorage.store.blobs import BlobSource
 from moorage.store.tree import TreeView, parent_of
-
-
-def is_directory(entry: Entry | None) -> bool:
-    return entry is not None and entry.type == "directory"
 
 
 def is_file(entry: Entry | None) -> bool:

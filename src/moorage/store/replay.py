@@ -23,7 +23,12 @@ from moorage.core.store import JournalKind, Repository
 from moorage.core.text import listed
 from moorage.store.blobs import is_digest
 
-_WITH_CHANGES = (events.EffectsReported, events.EffectsUndone, events.EffectsRedone)
+_WITH_CHANGES = (
+    events.EffectsReported,
+    events.EffectsUndone,
+    events.EffectsRedone,
+    events.BranchChanged,
+)
 
 
 class EventRow(Struct, frozen=True):

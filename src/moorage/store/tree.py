@@ -175,6 +175,20 @@ class Tree:
         if path in self._open:
             os.close(self._open.pop(path))
 
+    def remove_all(self, paths: list[bytes]) -> None:
+        """With all that is below them, whatever its depth and its modes."""
+        pending, directories = [*paths], []
+        while pending:
+            status = self.lstat(path := pending.pop())
+            if status and stat.S_ISDIR(status.st_mode):
+                directories.append(path)
+                pending += self.children(path)
+            else:
+                parent, name = self.locate(path)
+                os.unlink(name, dir_fd=parent)
+        for path in reversed(directories):
+            self.remove_directory(path)
+
     def set_directory_mode(self, path: bytes, mode: int) -> None:
         """Takes effect at `settle_modes`, since the mode may forbid the work still to be done."""
         self.directory(path)
@@ -224,15 +238,5 @@ def remove_tree(path: Path) -> None:
     if not os.path.lexists(path):
         return
     with Tree(str(path), writable=True) as tree:
-        pending, directories = tree.children(b""), []
-        while pending:
-            status = tree.lstat(child := pending.pop())
-            if status and stat.S_ISDIR(status.st_mode):
-                directories.append(child)
-                pending += tree.children(child)
-            else:
-                parent, name = tree.locate(child)
-                os.unlink(name, dir_fd=parent)
-        for child in reversed(directories):
-            tree.remove_directory(child)
+        tree.remove_all(tree.children(b""))
     path.rmdir()

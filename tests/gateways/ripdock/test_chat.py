@@ -46,6 +46,22 @@ async def test_commands_are_cards_and_undo_takes_them_back(harbour, folder):
     assert (await harbour.workspace.sessions())[0].id == conversation
 
 
+async def test_a_branch_is_reviewed_and_merged(harbour, folder):
+    (folder / "mine").write_text("keep me\n")
+    await (await harbour.workspace.new_session(branch="b")).bash("rm mine")
+    app = await harbour.app()
+    conversation = await app.create()
+    assert "`b`: 1 change" in await answer(app, conversation, "/branches")
+    assert "-keep me" in await answer(app, conversation, "/diff b")
+    assert "no turn b" in await answer(app, conversation, "/undo b")
+    assert "-keep me" in await answer(app, conversation, "/merge b")
+    assert (folder / "mine").exists()
+    await answer(app, conversation, "/approve")
+    assert not (folder / "mine").exists()
+    await answer(app, conversation, "/drop b")
+    assert await harbour.workspace.branches() == []
+
+
 async def test_an_approval_shows_its_diff_and_outlasts_a_restart(harbour, folder, waiting):
     app, conversation, question = waiting
     assert "-keep me" in question and "\x1b" not in question and question.count("```") == 4
@@ -101,7 +117,12 @@ async def test_the_operator_can_withhold_approval_and_undo(harbour, waiting):
         assert await denied(app, conversation, command)
     assert len(await harbour.workspace.approvals()) == 1
     await harbour.apps.aclose()
-    assert {each.name for each in (await harbour.app()).commands} == {"diff", "mode", "help"}
+    assert {each.name for each in (await harbour.app()).commands} == {
+        "branches",
+        "diff",
+        "mode",
+        "help",
+    }
 
 
 async def test_only_a_grant_loosens_the_mode(harbour):

@@ -213,9 +213,9 @@ async def test_a_later_make_does_not_block_an_undo(folder, trusted, has_git):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
 async def test_a_later_cargo_build_does_not_block_an_undo(folder, trusted):
-    write(folder, {"Cargo.toml": CARGO_TOML, "src/main.rs": 'fn main() { print!("old"); }\n'})
+    write(folder, {"Cargo.toml": CARGO_TOML, "src/main.rs": 'fn main() { print!("old"); }\n\n'})
     outside(folder, "cargo build --offline")
     assert (await trusted.bash("sed -i s/old/new/ src/main.rs; cargo build")).exit_code == 0
-    outside(folder, "touch src/main.rs; cargo build --offline")
-    assert (await trusted.undo()).left == ("target",)
+    outside(folder, "echo '// Mine' >>src/main.rs; cargo build --offline")
+    await trusted.undo()
     assert outside(folder, "cargo run -q --offline") == "old"

@@ -32,7 +32,7 @@ async def converse(options: Options, workspace: Workspace) -> Status:
 
 
 async def _session(options: Options, workspace: Workspace) -> Session:
-    if options.newest and (found := await conversations(workspace, 1)):
+    if options.newest and (found := await conversations(workspace, 1, options.branch)):
         return await workspace.session(found[0].id)
     return await options.chosen_or_new_session(workspace)
 
@@ -52,7 +52,8 @@ async def _with_a_pipe(options: Options, chat: ChatState) -> Status:
 
 async def _with_a_person(options: Options, chat: ChatState) -> None:
     (mode, _), say = await chat.session.choices(), chat.terminal.line
-    say(f"{chat.workspace.folder}, in {mode} mode.", bold=True)
+    where = f" on the branch {name}" if (name := (await chat.session.info()).branch) else ""
+    say(f"{chat.workspace.folder}{where}, in {mode} mode.", bold=True)
     say("/help lists the commands. Alt-Enter begins a new line, and Ctrl-D leaves.", dim=True)
     await show_end(chat)
     summaries = {name: command.summary for name, command in COMMANDS.items()}

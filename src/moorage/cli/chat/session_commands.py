@@ -22,11 +22,11 @@ _TITLE_WIDTH = 50
 _HINTS = {"waiting": "/diff, /approve or /deny", "interrupted": "/resume"}
 
 
-async def conversations(workspace: Workspace, limit: int) -> list[SessionInfo]:
-    """The newest sessions in which the agent has worked, so not those of a lone `exec`."""
+async def conversations(workspace: Workspace, limit: int, branch: str | None) -> list[SessionInfo]:
+    """The newest sessions on `branch` in which the agent has worked, so not a lone `exec`."""
     found: list[SessionInfo] = []
     for info in await workspace.sessions():
-        if await _agent_turns(workspace, info.id):
+        if info.branch == branch and await _agent_turns(workspace, info.id):
             found.append(info)
         if len(found) == limit:
             break
@@ -54,7 +54,9 @@ async def show_end(chat: ChatState) -> None:
 
 
 async def sessions(chat: ChatState, argument: str) -> None:
-    listed = await conversations(chat.workspace, _LISTED_SESSIONS)
+    listed = await conversations(
+        chat.workspace, _LISTED_SESSIONS, (await chat.session.info()).branch
+    )
     if argument:
         numbered = {str(number): info.id for number, info in enumerate(listed, 1)}
         if argument.isdigit() and argument not in numbered:
@@ -74,6 +76,24 @@ async def sessions(chat: ChatState, argument: str) -> None:
         "/sessions NUMBER goes on with one." if listed else "There is no conversation yet.",
         dim=True,
     )
+
+
+async def new(chat: ChatState, argument: str) -> None:
+    chat.session = await chat.workspace.new_session(branch=(await chat.session.info()).branch)
+    chat.terminal.line("This is a new session.")
+
+
+async def branch(chat: ChatState, argument: str) -> None:
+    """A session cannot move, so going to a branch or back to the folder starts a new one."""
+    if argument:
+        mode, model = await chat.session.choices()
+        name = None if argument == "." else argument
+        chat.session = await chat.workspace.new_session(mode=mode, model=model, branch=name)
+    name = (await chat.session.info()).branch
+    where = f"on the branch {name}" if name else "in the folder itself"
+    chat.terminal.line(f"This {'new ' if argument else ''}session works {where}.")
+    for info in () if argument else await chat.workspace.branches():
+        chat.terminal.line(f"  {info.name}  {counted(info.changes, 'change')} to merge", dim=True)
 
 
 async def cost(chat: ChatState, argument: str) -> None:

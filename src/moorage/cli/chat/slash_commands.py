@@ -66,11 +66,6 @@ async def _exec(chat: ChatState, argument: str) -> Turn:
     return await chat.session.start_bash(argument)
 
 
-async def _new(chat: ChatState, argument: str) -> None:
-    chat.session = await chat.workspace.new_session()
-    chat.terminal.line("This is a new session.")
-
-
 async def _help(chat: ChatState, argument: str) -> None:
     usages = {name: f"{name} {command.argument}" for name, command in COMMANDS.items()}
     width = max(map(len, usages.values())) + 2
@@ -97,7 +92,10 @@ COMMANDS = {
     "/mode": SlashCommand(_mode, "Show or set the mode: read-only, ask, auto or trust", "[MODE]"),
     "/model": SlashCommand(_model, "Show or set the model", "[MODEL]"),
     "/exec": SlashCommand(_exec, "Run a command of your own as a transaction", "COMMAND"),
-    "/new": SlashCommand(_new, "Start a new session"),
+    "/new": SlashCommand(session_commands.new, "Start a new session"),
+    "/branch": SlashCommand(
+        session_commands.branch, "List branches, or start on one (. is the folder)", "[NAME]"
+    ),
     "/sessions": SlashCommand(
         session_commands.sessions, "List conversations, or go on with one", "[NUMBER]"
     ),

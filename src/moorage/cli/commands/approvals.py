@@ -95,7 +95,7 @@ async def _follow(
     options: Options, workspace: Workspace, approval: Approval, turn: Turn, *, approved: bool
 ) -> int:
     status = await Attendant(options, workspace).finish(turn)
-    if (await turn.wait()).kind != "exec":
+    if (await turn.wait()).kind == "agent":
         return status  # An agent is told how it went, and deals with it.
     if not approved and approval.kind != "files":
         Terminal(sys.stderr).line(f"Denied {approval.subject}.")

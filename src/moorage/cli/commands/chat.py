@@ -8,7 +8,7 @@ from moorage.cli.running import asynchronous
 
 
 @click.command("chat")
-@shared_options()
+@shared_options(branch=True)
 @asynchronous
 async def chat_command(options: Options) -> int:
     """Talk with the agent. Type /help for the commands.

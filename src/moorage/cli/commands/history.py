@@ -22,7 +22,7 @@ from moorage.runtime.workspace import Workspace
 @click.option(
     "-n", "limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest N turns."
 )
-@shared_options("newest", "session")
+@shared_options("newest", "session", branch=True)
 @asynchronous
 async def log_command(options: Options, path: str | None, limit: int | None) -> None:
     """List turns, newest first, with what each changed.
@@ -32,7 +32,13 @@ async def log_command(options: Options, path: str | None, limit: int | None) -> 
     """
     async with options.workspace() as workspace:
         session = await options.chosen_session(workspace)
-        turns = await workspace.turns(session.id if session else None, limit, path=path)
+        turns = await workspace.turns(
+            session.id if session else None,
+            limit,
+            path=path,
+            branch=options.branch,
+            in_folder=session is None,
+        )
         if options.as_json:
             print_json(
                 [
@@ -56,22 +62,25 @@ async def log_command(options: Options, path: str | None, limit: int | None) -> 
 )
 @click.option("--net", is_flag=True, help="The net change of a session (default: the newest).")
 @click.option("--patch", "as_patch", is_flag=True, help="Print a patch that `git apply` accepts.")
-@shared_options("newest", "session")
+@shared_options("newest", "session", branch=True)
 @asynchronous
 async def diff_command(
     options: Options, subject: str | None, since: str | None, net: bool, as_patch: bool
 ) -> None:
     """Show the changes of a turn, a pending approval or a command whose changes were kept.
 
-    By default, those that wait for approval, or else those that `undo` would take back.
+    By default, those that wait for approval, or else those that `undo` would take back. With
+    --branch, all of that branch that is not yet merged.
     """
     if (subject is not None) + (since is not None) + net > 1:
         raise click.UsageError("Give only one of an ID, --since and --net.")
     async with options.workspace() as workspace:
         session = await options.chosen_session(workspace)
         session_id = session.id if session else None
-        if net:
-            changes = await (session or await workspace.session()).changes()
+        if options.branch is not None and not (session or net or subject or since):
+            changes = await workspace.branch(options.branch).changes()
+        elif net:
+            changes = await (session or await workspace.session(branch=options.branch)).changes()
         elif since is not None:
             changes = await workspace.changes_since(since, session_id)
         elif as_patch or options.as_json:

@@ -27,7 +27,7 @@ _turn = click.argument("turn", required=False, shell_complete=completion.turns)
 @only_option
 @keep_option
 @dry_run_option
-@shared_options("newest", "session")
+@shared_options("newest", "session", branch=True)
 @asynchronous
 async def undo_command(
     options: Options,
@@ -42,7 +42,7 @@ async def undo_command(
     If edits overlap, both sides are shown, and nothing is changed.
     """
     async with options.workspace() as workspace:
-        scope = await options.chosen_session(workspace) or workspace
+        scope = await options.chosen_history(workspace)
         undone = await settling(
             lambda side: scope.undo(turn, only=only, keep=side, dry_run=dry_run),
             keep,
@@ -57,12 +57,12 @@ async def undo_command(
 @click.command("redo")
 @_turn
 @keep_option
-@shared_options("newest", "session")
+@shared_options("newest", "session", branch=True)
 @asynchronous
 async def redo_command(options: Options, turn: str | None, keep: Keep | None) -> None:
     """Put back what was undone last, or what was undone last of a TURN."""
     async with options.workspace() as workspace:
-        scope = await options.chosen_session(workspace) or workspace
+        scope = await options.chosen_history(workspace)
         redone = await settling(
             lambda side: scope.redo(turn, keep=side), keep, may_ask=not options.as_json
         )
@@ -76,7 +76,7 @@ async def redo_command(options: Options, turn: str | None, keep: Keep | None) ->
 @click.argument("turn", shell_complete=completion.turns)
 @keep_option
 @dry_run_option
-@shared_options("newest", "session")
+@shared_options("newest", "session", branch=True)
 @asynchronous
 async def restore_command(options: Options, turn: str, keep: Keep | None, dry_run: bool) -> None:
     """Revert every turn after TURN, as one step that `undo` takes back.
@@ -84,7 +84,7 @@ async def restore_command(options: Options, turn: str, keep: Keep | None, dry_ru
     Your own edits since are kept, as in `undo`. With a session, only its turns are reverted.
     """
     async with options.workspace() as workspace:
-        scope = await options.chosen_session(workspace) or workspace
+        scope = await options.chosen_history(workspace)
         revision = await settling(
             lambda side: scope.restore(turn, keep=side, dry_run=dry_run),
             keep,

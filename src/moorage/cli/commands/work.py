@@ -51,11 +51,27 @@ def _scope(only: tuple[str, ...], hidden: tuple[str, ...], read_only: tuple[str,
     type=click.Path(path_type=Path, readable=False),
     help="Attach this PNG, JPEG, GIF or WebP file. Repeatable.",
 )
+@click.option(
+    "--attempts",
+    type=click.IntRange(1, 32),
+    metavar="N",
+    help="Try N times at once, each on a new branch, and compare. --branch starts their names.",
+)
+@click.option("--check", metavar="COMMAND", help="With --attempts, run this on each branch.")
+@click.option(
+    "--merge", is_flag=True, help="With --check, merge the smallest attempt that passes it."
+)
 @_scope_options
-@shared_options()
+@shared_options(branch=True)
 @asynchronous
 async def run_command(
-    options: Options, task: tuple[str, ...], image_paths: tuple[Path, ...], **paths: tuple[str, ...]
+    options: Options,
+    task: tuple[str, ...],
+    image_paths: tuple[Path, ...],
+    attempts: int | None,
+    check: str | None,
+    merge: bool,
+    **paths: tuple[str, ...],
 ) -> int:
     """Give the agent a TASK, and show what it does. With -, read it from standard input.
 
@@ -64,8 +80,19 @@ async def run_command(
     """
     text, scope = _read(task, " ".join), _scope(**paths)
     images = [*map(read_image, image_paths)]
+    if (check is not None and not attempts) or (merge and not check):
+        raise click.UsageError("--check goes with --attempts, and --merge with --check.")
+    if attempts and (options.newest or options.session):
+        raise click.UsageError("Each attempt has a new session, so none can be continued.")
+    check_command(check or "", None)
     await _check_task(options, text)
     async with options.workspace() as workspace:
+        if attempts:
+            from moorage.cli.attempts import run_attempts
+
+            return await run_attempts(
+                options, workspace, text, attempts, check, scope, merge, images
+            )
         session = await options.chosen_or_new_session(workspace)
         if scope != WHOLE:
             await session.set_scope(scope)
@@ -81,7 +108,7 @@ async def run_command(
     help="Stop the command after this many seconds (default: 120).",
 )
 @_scope_options
-@shared_options("mode", "sandbox", "newest", "session")
+@shared_options("mode", "sandbox", "newest", "session", branch=True)
 @asynchronous
 async def exec_command(
     options: Options, command: tuple[str, ...], timeout: float | None, **paths: tuple[str, ...]

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from moorage.core.errors import MoorageError
 from moorage.gateways.api import (
     approvals,
+    branches,
     files,
     history,
     jobs,
@@ -33,7 +34,17 @@ from moorage.runtime.pool import WorkspacePool
 
 OPERATIONS = [
     operation
-    for module in (workspaces, sessions, stream, approvals, history, revisions, files, jobs)
+    for module in (
+        workspaces,
+        sessions,
+        stream,
+        approvals,
+        history,
+        revisions,
+        branches,
+        files,
+        jobs,
+    )
     for operation in module.operations
 ]
 # No reply of the API is a page, whatever a file in it holds.

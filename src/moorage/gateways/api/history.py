@@ -22,6 +22,7 @@ class TurnFilter(Struct, forbid_unknown_fields=True):
 
     session: str | None = None
     path: str | None = None
+    branch: str | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 200
 
 
@@ -46,7 +47,9 @@ class PatchSubject(Span, forbid_unknown_fields=True):
 @operations.add("GET", WORKSPACE + "/turns")
 async def list_turns(call: Call, query: TurnFilter) -> list[TurnInfo]:
     """List turns, newest first."""
-    return await (await call.workspace()).turns(query.session, query.limit, path=query.path)
+    return await (await call.workspace()).turns(
+        query.session, query.limit, path=query.path, branch=query.branch
+    )
 
 
 @operations.add("GET", WORKSPACE + "/turns/{turn}")

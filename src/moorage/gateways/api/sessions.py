@@ -34,9 +34,12 @@ class SessionFilter(Struct, forbid_unknown_fields=True):
 
 
 class NewSession(Struct, forbid_unknown_fields=True):
+    """With `branch`, all its commands run there. The first of them creates the branch."""
+
     mode: Mode | None = None
     model: Short | None = None
     title: Short = ""
+    branch: Short | None = None
 
 
 class SessionChange(Struct, forbid_unknown_fields=True):
@@ -69,7 +72,9 @@ async def create_session(call: Call, body: NewSession) -> SessionOutlook:
     """Start a session."""
     workspace = await call.workspace()
     _check_choices(call, body, workspace.default_mode)
-    session = await workspace.new_session(mode=body.mode, model=body.model, title=body.title)
+    session = await workspace.new_session(
+        mode=body.mode, model=body.model, title=body.title, branch=body.branch
+    )
     return await session.outlook()
 
 

@@ -4,7 +4,7 @@ import re
 
 from moorage.core.errors import ConflictError, NotFoundError, StateError, UsageError
 from moorage.core.records import new_id
-from moorage.core.text import inert
+from moorage.core.text import counted, inert
 from moorage.gateways.ripdock import greeting, wording
 from moorage.gateways.ripdock.hub import Link
 from moorage.gateways.ripdock.stream import Streams
@@ -45,10 +45,25 @@ class Commands:
         match name:
             case "approve" | "deny":
                 await self._decide(session, name == "approve", rest)
-            case "undo":
-                await session.undo()
-            case "redo":
-                await session.redo()
+            case "undo" | "redo":
+                if rest and (await self._workspace.turn(rest)).session != session.id:
+                    raise UsageError("That turn is not part of this conversation.")
+                await (session.undo if name == "undo" else session.redo)(rest or None)
+            case "branches":
+                lines = [
+                    f"- `{info.name}`: {counted(info.changes, 'change')} to merge"
+                    for info in await self._workspace.branches()
+                ]
+                await self._say(session, "\n".join(lines) or "There is no branch.")
+            case "merge":
+                await self._merge(session, rest)
+            case "drop":
+                await self._workspace.branch(rest).drop()
+                await self._say(session, f"Dropped `{rest}`.")
+            case "diff" if rest:
+                changes = await self._workspace.branch(rest).changes()
+                patch = await wording.patch(self._workspace, changes, wording.WHOLE)
+                await self._say(session, patch if changes else "It has nothing to merge.")
             case "diff":
                 changes = (await self._workspace.approval(session=session.id)).changes
                 if not changes:
@@ -64,6 +79,17 @@ class Commands:
                     session, "\n".join(f"- {c.display}: {c.description}" for c in known)
                 )
 
+    async def _merge(self, session: Session, name: str) -> None:
+        mode = greeting.mode_for(self._link.hub, self._link.device, (await session.choices())[0])
+        result = await self._workspace.branch(name).merge(mode=mode)
+        if result.outcome == "pending":
+            await self.show(session, await self._workspace.approval(result.id))
+        elif result.outcome == "discarded":
+            await self._say(session, "Nothing was merged, because the mode is read-only.")
+        else:
+            summary = f"Merged `{name}`: {counted(len(result.changes), 'change')}."
+            await self._say(session, " ".join([summary, *map(wording.quoted, result.notes)]))
+
     async def _decide(self, session: Session, approved: bool, rest: str) -> None:
         named = _APPROVAL_ID.fullmatch(rest)
         id, reason = (named[1], named[2] or "") if named else (None, rest)
@@ -71,8 +97,13 @@ class Commands:
             raise UsageError(
                 "Nothing was approved.", "Send /approve alone, or with a request's ID."
             )
-        pending = {each.id: each for each in await self._workspace.approvals(session.id)}
         shown = [each for where, each in self._link.device.shown if where == session.id]
+        # A merge is asked about in the conversation that began it, but has a session of its own.
+        pending = {
+            each.id: each
+            for each in await self._workspace.approvals()
+            if each.session == session.id or each.id in shown
+        }
         # With no ID, it answers the oldest that this Device has seen, never one that came since.
         id = id or next(iter(shown or pending), None)
         if id is None:

@@ -21,9 +21,12 @@ _CAPABILITIES = m.RuntimeCapabilities(
 COMMANDS: dict[str, tuple[str, str | None, Grant | None]] = {
     "approve": ("Allow what the agent is waiting for", "[ID]", "approve"),
     "deny": ("Refuse what the agent is waiting for", "[ID] [REASON]", "approve"),
-    "diff": ("Show all of the change that is waiting", None, None),
-    "undo": ("Take back this conversation's last change", None, "undo"),
-    "redo": ("Put back what was undone last", None, "undo"),
+    "diff": ("Show all of the change that is waiting, or of a branch", "[BRANCH]", None),
+    "undo": ("Take back this conversation's last change, or one turn", "[TURN]", "undo"),
+    "redo": ("Put back what was undone last", "[TURN]", "undo"),
+    "branches": ("List the branches", None, None),
+    "merge": ("Apply a branch's changes to the folder", "BRANCH", "approve"),
+    "drop": ("Discard a branch", "BRANCH", "undo"),
     "mode": ("Show or set which changes need approval", "[MODE]", None),
     "help": ("List these commands", None, None),
 }

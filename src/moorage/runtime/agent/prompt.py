@@ -32,7 +32,8 @@ old lines
 new lines
 >>>>>>> REPLACE
 EOF
-`apply_patch` takes a patch on standard input. `view_image FILE` shows you an image.
+`apply_patch` takes a patch on standard input. `view_image FILE` shows you an image. \
+`history` takes back your own commands.
 
 If the user asks you to send them a file, write or copy it into outbox/.
 

@@ -15,13 +15,14 @@ from moorage.core.results import Mode
 from moorage.core.settings import Rule
 from moorage.core.store import Commit, WorkspaceStore
 from moorage.runtime.agent.caches import Conversations, Models
+from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.scheduler import Action, Opening, Scheduler
 from moorage.runtime.control.turn_handle import ActiveTurn, TurnSegment
 from moorage.runtime.deployment import Deployment
 from moorage.runtime.history.approving import decide_files
 from moorage.runtime.history.reconcile import FindOutput
 from moorage.runtime.history.selection import Selection
-from moorage.runtime.lease import SharedLease, Waiter
+from moorage.runtime.lease import Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
 from moorage.runtime.log.stored_images import store_images
@@ -34,6 +35,11 @@ from moorage.runtime.transaction.outcome import resting_events
 
 OnApproved = Callable[[Recorder, events.ApprovalRequested], Awaitable[None]]
 
+_ON_A_BRANCH = (
+    "You work on a private branch of the folder. Your changes are applied to it without approval, "
+    "and the user reviews them all before merging.\n"
+)
+
 
 @dataclass
 class Lifecycle:
@@ -42,7 +48,7 @@ class Lifecycle:
 
     store: WorkspaceStore
     deployment: Deployment
-    lease: SharedLease
+    branches: Branches
     waiter: Waiter
     scheduler: Scheduler
     transactions: Transactions
@@ -63,7 +69,7 @@ class Lifecycle:
         await self.scheduler.write(partial(self.store.commit, Commit(session, None, payloads)))
 
     async def start_exec(self, session: str, id: str, mode: Mode, command: Command) -> TurnSegment:
-        turn, intent = self._activate(session, id, mode), command.intent()
+        turn, intent = await self._activate(session, id, mode), command.intent()
         started = events.TurnStarted("exec", intent.command, mode, timeout=command.timeout)
         intents = [] if self.deployment.leaves_turns_to_workers else [intent]
         opening = Opening(partial(turn.recorder.record, started, *intents))
@@ -79,7 +85,7 @@ class Lifecycle:
         task: str,
         images: Sequence[Image] = (),
     ) -> TurnSegment:
-        model, turn = self.models.get(model_name), self._activate(session, id, mode)
+        model, turn = self.models.get(model_name), await self._activate(session, id, mode)
 
         async def record() -> None:
             if earlier := await open_agent_turn(self.store, session):
@@ -179,7 +185,7 @@ class Lifecycle:
 
     async def reactivate(self, info: TurnInfo) -> ActiveTurn:
         info = await trusted_turn(self.store, info, self.deployment.settings.mode)
-        return self._activate(info.session, info.id, info.mode)
+        return await self._activate(info.session, info.id, info.mode)
 
     async def advance(self, turn: ActiveTurn, model: ModelAdapter | None) -> None:
         if model is None:
@@ -196,13 +202,13 @@ class Lifecycle:
             settings=self.deployment.settings,
             token=turn.token,
             session_lock=self.scheduler.session_lock(session),
-            briefing=self.briefing(session),
+            briefing=(_ON_A_BRANCH if turn.recorder.folder else "") + self.briefing(session),
             home=self.home,
             skill_folders=self.skill_folders,
         ).advance()
 
-    def _activate(self, session: str, id: str, mode: Mode) -> ActiveTurn:
-        return ActiveTurn(Recorder(self.store, self.lease, session, id, mode))
+    async def _activate(self, session: str, id: str, mode: Mode) -> ActiveTurn:
+        return ActiveTurn(await self.branches.recorder(session, id, mode))
 
     async def _set_going(self, turn: ActiveTurn, opening: Opening, work: Action) -> TurnSegment:
         if self.deployment.leaves_turns_to_workers:

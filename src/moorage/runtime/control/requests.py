@@ -14,6 +14,7 @@ from moorage.core.results import BashResult, Mode, Revision
 from moorage.core.settings import Rule
 from moorage.core.store import WorkspaceStore
 from moorage.core.text_merge import Keep
+from moorage.runtime.control.branching import Branching
 from moorage.runtime.control.lifecycle import Lifecycle
 from moorage.runtime.control.revisions import Revisions
 from moorage.runtime.control.scheduler import Scheduler
@@ -34,6 +35,7 @@ class Control(Struct, frozen=True):
     lifecycle: Lifecycle
     jobs: Jobs
     revisions: Revisions
+    branching: Branching
 
 
 class Request(Struct, Generic[R], frozen=True):
@@ -47,6 +49,14 @@ class Request(Struct, Generic[R], frozen=True):
 
 
 class StartSession(Request[None], frozen=True, tag="StartSession"):
+    session: str
+    started: events.SessionStarted
+
+    async def carry_out(self, control: Control) -> None:
+        await control.lifecycle.append(self.session, self.started)
+
+
+class StartOnBranch(Request[None], frozen=True, tag="StartOnBranch"):
     session: str
     started: events.SessionStarted
 
@@ -151,43 +161,51 @@ class Undo(Request[events.EffectsUndone], frozen=True, tag="Undo"):
     session: str | None
 
     async def carry_out(self, control: Control) -> events.EffectsUndone:
-        return await control.revisions.undo(self.session, None, Selection())
+        return await (await control.revisions.within(self.session)).undo(
+            self.session, None, Selection()
+        )
 
 
 class UndoSelected(Request[events.EffectsUndone], frozen=True, tag="UndoSelected"):
     session: str | None
+    branch: str | None
     turn: str | None
     selection: Selection
     dry_run: bool
 
     async def carry_out(self, control: Control) -> events.EffectsUndone:
-        return await control.revisions.undo(self.session, self.turn, self.selection, self.dry_run)
+        revisions = await control.revisions.within(self.session, self.branch, self.turn)
+        return await revisions.undo(self.session, self.turn, self.selection, self.dry_run)
 
 
 class Redo(Request[events.EffectsRedone], frozen=True, tag="Redo"):
     session: str | None
 
     async def carry_out(self, control: Control) -> events.EffectsRedone:
-        return await control.revisions.redo(self.session, None, None)
+        return await (await control.revisions.within(self.session)).redo(self.session, None, None)
 
 
 class RedoSelected(Request[events.EffectsRedone], frozen=True, tag="RedoSelected"):
     session: str | None
+    branch: str | None
     turn: str | None
     keep: Keep | None
 
     async def carry_out(self, control: Control) -> events.EffectsRedone:
-        return await control.revisions.redo(self.session, self.turn, self.keep)
+        revisions = await control.revisions.within(self.session, self.branch, self.turn)
+        return await revisions.redo(self.session, self.turn, self.keep)
 
 
 class Restore(Request[Revision], frozen=True, tag="Restore"):
     session: str | None
+    branch: str | None
     turn: str
     keep: Keep | None
     dry_run: bool
 
     async def carry_out(self, control: Control) -> Revision:
-        return await control.revisions.restore(self.session, self.turn, self.keep, self.dry_run)
+        revisions = await control.revisions.within(self.session, self.branch, self.turn)
+        return await revisions.restore(self.session, self.turn, self.keep, self.dry_run)
 
 
 class Apply(Request[Revision], frozen=True, tag="Apply"):
@@ -199,6 +217,30 @@ class Apply(Request[Revision], frozen=True, tag="Apply"):
         return await control.revisions.apply(self.id, self.selection, self.dry_run)
 
 
+class Merge(Request[BashResult], frozen=True, tag="Merge"):
+    branch: str
+    selection: Selection
+    mode: Mode
+    dry_run: bool
+
+    async def carry_out(self, control: Control) -> BashResult:
+        return await control.branching.merge(self.branch, self.selection, self.mode, self.dry_run)
+
+
+class DropBranch(Request[None], frozen=True, tag="DropBranch"):
+    branch: str
+
+    async def carry_out(self, control: Control) -> None:
+        await control.branching.drop(self.branch)
+
+
+class RecoverBranch(Request[None], frozen=True, tag="RecoverBranch"):
+    branch: str
+
+    async def carry_out(self, control: Control) -> None:
+        await control.branching.recover(self.branch)
+
+
 class Upload(Request[list[Change]], frozen=True, tag="Upload"):
     session: str
     path: bytes
@@ -206,9 +248,8 @@ class Upload(Request[list[Change]], frozen=True, tag="Upload"):
     replace: bool
 
     async def carry_out(self, control: Control) -> list[Change]:
-        work = partial(
-            store_upload, control.store, self.session, self.path, self.content, self.replace
-        )
+        store = await control.branching.branches.store_for(self.session)
+        work = partial(store_upload, store, self.session, self.path, self.content, self.replace)
         return await control.scheduler.write(work, changes_files=True)
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from moorage.core import events
-from moorage.core.errors import NotFoundError, StateError
+from moorage.core.errors import NotFoundError, StateError, UsageError
 from moorage.core.records import OPEN_STATES, TurnInfo, new_id
 from moorage.core.results import Revision
 from moorage.core.store import (
@@ -20,10 +20,11 @@ from moorage.core.store import (
 from moorage.core.text import inert_line, listed
 from moorage.core.text_merge import Keep
 from moorage.runtime.applier import applier_of
+from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.history.approving import prepare
 from moorage.runtime.history.journal import entries_since, turn_to_redo, turn_to_undo
-from moorage.runtime.history.kept import find_kept
+from moorage.runtime.history.kept import KeptChanges, find_kept
 from moorage.runtime.history.reconcile import FindOutput
 from moorage.runtime.history.refusals import refusal
 from moorage.runtime.history.reverting import Reverter
@@ -41,8 +42,23 @@ class Revisions:
     """With a `session`, only that session's turns count. A `dry_run` only works out the result."""
 
     store: WorkspaceStore
+    branches: Branches
     scheduler: Scheduler
     find_output: FindOutput
+
+    async def within(
+        self, session: str | None, branch: str | None = None, turn: str | None = None
+    ) -> "Revisions":
+        """For the files that the turn worked on, or else the session, or else the branch."""
+        if turn is not None:
+            name = (await find_turn(self.store, turn)).branch
+            if branch not in (None, name):
+                raise UsageError(
+                    f"Turn {turn} is not on the branch {branch}.", "Nothing was changed."
+                )
+        else:
+            name = await self.branches.name_for(session) if session else branch
+        return replace(self, store=await self.branches.store_for(None, name))
 
     async def undo(
         self, session: str | None, id: str | None, selection: Selection, dry_run: bool = False
@@ -111,8 +127,11 @@ class Revisions:
         return await self._exclusively("restore", work)
 
     async def apply(self, id: str, selection: Selection, dry_run: bool) -> Revision:
+        kept = await find_kept(self.store, id)
+        return await (await self.within(kept.session))._apply(kept, selection, dry_run)
+
+    async def _apply(self, kept: KeptChanges, selection: Selection, dry_run: bool) -> Revision:
         async def work() -> Revision:
-            kept = await find_kept(self.store, id)
             turn = await find_turn(self.store, kept.turn)
             ready = await prepare(
                 self.store, self.find_output, turn, kept.changes, selection, raced=kept.raced
@@ -162,7 +181,7 @@ class Revisions:
         kind: JournalKind = "undo" if isinstance(reversal, events.EffectsUndone) else "redo"
         update = FileUpdate(turn.id, kind, reversal.changes, 0)
         commit = Commit(turn.session, None, [reversal], blobs.held, update)
-        [event] = await applier_of(self.store).apply(commit, None)
+        event = (await applier_of(self.store).apply(commit, None))[0]
         assert isinstance(event.data, type(reversal))
         return event.data
 

@@ -16,11 +16,13 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
 
+from moorage.core.effects import Step
 from moorage.core.errors import MoorageError, UsageError
 from moorage.core.hosts import Host
 from moorage.core.model import Image
 from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
+from moorage.core.store import BlobBatch
 from moorage.core.text import inert_line, valid_text
 from moorage.runtime.egress.streams import Streams
 from moorage.runtime.policy.live_approvals import Questions
@@ -52,6 +54,10 @@ exit "$code"
 _MOST_ARGUMENTS = 1000
 _MOST_NOTES = 10
 _LARGEST_INPUT = 8_000_000
+
+
+GoBack = Callable[[BlobBatch], Awaitable[list[Step]]]
+"""Works out the steps of a revert, with any merged content going to the batch."""
 
 
 class Shim:
@@ -112,6 +118,8 @@ class Caller:
     """Of the program that is being answered."""
     has_called_out: bool = False
     """Whether it has used the gateway, and so may have had effects outside its view."""
+    reverts: list[GoBack] = field(default_factory=list)
+    """What it has asked to have reverted once it ends. Only the last counts."""
 
     @property
     def files(self) -> Shim:

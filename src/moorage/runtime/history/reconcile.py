@@ -84,8 +84,13 @@ class Reconciler:
         self._blocked: dict[Place, Obstacle] = {}
         self._conflicts: dict[Place, FileConflict] = {}
 
-    async def fit(self, chains: Chains, raced: Collection[str] = ()) -> Fitted:
-        """Or raise `NotAppliedError`. See `EffectsReported` for the paths that were `raced`."""
+    async def fit(
+        self, chains: Chains, raced: Collection[str] = (), *, adds_parents: bool = False
+    ) -> Fitted:
+        """Or raise `NotAppliedError`. See `EffectsReported` for the paths that were `raced`.
+
+        If it `adds_parents`, a directory that has gone is no obstacle to a new file in it.
+        """
         self._steps = {place_of(step): step for step in net_steps(chains)}
         racing = {place for place in chains if path_label(*place) in raced} if raced else set()
         unsure = racing | {place for place, chain in chains.items() if len(chain) > 1}
@@ -97,7 +102,7 @@ class Reconciler:
             await self._follow_moves(troubled, unsure)
             await self._merge(troubled, chains, racing)
             await self._leave_guessed_output()
-            if self._keep == "incoming":
+            if adds_parents or self._keep == "incoming":
                 await self._add_parents()
             await self._settle()
         return Fitted([*self._steps.values()], _labels(self._left), _labels(self._merged))

@@ -89,10 +89,14 @@ def chosen_places(steps: Sequence[Step], selection: Selection, subject: str) -> 
 
 
 async def split(
-    store: WorkspaceStore, steps: Sequence[Step], selection: Selection, blobs: BlobWriter
+    store: WorkspaceStore,
+    steps: Sequence[Step],
+    selection: Selection,
+    blobs: BlobWriter,
+    subject: str = "The command",
 ) -> tuple[list[Step], list[Step]]:
     """The steps that are selected, and those that would then complete the change."""
-    places, hunks = chosen_places(steps, selection, "The command"), dict(selection.hunks)
+    places, hunks = chosen_places(steps, selection, subject), dict(selection.hunks)
     taken, rest = [], []
     for step in steps:
         if place_of(step) not in places:

@@ -64,14 +64,22 @@ async def as_reversed_now(
         if (step.before or not is_whole) and not await is_built(store, step)
     ]
     renewed = await _renewal(store, [step.after.mtime_ns for step in changed if step.after])
-    return _retimed(steps, changed, renewed)
+    return _with_true_inodes(_retimed(steps, changed, renewed))
 
 
 async def with_known_owners(
     store: WorkspaceStore, turn: TurnInfo, steps: Iterable[Step]
 ) -> tuple[list[Step], tuple[str, ...]]:
     """An archive's word on owners and attributes is not taken. A set-ID bit needs an owner."""
-    is_trusted, result, weakened = not await is_imported(store, turn), [], []
+    return _with_owners(steps, is_trusted=not await is_imported(store, turn))
+
+
+def without_owners(steps: Iterable[Step]) -> tuple[list[Step], tuple[str, ...]]:
+    return _with_owners(steps, is_trusted=False)
+
+
+def _with_owners(steps: Iterable[Step], *, is_trusted: bool) -> tuple[list[Step], tuple[str, ...]]:
+    result, weakened = [], []
     for step in steps:
         if after := step.after:
             after = after if is_trusted else replace(after, owner=None, xattrs=None)
@@ -81,6 +89,17 @@ async def with_known_owners(
         result.append(step if after is step.after else replace(step, after=after))
     note = f"The history does not say who owned {listed(weakened)}, so set-ID bits were left off."
     return result, (note,) if weakened else ()
+
+
+def _with_true_inodes(steps: list[Step]) -> list[Step]:
+    """An inode in a new state says that the file was moved there, which a recorded one may not."""
+    rewritten = {(step.root, step.path) for step in _written(steps)}
+    return [
+        replace(s, after=replace(s.after, inode=0))
+        if s.after and s.after.inode and (s.root, s.path) in rewritten
+        else s
+        for s in steps
+    ]
 
 
 def _written(steps: Sequence[Step]) -> list[Step]:

@@ -27,6 +27,8 @@ class Recorder:
     session: str
     turn: str
     mode: Mode
+    folder: WorkspaceStore | None = None
+    """If the turn is on a branch, `store` has the files of that, and this has the folder's."""
     progress: TurnProgress = field(default_factory=TurnProgress)
     first_seq: int = 0
     """Of the first event stored through this recorder."""

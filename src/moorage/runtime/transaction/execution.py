@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from moorage.core import events
 from moorage.core.effects import SyncReport, path_label
-from moorage.core.errors import UsageError
+from moorage.core.errors import MoorageError, UsageError
 from moorage.core.records import new_id
 from moorage.core.sandbox import (
     ChangeLimitError,
@@ -147,6 +147,12 @@ class Attempt:
             self.caller.notes.append(str(error))
             return replace(result, is_refused=True)
         self.caller.notes += report.notes
+        if self.caller.reverts and result.is_whole:
+            try:
+                report = await self._reverting(report, blobs)
+            except MoorageError as error:
+                self.caller.notes.append(f"Nothing was reverted. {error.cause}")
+                result = replace(result, finished=replace(result.finished, exit_code=1))
         if (scope := self.spec.scope) == WHOLE:
             return replace(result, report=report)
         # Whatever the provider let through, nothing out of scope reaches the folder.
@@ -156,6 +162,12 @@ class Attempt:
             self.caller.notes.append(f"It wrote where its scope does not allow: {paths}.")
             return replace(result, is_refused=True, report=report)
         return replace(result, report=report)
+
+    async def _reverting(self, report: SyncReport, blobs: BlobBatch) -> SyncReport:
+        """The revert stands in for the command's changes, and so is judged as they would be."""
+        if report.steps:
+            raise UsageError("`history revert` needs a command that changes nothing else.")
+        return SyncReport(await self.caller.reverts[-1](blobs))
 
     def _explanations(self, finished: events.CommandFinished) -> list[str]:
         notes = []

@@ -1,6 +1,6 @@
 """Taking the sole right to a workspace's files."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from moorage.core.progress import Progress, ProgressSink
@@ -21,6 +21,7 @@ class FileAccess:
         deployment: Deployment,
         jobs: Jobs,
         garbage: GarbageCollector,
+        layers_for: Callable[[str], Awaitable[Mapping[str, str]]],
         on_progress: ProgressSink,
     ) -> None:
         self.locked = lock.held
@@ -31,6 +32,7 @@ class FileAccess:
         self._deployment = deployment
         self._jobs = jobs
         self._garbage = garbage
+        self._layers_for = layers_for
         self._on_progress = on_progress
 
     @asynccontextmanager
@@ -48,12 +50,18 @@ class FileAccess:
             await self._refresh_jobs()
             await self._garbage.collect_if_due()
 
-    async def show(self, scope: Scope) -> None:
-        """Within `locked`: bring the files up to date for a command, and for the jobs it calls."""
+    async def show(self, session: str, scope: Scope) -> Mapping[str, str]:
+        """Within `locked`: bring the files up to date for a command, and for the jobs it calls.
+
+        Return the layers of the session's branch, if it is on one.
+        """
         await self._deployment.hydrate(scope)
         await self._refresh_jobs()
+        return await self._layers_for(session)
 
     async def _refresh_jobs(self) -> None:
         if self._jobs.are_busy:
             await self._deployment.hydrate(Scope(only=()))
+            for session in self._jobs.busy_sessions:
+                await self._layers_for(session)
             await self._jobs.refresh()

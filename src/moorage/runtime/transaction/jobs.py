@@ -132,6 +132,10 @@ class Jobs:
         """Whether any still runs, or has yet to store its end."""
         return any(not job.task.done() for job in self._jobs)
 
+    @property
+    def busy_sessions(self) -> set[str]:
+        return {job.attempt.caller.session for job in self._jobs if not job.task.done()}
+
     def ran_since(self, moment: float) -> bool:
         """Whether any has been running since this `time.monotonic()`."""
         return any(not job.exited.is_set() or job.exited_at >= moment for job in self._jobs)

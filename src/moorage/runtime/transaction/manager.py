@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from weakref import WeakValueDictionary
@@ -11,10 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
+from moorage.core.errors import SandboxError
 from moorage.core.events import EventData
 from moorage.core.records import new_id
 from moorage.core.results import BashResult
-from moorage.core.sandbox import PARALLEL_COMMANDS, SandboxSpec, Stream
+from moorage.core.sandbox import BRANCHES, PARALLEL_COMMANDS, SandboxSpec, Stream
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import BlobBatch
 from moorage.core.text import valid_text
@@ -24,7 +25,6 @@ from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.programs import SHIM, Caller
 from moorage.runtime.egress.server import Gateway
-from moorage.runtime.lease import SharedLease
 from moorage.runtime.log.recorder import DeltaBuffer, Recorder
 from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.policy.live_approvals import Questions
@@ -76,7 +76,6 @@ class Transactions:
         self._files = files
         self._gateway = gateway
         self._jobs = jobs
-        self._applier = applier_of(store)
         self._policy = policy
         self._shell_states = ShellStateStore(store, deployment.documents)
         self._slots = asyncio.Semaphore(self._settings.limits.parallel)
@@ -86,7 +85,7 @@ class Transactions:
         """The session's scope, once the roots hold what it shows."""
         scope = self._settings.scope & (await self._shell_states.inherited(recorder)).scope
         async with self._files.locked():
-            await self._files.show(scope)
+            await self._files.show(recorder.session, scope)
         return scope
 
     async def working_directory(self, recorder: Recorder) -> str:
@@ -122,8 +121,8 @@ class Transactions:
 
     async def _run_alone(self, task: _Task, *notes: str) -> None:
         async with AsyncExitStack() as stack:
-            await self._lock_and_show(stack, task)
-            attempt = await self._prepare(task)
+            layers = await self._lock_and_show(stack, task)
+            attempt = await self._prepare(task, layers)
             stack.push_async_callback(attempt.release)
             attempt.caller.notes += notes
             await self._finish(task, attempt, *await self._execute(task, attempt))
@@ -132,10 +131,10 @@ class Transactions:
         """Return false, with its end not recorded, if it lost a race and should run again."""
         began = time.monotonic()
         async with AsyncExitStack() as stack:
-            await self._lock_and_show(stack, task)
+            layers = await self._lock_and_show(stack, task)
             retimings = self._files.retimings()
             await stack.aclose()
-            attempt = await self._prepare(task)
+            attempt = await self._prepare(task, layers)
             stack.push_async_callback(attempt.release)
             result, unsent = await self._execute(task, attempt)
             try:
@@ -148,7 +147,7 @@ class Transactions:
                     return False  # It may have had effects that must not be repeated.
                 was_retimed = self._files.retimings() != retimings
                 return await lost_to_another_command(
-                    self._store, verdict, result.since, was_retimed=was_retimed
+                    task.recorder.store, verdict, result.since, was_retimed=was_retimed
                 )
 
             return await self._finish(task, attempt, result, unsent, has_lost)
@@ -157,11 +156,16 @@ class Transactions:
         with token.stoppable():
             await stack.enter_async_context(self._files.locked())
 
-    async def _lock_and_show(self, stack: AsyncExitStack, task: _Task) -> None:
+    async def _lock_and_show(self, stack: AsyncExitStack, task: _Task) -> Mapping[str, str]:
         await self._lock(stack, task.token)
-        await self._files.show(task.scope)
+        return await self._files.show(task.recorder.session, task.scope)
 
-    async def _prepare(self, task: _Task) -> Attempt:
+    async def _prepare(self, task: _Task, layers: Mapping[str, str]) -> Attempt:
+        if layers and BRANCHES not in self._provider.capabilities:
+            raise SandboxError(
+                f"The {self._provider.name} sandbox cannot run commands on a branch.",
+                "Work in the folder itself, or use the overlay or mirror sandbox on Linux.",
+            )
         spec = SandboxSpec(
             self._store.roots,
             self._store.scratch,
@@ -172,6 +176,7 @@ class Transactions:
             on_connection=self._gateway.accept,
             background=task.command.background,
             parallel=PARALLEL_COMMANDS in self._provider.capabilities,
+            layers=layers,
         )
         recorder, shell = task.recorder, task.inherited.shell
         caller = Caller(
@@ -194,7 +199,9 @@ class Transactions:
         attempt.outputs.on_text = on_text
         attempt.caller.questions = questions = Questions(self._deployment.approvals, recorder)
         try:
-            result = await attempt.execute(execution, await self._applier.now(), task.token)
+            result = await attempt.execute(
+                execution, await applier_of(recorder.store).now(), task.token
+            )
         finally:
             unsent: list[EventData] = [*await deltas.drain()]
             await questions.close()
@@ -213,7 +220,7 @@ class Transactions:
         recorder = task.recorder
         is_stopped = result.was_stopped
         async with recorder.lease.held(within_turn=True) if is_stopped else self._files.writing():
-            blobs = self._store.blob_batch()
+            blobs = recorder.store.blob_batch()
             result = await attempt.collect(result, blobs)
             shell = result.shell if result.finished.status == "exited" else None
             before = [*unsent, *self._shell_states.changes(recorder.session, task.inherited, shell)]
@@ -251,29 +258,33 @@ class Transactions:
     async def _start_job(self, task: _Task) -> None:
         async def prepare() -> Attempt:
             async with AsyncExitStack() as stack:
-                await self._lock_and_show(stack, task)
-                return await self._prepare(task)
+                layers = await self._lock_and_show(stack, task)
+                return await self._prepare(task, layers)
 
         recorder = task.recorder
         started, turn = _started(recorder), await self._store.turn(recorder.turn)
         assert turn is not None
-        run = partial(self._run_job, recorder.lease)
+        run = partial(self._run_job, recorder)
         finished = await self._jobs.start(started.execution, turn.first_seq, prepare, run)
         result = ExecutionResult(finished, None)
         await self._commit(recorder, started, result, self._store.blob_batch())
 
-    async def _run_job(self, lease: SharedLease, job: Job) -> BashResult:
+    async def _run_job(self, starter: Recorder, job: Job) -> BashResult:
         """The end of a job is a turn of its own, stored in one commit."""
-        attempt, caller = job.attempt, job.attempt.caller
+        attempt, caller, store = job.attempt, job.attempt.caller, starter.store
         text = valid_text(attempt.command.text)
         started = events.CommandStarted(new_id("x"), text, job=job.number)
-        result = await attempt.execute(started.execution, await self._applier.now(), CancelToken())
+        result = await attempt.execute(
+            started.execution, await applier_of(store).now(), CancelToken()
+        )
         job.mark_exited()
         async with self._files.exclusive():
-            blobs = self._store.blob_batch()
+            blobs = store.blob_batch()
             result = as_of_a_job(await attempt.collect(result, blobs), job.is_stopping)
             await self._jobs.follow_the_mode(job)
-            recorder = Recorder(self._store, lease, caller.session, new_id("t"), caller.mode)
+            recorder = Recorder(
+                store, starter.lease, caller.session, new_id("t"), caller.mode, starter.folder
+            )
             opening = events.TurnStarted("exec", f"[job {job.number}] {text}", caller.mode)
             await self._commit(recorder, started, result, blobs, [opening, started])
         assert recorder.progress.execution is not None

@@ -119,7 +119,7 @@ async def _without_reads(
 ) -> tuple[list[Step], list[str]]:
     """Leave out what SQLite does to an open database's files just in order to read it."""
     steps, notes = result.report.steps, []
-    for database, dropped in await only_read(recorder.store, steps, blobs):
+    for database, dropped in await only_read(recorder.folder or recorder.store, steps, blobs):
         steps = [step for step in steps if step not in dropped]
         notes.append(
             f"{database} is open in another program, so the command read a copy of it, and its "
@@ -147,9 +147,10 @@ async def _judge(
         return Verdict("conflict", changes, conflicts, kept=bool(changes), raced=raced)
     if not changes:
         return Verdict("unchanged", changes)
-    concerns = await policy.concerns(
-        recorder.session, recorder.mode, changes, Contents(blobs.read, result.report.staged)
-    )
+    concerns: tuple[events.Concern, ...] = ()
+    if recorder.folder is None:  # A branch's changes are judged when they are merged.
+        contents = Contents(blobs.read, result.report.staged)
+        concerns = await policy.concerns(recorder.session, recorder.mode, changes, contents)
     if not (concerns or result.report.vanished):
         return Verdict("applied", changes)
     # Nobody is asked about what could not be applied anyway.

@@ -15,6 +15,7 @@ from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.threads import run_to_end
 from moorage.sandbox.cooperative import run_paced
+from moorage.sandbox.layered import cursor_in
 from moorage.sandbox.limits import check_runnable, ending_notes, start_times, within_limits
 from moorage.sandbox.mirror.collect import Collection
 from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly
@@ -152,7 +153,7 @@ class MirrorSandbox:
         for root, place in self._copy.places.items():
             replaced = self._home.git_link(self._copy) if root.name == FOLDER else {}
             with (
-                Cursor(root.path, open_plainly) as host,
+                cursor_in(root, self._spec, open_plainly) as host,
                 Cursor(place, open_plainly if is_running else open_own) as copy,
             ):
                 index, is_shown = self._copy.indexes[place], self._shown_in(root)
@@ -167,7 +168,7 @@ class MirrorSandbox:
     def _collecting(self, report: SyncReport, blobs: BlobWriter) -> Iterator[int]:
         self._copy.make_roots()
         for root, place in self._copy.places.items():
-            with Cursor(root.path, open_plainly) as host, Cursor(place, open_own) as copy:
+            with cursor_in(root, self._spec, open_plainly) as host, Cursor(place, open_own) as copy:
                 collection = Collection(root.name, host, copy, self._copy.indexes[place], blobs)
                 yield from collection.run(self._since_ns.get(root.name, 0), report)
 

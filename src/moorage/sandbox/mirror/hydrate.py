@@ -76,7 +76,7 @@ class Hydration:
         was_theirs, was_ours = known.get(name, (None, None))
         is_untouched = was_ours == (ours and signature(ours))
         is_directory = bool(theirs and stat.S_ISDIR(theirs.st_mode))
-        if is_directory and not os.access(name, os.R_OK | os.X_OK, dir_fd=self._host.fd):
+        if is_directory and not self._host.may_enter(name):
             theirs, is_directory = None, False
         has_directory = bool(ours and stat.S_ISDIR(ours.st_mode))
         if self._is_running and not is_untouched:

@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 
 from moorage.core.errors import SandboxError
-from moorage.core.sandbox import BACKGROUND_JOBS, PARALLEL_COMMANDS, Sandbox, SandboxSpec
+from moorage.core.sandbox import BACKGROUND_JOBS, BRANCHES, PARALLEL_COMMANDS, Sandbox, SandboxSpec
 from moorage.sandbox import scratch
 from moorage.sandbox.cooperative import run_paced
 from moorage.sandbox.gateway_listener import GatewayListener
@@ -29,7 +29,7 @@ class MirrorProvider(WarmProvider):
 
     name = "mirror"
     capabilities = frozenset(
-        _EVERYWHERE | ({BACKGROUND_JOBS} if sys.platform == "linux" else set())
+        _EVERYWHERE | ({BACKGROUND_JOBS, BRANCHES} if sys.platform == "linux" else set())
     )
 
     def __init__(self, landlock: int = 6) -> None:

@@ -10,8 +10,10 @@ from typing import NamedTuple
 from moorage.core.attributes import xattr_names
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import Entry, Root, SyncReport, path_label
+from moorage.core.sandbox import SandboxSpec
 from moorage.sandbox.comparison import Comparison
 from moorage.sandbox.entries import OVERLAY_MARKS, describe, describe_open, is_whiteout
+from moorage.sandbox.layered import cursor_in
 from moorage.sandbox.native import linux
 from moorage.sandbox.tree import Cursor, Opener
 
@@ -30,8 +32,9 @@ class Layer(NamedTuple):
 
 
 class Collector:
-    def __init__(self, blobs: BlobWriter, opener: Opener) -> None:
+    def __init__(self, spec: SandboxSpec, blobs: BlobWriter, opener: Opener) -> None:
         self.report = SyncReport()
+        self._spec = spec
         self._blobs = blobs
         self._opener = opener
         self._walk: _Walk | None = None
@@ -52,7 +55,7 @@ class Collector:
         self, root: Root, layer: Layer, upper: Cursor, names: list[bytes]
     ) -> Iterator[int]:
         with (
-            Cursor(root.path, self._opener) as lower,
+            cursor_in(root, self._spec, self._opener) as lower,
             Comparison(root.name, lower, upper, self._blobs, layer.since_ns) as comparison,
         ):
             self._walk = _Walk(root.name, upper, lower, comparison, self._blobs, layer.since_ns)

@@ -65,7 +65,7 @@ class OverlaySandbox:
     async def collect(self, blobs: BlobWriter) -> SyncReport:
         if self._since_ns is None:
             return SyncReport()
-        collector = Collector(blobs, self._link.open)
+        collector = Collector(self._spec, blobs, self._link.open)
         slots = f"{self._warm.claim.path}/{wire.SLOTS}"
         layers = {
             root: Layer(

@@ -42,6 +42,7 @@ def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
         directory=encode(directory),
         roots=[encode(place) for place in places],
         sources=[encode(root) for root in roots],
+        layers=[encode(os.path.realpath(spec.layers[r.name])) for r in spec.roots if spec.layers],
         mounts=[(kind, encode(path), encode(source)) for kind, path, source in mounts],
         covered=[encode(path) for path in hidden if within_any(path, roots)],
         shell=encode(shell),

@@ -5,7 +5,7 @@ import os
 import sys
 
 from moorage.core.errors import SandboxError
-from moorage.core.sandbox import BACKGROUND_JOBS, PARALLEL_COMMANDS, Sandbox, SandboxSpec
+from moorage.core.sandbox import BACKGROUND_JOBS, BRANCHES, PARALLEL_COMMANDS, Sandbox, SandboxSpec
 from moorage.sandbox.overlay.command import OverlaySandbox
 from moorage.sandbox.overlay.instance import Instance
 from moorage.sandbox.overlay.plan import HOME
@@ -23,6 +23,7 @@ class OverlayProvider(WarmProvider):
             "path-scope",
             "real-paths",
             BACKGROUND_JOBS,
+            BRANCHES,
             PARALLEL_COMMANDS,
         }
     )

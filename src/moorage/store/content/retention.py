@@ -40,7 +40,7 @@ def plan_for(snapshot: Snapshot, retention: Retention, in_use: Collection[str] =
     """`in_use` names the blobs of commits that are still to come."""
     rows = {row.name: row for row in snapshot.blobs.table.inventory()}
     manifest, latest = snapshot.manifest, _latest_turns(snapshot)
-    recent, kept, promised, migrated = {*in_use}, set[str](), set[str](), set[str]()
+    recent, kept, promised, migrated = {*in_use}, {*retention.in_use}, set[str](), set[str]()
     for event in namings(snapshot.records):
         if event.is_open:
             kept |= event.digests

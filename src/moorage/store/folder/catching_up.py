@@ -7,8 +7,8 @@ The commit stands whatever has happened since, so what cannot be applied is repo
 from collections.abc import Iterable, Sequence
 
 from moorage.core.effects import Step
+from moorage.core.entries import is_directory
 from moorage.core.store import Obstacle
-from moorage.store.check import is_directory
 from moorage.store.folder.places import label_of
 
 _TROUBLES = {

@@ -128,8 +128,8 @@ class Folder:
             with tree.open_file(path) as descriptor:
                 return os.pread(descriptor, size, offset)
 
-    def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
-        with self._folder(path) as tree:
+    def capture(self, root: str, path: bytes, blobs: BlobWriter) -> Entry | None:
+        with self._folder(path, root) as tree:
             entry = tree.entry(path)
             if entry is None or entry.type != "file":
                 return entry
@@ -254,6 +254,6 @@ class Folder:
             ) from error
 
     @contextmanager
-    def _folder(self, path: bytes) -> Iterator[Tree]:
-        with reading(path), Tree(self._location.roots[FOLDER]) as tree:
+    def _folder(self, path: bytes, root: str = FOLDER) -> Iterator[Tree]:
+        with reading(path), Tree(self._location.roots[root]) as tree:
             yield tree

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from moorage.core.effects import Step, same_entry
+from moorage.core.entries import is_directory
 from moorage.core.renames import move_sources
-from moorage.store.check import is_directory, is_file
+from moorage.store.check import is_file
 from moorage.store.tree import parent_of
 
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import chain
 
 from moorage.core.effects import Step, TimeChange
-from moorage.store.check import is_directory, is_file
+from moorage.core.entries import is_directory
+from moorage.store.check import is_file
 from moorage.store.folder.holdings import Holdings
 from moorage.store.folder.places import Places, label_of
 from moorage.store.folder.plan import (

@@ -17,10 +17,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.effects import Entry, steps_of
+from moorage.core.entries import is_directory
 from moorage.core.errors import MoorageError, StoreError
 from moorage.core.scope import WHOLE, Scope
 from moorage.store.blobs import INLINE_LIMIT, BlobSource
-from moorage.store.check import is_directory
 from moorage.store.durable import sync_filesystem
 from moorage.store.folder.staging import Inheritance, Maker
 from moorage.store.postgres.blobs import Blobs

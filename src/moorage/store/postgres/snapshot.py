@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from moorage.core.effects import Entry
-from moorage.store.check import is_directory
+from moorage.core.entries import is_directory
 from moorage.store.manifest import unknown_in
 from moorage.store.postgres.blobs import Blobs
 from moorage.store.postgres.cluster import Cluster

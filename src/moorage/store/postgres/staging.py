@@ -10,8 +10,8 @@ import msgspec
 
 from moorage.core.catalog import Arrival
 from moorage.core.effects import Entry
+from moorage.core.entries import is_directory
 from moorage.core.errors import StoreError
-from moorage.store.check import is_directory
 from moorage.store.content.writing import Batch
 from moorage.store.durable import sync_filesystem
 from moorage.store.manifest import new_manifest

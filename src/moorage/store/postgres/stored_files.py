@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from moorage.core.blobs import BlobWriter
 from moorage.core.effects import FOLDER, Entry, Step, is_plain_path, portable_path
+from moorage.core.entries import is_directory
 from moorage.core.store import FileInfo, Obstacle, Repository
 from moorage.store import repository
 from moorage.store.blobs import BlobSource, WithHeld
-from moorage.store.check import Checker, is_directory
+from moorage.store.check import Checker
 from moorage.store.file_tree import not_a_file, reading, repositories_touched
 from moorage.store.postgres.blobs import Blobs
 from moorage.store.postgres.database import Database
@@ -96,9 +97,9 @@ class StoredFiles:
             raise not_a_file(path)
         return self._blobs.read(entry.digest or "", offset, size)
 
-    def capture(self, path: bytes, blobs: BlobWriter) -> Entry | None:
+    def capture(self, root: str, path: bytes, blobs: BlobWriter) -> Entry | None:
         """Its content is a blob already."""
-        return self._entry(path)
+        return self._entry(path) if root == FOLDER else None
 
     def _entry(self, path: bytes) -> Entry | None:
         with reading(path):

@@ -43,6 +43,7 @@ class SqliteStore(BaseStore):
 
     name = "sqlite"
     _queries: Queries
+    _blobs: Blobs
 
     def __init__(self, directory: Path, manifest: Manifest) -> None:
         self.directory = directory

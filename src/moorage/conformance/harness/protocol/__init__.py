@@ -1,4 +1,4 @@
-"""The protocol section: `protocol.md` and parts 1, 5 and 6 of `bash-tool.md`, over HTTP."""
+"""The protocol section: `protocol.md` and parts 1 and 5 to 7 of `bash-tool.md`, over HTTP."""
 
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import httpx2
 
 from moorage.conformance import Probe, Subject, Suite
-from moorage.conformance.harness.protocol import history, transport, turns
+from moorage.conformance.harness.protocol import branches, history, transport, turns
 from moorage.conformance.harness.protocol.client import Client
 
 Intercept = Callable[[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTransport]
@@ -15,7 +15,7 @@ Intercept = Callable[[httpx2.AsyncBaseTransport], httpx2.AsyncBaseTransport]
 SUITE = Suite(
     "harness",
     "protocol",
-    [*transport.cases, *turns.cases, *history.cases],
+    [*transport.cases, *turns.cases, *history.cases, *branches.cases],
     versions=["1", "2"],
     default_version="1",
     concurrency=2,

@@ -60,8 +60,8 @@ class Client:
         self.workspace = f"/v1/workspaces/{made.id}"
         await self.new_session("auto")
 
-    async def new_session(self, mode: str) -> None:
-        body = {"mode": mode, "model": self.model}
+    async def new_session(self, mode: str, **members: object) -> None:
+        body = {"mode": mode, "model": self.model, **members}
         made = await self.call("POST", f"{self.workspace}/sessions", Named, 201, json=body)
         self.session = f"{self.workspace}/sessions/{made.id}"
 

@@ -120,6 +120,9 @@ for name, breaks, case, fault in (
     ("applies-all-kept", "BT-40", "history.kept", _in_requests(b'"only":["denied"]', b"")),
     ("hides-what-is-left", "BT-41", "history.output", _in_replies(b'"left"', b'"other"')),
     ("rewrites-whole-files", "BT-42", "history.net", _in_replies(b'"added":2', b'"added":5981')),
+    ("ignores-the-branch", "BT-43", "branch.private", _in_requests(b',"branch":"one"', b"")),
+    ("merges-everything", "BT-44", "branch.merge", _in_requests(b',"only":["a"]', b"")),
+    ("drops-while-running", "BT-45", "branch.drop", _pretending(409)),
 ):
     faults.add(name, breaks=breaks, caught_by=f"protocol.{case}")(fault)
 

@@ -20,7 +20,7 @@ class Layers:
     made long before its command still shows the roots as they are when the command starts.
     """
 
-    def __init__(self, plan: wire.Plan, directory: int, lowers: list[int], slot: int) -> None:
+    def __init__(self, plan: wire.Plan, directory: int, lowers: list[list[int]], slot: int) -> None:
         self.slot = slot
         self._plan = plan
         self._directory = directory
@@ -79,12 +79,12 @@ class Layers:
             os.close(mount)
 
 
-def _replaced(slots: int, upper: bytes, lower: int, mount: int) -> list[bytes]:
+def _replaced(slots: int, upper: bytes, lowers: list[int], mount: int) -> list[bytes]:
     replaced, pending = list[bytes](), [b"."]
     while pending and len(replaced) < _MOST_REPLACED:
         path = pending.pop()
         try:
-            now = os.lstat(path, dir_fd=lower)
+            now = os.lstat(path, dir_fd=lowers[-1])
             if not stat.S_ISDIR(now.st_mode):
                 continue
             directory = os.open(upper + b"/" + path, linux.DIRECTORY, dir_fd=slots)
@@ -94,7 +94,8 @@ def _replaced(slots: int, upper: bytes, lower: int, mount: int) -> list[bytes]:
             own = os.fstat(directory)
             if own.st_dev != now.st_dev:
                 break  # Across filesystems, an overlay makes up its directories' numbers.
-            if path != b"." and os.lstat(path, dir_fd=mount).st_ino not in (now.st_ino, own.st_ino):
+            known = (now.st_ino, own.st_ino, *_inodes(path, lowers[:-1]))
+            if path != b"." and os.lstat(path, dir_fd=mount).st_ino not in known:
                 replaced.append(path.removeprefix(b"./"))
             elif own.st_nlink != 2:  # With just two links, it has no subdirectory.
                 with os.scandir(directory) as entries:
@@ -107,17 +108,24 @@ def _replaced(slots: int, upper: bytes, lower: int, mount: int) -> list[bytes]:
     return replaced
 
 
-def _make_overlay(directory: int, slot: int, index: int, lower: int) -> int:
+def _inodes(path: bytes, layers: list[int]) -> list[int]:
+    try:
+        return [os.lstat(path, dir_fd=layer).st_ino for layer in layers]
+    except OSError:
+        return []
+
+
+def _make_overlay(directory: int, slot: int, index: int, lowers: list[int]) -> int:
     upper, work = wire.upper_path(slot, index), f"{slot}/work{index}"
     os.mkdir(upper, dir_fd=directory)
-    os.chmod(upper, stat.S_IMODE(os.fstat(lower).st_mode), dir_fd=directory)
+    os.chmod(upper, stat.S_IMODE(os.fstat(lowers[-1]).st_mode), dir_fd=directory)
     os.mkdir(work, dir_fd=directory)
     # Naming layers by descriptor keeps commas and colons in real paths out of the options.
     base = linux.by_descriptor(directory) + b"/"
     context = linux.call("fsopen", b"overlay", _CLOSE_ON_EXEC)
     try:
         for option, value in (
-            (b"lowerdir", linux.by_descriptor(lower)),
+            (b"lowerdir", b":".join(map(linux.by_descriptor, lowers))),
             (b"upperdir", base + upper.encode()),
             (b"workdir", base + work.encode()),
             # Where a kernel turns these on by default, the upper layer is no longer plain files.

@@ -13,7 +13,7 @@ from .shell import Shell
 
 class Server:
     def __init__(
-        self, channel: _socket.socket, plan: wire.Plan, directory: int, lowers: list[int]
+        self, channel: _socket.socket, plan: wire.Plan, directory: int, lowers: list[list[int]]
     ) -> None:
         self._channel = channel
         self._plan = plan

@@ -21,10 +21,11 @@ _SECRET_SETTINGS = (b"environment", b"npmrc", b"pip.conf", b"netrc")
 _LARGEST_COPY = 1 << 20
 
 
-def enter(plan: wire.Plan) -> tuple[int, list[int], int]:
+def enter(plan: wire.Plan) -> tuple[int, list[list[int]], int]:
     """Build the view and move into it.
 
-    Return the supervisor's directory, each lower layer, and the file to which shells report.
+    Return the supervisor's directory, each root's lower layers from the top, and the file to which
+    shells report.
     """
     linux.stop_mount_propagation()
     view = _View(plan.directory)
@@ -38,7 +39,9 @@ def enter(plan: wire.Plan) -> tuple[int, list[int], int]:
         os.makedirs(os.path.dirname(view.top + path), exist_ok=True)
         linux.write_file(view.top + path, content, 0o755 if content.startswith(b"#!") else 0o644)
     report = view.add_report()
-    lowers = [view.add_lower(*pair) for pair in zip(plan.sources, plan.roots, strict=True)]
+    lowers = [[view.add_lower(*pair)] for pair in zip(plan.sources, plan.roots, strict=True)]
+    for index, layer in enumerate(plan.layers):
+        lowers[index].insert(0, view.add_layer(layer, b"/run/branch%d" % index))
     directory = view.add_slots()
     view.move_in()
     return directory, lowers, report
@@ -109,6 +112,12 @@ class _View:
         """A root lies read-only beneath its overlays, so that no failure leaves it writable."""
         self._bind(source, root, _SAFE | READ_ONLY)
         return os.open(self.top + root, linux.DIRECTORY)
+
+    def add_layer(self, source: bytes, path: bytes) -> int:
+        """Covered, since a scope may hide some of its files."""
+        layer = self.add_lower(source, path)
+        cover(path, self.top)
+        return layer
 
     def add_report(self) -> int:
         """A mount of its own, which stays writable and which no command can replace."""

@@ -45,7 +45,7 @@ class Plan:
 
     `mounts` holds (kind, path inside, source) with parents first. `covered` names the paths inside
     the roots that must be hidden. `directory` is the supervisor's own place on the host, and
-    `sources` are where the roots are there.
+    `sources` are where the roots are there. On a branch, `layers` has the one over each root.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class Plan:
         directory: bytes,
         roots: list[bytes],
         sources: list[bytes],
+        layers: list[bytes],
         mounts: list[tuple[int, bytes, bytes]],
         covered: list[bytes],
         shell: bytes,
@@ -63,6 +64,7 @@ class Plan:
         self.directory = directory
         self.roots = roots
         self.sources = sources
+        self.layers = layers
         self.mounts = mounts
         self.covered = covered
         self.shell = shell

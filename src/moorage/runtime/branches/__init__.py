@@ -1,0 +1,1 @@
+"""Branches: private, durable versions of the files, and merging them into the folder."""
