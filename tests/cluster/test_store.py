@@ -415,8 +415,8 @@ async def test_an_archive_that_no_folder_could_hold_leaves_nothing(
 def test_nodes_that_start_at_once_migrate_once_and_a_newer_format_is_refused(cluster):
     with ThreadPoolExecutor(4) as threads:
         assert set(threads.map(lambda _: run("workspaces", "--json").strip(), range(4))) == {"[]"}
-    sql(cluster, "UPDATE cluster SET major = 2")
-    assert "has format 2" in command_line.moorage("workspaces").stderr
+    sql(cluster, "UPDATE cluster SET major = 3")
+    assert "has format 3" in command_line.moorage("workspaces").stderr
 
 
 def test_a_moved_folder_is_attached_again(cluster, folder, tmp_path):
