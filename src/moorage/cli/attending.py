@@ -5,12 +5,11 @@ import shlex
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from moorage.cli.changes import show_whole
 from moorage.cli.display import Display
 from moorage.cli.options import Options
-from moorage.cli.picking import Picked, pick
 from moorage.cli.running import on_interrupt
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, has_terminal, print_json
@@ -19,6 +18,9 @@ from moorage.core.errors import NotFoundError
 from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.policy.rules import describe_rule
 from moorage.runtime.workspace import Approval, Workspace
+
+if TYPE_CHECKING:
+    from moorage.cli.picking import Picked
 
 _STATUSES = {
     events.TurnCompleted.type: Status.DONE,
@@ -31,7 +33,7 @@ class _Answer(NamedTuple):
     approved: bool
     always: bool = False
     reason: str = ""
-    picked: Picked | None = None
+    picked: "Picked | None" = None
 
 
 class Attendant:
@@ -149,6 +151,8 @@ class Attendant:
                     reason = "" if self._effects_only else await self._problems.ask(asking) or ""
                     return _Answer(approved=False, reason=reason)
                 case "p" | "pick" if approval.changes:
+                    from moorage.cli.picking import pick
+
                     if picked := await pick(self._problems, self._workspace, approval.changes):
                         return _Answer(approved=not picked.is_empty, picked=picked)
                 case "d" | "diff":

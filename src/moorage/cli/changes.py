@@ -12,6 +12,7 @@ from moorage.core.effects import Change, ChangeKind, path_label
 from moorage.core.text import counted, inert_line
 from moorage.runtime.diffs import FileDiff
 from moorage.runtime.log.tool_results import is_housekeeping
+from moorage.runtime.path_kinds import runs_outside
 from moorage.runtime.workspace import Workspace
 
 _COLOURS: dict[ChangeKind, str] = {
@@ -136,6 +137,21 @@ async def show_whole(terminal: Terminal, workspace: Workspace, changes: list[Cha
         if diff.hunks:
             terminal.write(diff.header, bold=True)
         show_hunks(terminal, diff.hunks)
+
+
+async def show_net(terminal: Terminal, workspace: Workspace, changes: list[Change]) -> None:
+    """`show_whole`, but git's objects, refs and logs are only counted. Its hooks are shown."""
+    shown = [change for change in changes if not _is_bookkeeping(change)]
+    await show_whole(terminal, workspace, shown)
+    if folded := len(changes) - len(shown):
+        terminal.line(f"… {counted(folded, 'change')} to git's files or caches not shown", dim=True)
+
+
+def _is_bookkeeping(change: Change) -> bool:
+    is_link = bool(change.after and change.after.type == "symlink")
+    return is_housekeeping(change) and not runs_outside(
+        change.root, change.exact_path, is_link=is_link
+    )
 
 
 def show_hunks(terminal: Terminal, hunks: str) -> None:

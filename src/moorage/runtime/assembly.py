@@ -9,10 +9,8 @@ from moorage.runtime.agent.caches import Models
 from moorage.runtime.agent.programs import agent_programs
 from moorage.runtime.applier import applier_of
 from moorage.runtime.branches.registry import Branches
-from moorage.runtime.control.branching import Branching
 from moorage.runtime.control.lifecycle import Lifecycle
 from moorage.runtime.control.requests import Control
-from moorage.runtime.control.revisions import Revisions
 from moorage.runtime.control.router import Router
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.dependencies import Dependencies
@@ -20,7 +18,6 @@ from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.host_policy import HostPolicy
 from moorage.runtime.egress.programs import Caller, Program, Reply
 from moorage.runtime.egress.server import Gateway
-from moorage.runtime.history.program import HistoryProgram
 from moorage.runtime.lease import CommitLock, SharedLease, Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
@@ -32,6 +29,8 @@ from moorage.runtime.transaction.manager import Transactions
 from moorage.runtime.transaction.output import whole_output
 
 if TYPE_CHECKING:
+    from moorage.runtime.control.branching import Branching
+    from moorage.runtime.control.revisions import Revisions
     from moorage.runtime.egress.connectors.access import Connectors
 
 
@@ -65,11 +64,13 @@ class Runtime:
             on_progress,
         )
         hosts = HostPolicy(settings.network, deployment.rules, deployment.documents)
-        policy = Policy(store, deployment.rules, deployment.documents, dependencies.find_git)
+        self._policy = policy = Policy(
+            store, deployment.rules, deployment.documents, dependencies.find_git
+        )
         programs: dict[str, Program] = {
             "job": jobs.program,
             "output": partial(whole_output, store),
-            "history": HistoryProgram(branches.store_for, policy.build_output),
+            "history": self._run_history,
             "connector": self._run_connector,
         }
         contained = agent_programs(store.roots, dependencies.skill_folders)
@@ -93,9 +94,9 @@ class Runtime:
             home=dependencies.home,
             skill_folders=dependencies.skill_folders,
         )
-        revisions = Revisions(store, branches, self.scheduler, policy.build_output)
-        branching = Branching(store, deployment, lease, self.scheduler, branches, policy, jobs)
-        self.control = Control(store, self.scheduler, self.lifecycle, jobs, revisions, branching)
+        self.control = Control(
+            store, self.scheduler, self.lifecycle, jobs, branches, self._revisions, self._branching
+        )
 
     @cached_property
     def router(self) -> Router:
@@ -133,6 +134,30 @@ class Runtime:
             self.dependencies.on_progress(Progress(note))
         for turn in await self.deployment.abandoned(await self.store.turns(states=["running"])):
             await halt(self.store, turn.id, events.TurnInterrupted())
+
+    def _revisions(self) -> "Revisions":
+        from moorage.runtime.control.revisions import Revisions
+
+        return Revisions(self.store, self.branches, self.scheduler, self._policy.build_output)
+
+    def _branching(self) -> "Branching":
+        from moorage.runtime.control.branching import Branching
+
+        return Branching(
+            self.store,
+            self.deployment,
+            self.lease,
+            self.scheduler,
+            self.branches,
+            self._policy,
+            self.jobs,
+        )
+
+    async def _run_history(self, caller: Caller, words: list[str]) -> Reply:
+        from moorage.runtime.history.program import HistoryProgram
+
+        store = await self.branches.store_for(caller.session)
+        return await HistoryProgram(store, self._policy.build_output).run(caller, words)
 
     async def _run_connector(self, caller: Caller, words: list[str]) -> Reply:
         from moorage.runtime.egress.connectors.program import run

@@ -2,10 +2,10 @@
 
 import re
 import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -13,8 +13,8 @@ from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.errors import LeaseError, NotFoundError, UsageError
 from moorage.core.events import ApprovalKind, Concern, ConnectorRequest, Event
-from moorage.core.records import SessionInfo, TurnInfo, TurnState, new_id
-from moorage.core.results import Mode, Revision
+from moorage.core.records import SessionInfo, TurnInfo, new_id
+from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.settings import Rule
 from moorage.core.text import inert_line, valid_text
@@ -24,25 +24,20 @@ from moorage.runtime.assembly import Runtime
 from moorage.runtime.branch import Branch
 from moorage.runtime.branches.registry import BranchInfo
 from moorage.runtime.control import requests
-from moorage.runtime.control.revisions import find_turn, unknown_turn
 from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.deployment import Deployment, OneMachine
-from moorage.runtime.diffs import FileDiff, diff_of
 from moorage.runtime.files import Files
 from moorage.runtime.history import journal
-from moorage.runtime.history.kept import KeptChanges, find_kept, kept_changes
-from moorage.runtime.history.selection import Hunks, Only, PathName, Selection, label_within
+from moorage.runtime.history.selection import Hunks, Only, Selection
 from moorage.runtime.maintenance import Maintenance
 from moorage.runtime.policy.rules import checked_rules, rules_for
 from moorage.runtime.session import Session, checked_mode
-from moorage.runtime.undoable import Undoable
+from moorage.runtime.workspace_history import WorkspaceHistory, newest_wanted
 
 if TYPE_CHECKING:
     from moorage.runtime.attempts import Attempt
     from moorage.runtime.egress.connectors.access import Connectors
-
-T = TypeVar("T")
 
 _PATHS_SELECT_NOTHING = (
     "`paths` only shapes the rule that `always` saves, so the whole change is decided. "
@@ -67,7 +62,7 @@ class Approval(Struct, frozen=True):
     """What a connector would send."""
 
 
-class Workspace(Undoable):
+class Workspace(WorkspaceHistory):
     """Get one from `moorage.open`. `mode` and `model`, if given, hold for every session."""
 
     def __init__(
@@ -164,7 +159,7 @@ class Workspace(Undoable):
     async def session(self, id: str | None = None, *, branch: str | None = None) -> Session:
         """The session with this ID, or the newest in the folder, or the newest on `branch`."""
         if id is None:
-            newest = await _newest(
+            newest = await newest_wanted(
                 self._store.sessions, lambda s: s.branch == branch and not s.merges, 1
             )
             if branch is not None and not newest:
@@ -184,47 +179,6 @@ class Workspace(Undoable):
         """Newest first."""
         return await self._store.sessions(limit)
 
-    async def turns(
-        self,
-        session: str | None = None,
-        limit: int | None = None,
-        *,
-        states: Sequence[TurnState] | None = None,
-        path: PathName | None = None,
-        branch: str | None = None,
-        in_folder: bool = False,
-    ) -> list[TurnInfo]:
-        """Newest first. With `path`, those that changed that file, or a file in that directory.
-
-        With `branch`, only those on it, and with `in_folder`, only those that are on none.
-        """
-        store, ids = await self._runtime.branches.store_for(session, branch), None
-        if path is not None:
-            label = label_within(str(self.folder), path)
-            ids = journal.turns_touching(await store.journal(), label)
-
-        def is_wanted(turn: TurnInfo) -> bool:
-            is_there = turn.branch == branch or not (branch or in_folder)
-            return is_there and (ids is None or turn.id in ids)
-
-        return await _newest(
-            lambda n: store.turns(session, states=states, limit=n), is_wanted, limit
-        )
-
-    async def turn(self, id: str) -> TurnInfo:
-        return await find_turn(self._store, valid_text(id))
-
-    async def last_changed_turn(self, session: str | None = None) -> TurnInfo | None:
-        """The turn that `undo` would take back."""
-        return await journal.turn_to_undo(await self._runtime.branches.store_for(session), session)
-
-    async def changes(self, turn: str) -> list[Change]:
-        """What a turn's commands changed in all."""
-        info = await self.turn(turn)
-        return await journal.turn_changes(
-            await self._runtime.branches.store_for(info.session), info.id
-        )
-
     async def changes_of(self, id: str) -> list[Change]:
         """Those of a turn, of a pending approval, or of a command whose changes were kept."""
         if await self._store.turn(valid_text(id)):
@@ -232,49 +186,7 @@ class Workspace(Undoable):
         for find in (self.approval, self.kept):
             with suppress(NotFoundError):
                 return (await find(id)).changes
-        raise unknown_turn(id)
-
-    async def changes_since(self, turn: str, session: str | None = None) -> list[Change]:
-        """What later turns and undos changed in all, which is what `restore` would revert."""
-        store = await self._runtime.branches.store_for((info := await self.turn(turn)).session)
-        return journal.net_changes(await journal.entries_since(store, info, session))
-
-    async def diff(self, change: Change) -> FileDiff:
-        return await diff_of(self._store, change)
-
-    def patch(self, changes: Iterable[Change]) -> AsyncIterator[str]:
-        """The pieces of a patch for `git apply`, without git's own files or empty directories."""
-        from moorage.runtime.history.patch import patch_of
-
-        return patch_of(self._store, changes)
-
-    async def kept_changes(self, session: str | None = None) -> list[KeptChanges]:
-        """Those of the commands that conflicted, timed out or were denied, newest first."""
-        return await kept_changes(self._store, session)
-
-    async def kept(self, id: str) -> KeptChanges:
-        """By the ID of the command's result, or of its turn."""
-        return await find_kept(self._store, valid_text(id))
-
-    async def apply(
-        self,
-        id: str,
-        *,
-        only: Only = None,
-        hunks: Hunks = None,
-        keep: Keep | None = None,
-        force: bool = False,
-        dry_run: bool = False,
-    ) -> Revision:
-        """Apply `kept` changes as a new turn. `force` is `keep="incoming"`. See `approve`."""
-        if force and keep not in (None, "incoming"):
-            raise UsageError(f"Forcing keeps the incoming side, so it cannot keep {keep}.")
-        selection = self._selection(only, hunks, "incoming" if force else keep)
-        return await self._router.submit(requests.Apply(valid_text(id), selection, dry_run))
-
-    async def read_blob(self, digest: str, offset: int = 0, size: int | None = None) -> bytes:
-        """Content named by a change or by a result's spill."""
-        return await self._store.read_blob(digest, offset, size)
+        raise journal.unknown_turn(id)
 
     async def approvals(self, session: str | None = None) -> list[Approval]:
         """Those that are pending, oldest first."""
@@ -402,18 +314,6 @@ class Workspace(Undoable):
             subject=request.subject,
             request=request.request,
         )
-
-
-async def _newest(
-    read: Callable[[int | None], Awaitable[list[T]]],
-    is_wanted: Callable[[T], bool],
-    limit: int | None,
-) -> list[T]:
-    """The first `limit` that are wanted. Usually those are the first of all, so try them first."""
-    found = [*filter(is_wanted, first := await read(limit))]
-    if limit is None or len(found) == len(first):
-        return found
-    return [*filter(is_wanted, await read(None))][:limit]
 
 
 def _runtime_for(dependencies: Dependencies) -> Runtime:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from moorage.cli.changes import show_whole
+from moorage.cli.changes import show_net
 from moorage.cli.chat.state import ChatState
 from moorage.cli.conflicts import settling
 from moorage.cli.history import show_diff, show_log, show_reversal, show_revision
@@ -91,7 +91,7 @@ async def diff(chat: ChatState, argument: str) -> None:
     else:
         await show_diff(chat.terminal, chat.workspace, given["subject"], chat.session.id)
         return
-    await show_whole(chat.terminal, chat.workspace, changes)
+    await show_net(chat.terminal, chat.workspace, changes)
 
 
 async def log(chat: ChatState, argument: str) -> None:

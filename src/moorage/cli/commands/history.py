@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from moorage.cli import completion
-from moorage.cli.changes import show_whole
+from moorage.cli.changes import show_net
 from moorage.cli.history import changes_to_show, show_diff, show_log
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
@@ -93,7 +93,7 @@ async def diff_command(
         elif options.as_json:
             print_json([await workspace.diff(change) for change in changes])
         elif changes:
-            await show_whole(Terminal(sys.stdout), workspace, changes)
+            await show_net(Terminal(sys.stdout), workspace, changes)
         else:
             Terminal(sys.stderr).line("No changes.")
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,11 +15,12 @@ from moorage.core.results import Mode
 from moorage.core.store import Commit, WorkspaceStore
 from moorage.core.text import inert_line
 from moorage.runtime.applier import is_atomic
-from moorage.runtime.branches.log import BranchLog
-from moorage.runtime.branches.state import BranchFiles
-from moorage.runtime.branches.view import BranchView
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.log.recorder import Recorder
+
+if TYPE_CHECKING:
+    from moorage.runtime.branches.state import BranchFiles
+    from moorage.runtime.branches.view import BranchView
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*"
 _NAME = rf"(?=.{{1,100}}$){_PART}(/{_PART})*(?<!\.lock)"
@@ -53,9 +55,12 @@ class Branches:
         self._views: dict[str, BranchView] = {}
         self._of_session: dict[str, str | None] = {}
 
-    def view(self, name: str) -> BranchView:
+    def view(self, name: str) -> "BranchView":
         """Whether or not the branch exists yet."""
         if name not in self._views:
+            from moorage.runtime.branches.log import BranchLog
+            from moorage.runtime.branches.view import BranchView
+
             if not (is_atomic(self._store) and hasattr(self._store, "write_layer")):
                 raise UsageError(
                     f"The {self._store.name} store cannot keep branches.",
@@ -65,7 +70,7 @@ class Branches:
             self._views[name] = BranchView(self._store, log)
         return self._views[name]
 
-    async def existing(self, name: str) -> BranchView:
+    async def existing(self, name: str) -> "BranchView":
         state = await (view := self.view(name)).log.state()
         if state.dropped:
             remedy = f"`moorage branch recover {name}` brings it back."
@@ -145,10 +150,10 @@ class Branches:
             raise StateError(f"The content of the branch {name} is no longer stored.") from None
         await self._mark(view, "recover")
 
-    async def _mark(self, view: BranchView, kind: BranchEntryKind) -> None:
+    async def _mark(self, view: "BranchView", kind: BranchEntryKind) -> None:
         await view.log.append(Commit((await view.log.state()).session, None, []), kind)
 
 
-def _described(name: str, files: BranchFiles, is_running: bool, is_dropped: bool) -> BranchInfo:
+def _described(name: str, files: "BranchFiles", is_running: bool, is_dropped: bool) -> BranchInfo:
     count = len(changes_of(files.net_steps))
     return BranchInfo(name, files.created_at, files.updated_at, count, is_running, is_dropped)

@@ -6,6 +6,7 @@ from moorage.core.errors import StateError
 from moorage.core.results import BashResult, Mode
 from moorage.core.scope import WHOLE
 from moorage.core.store import NotAppliedError, WorkspaceStore
+from moorage.runtime.branches.merging import Merger
 from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.deployment import Deployment
@@ -27,8 +28,6 @@ class Branching:
     jobs: Jobs
 
     async def merge(self, name: str, selection: Selection, mode: Mode, dry_run: bool) -> BashResult:
-        from moorage.runtime.branches.merging import Merger
-
         async def work() -> BashResult:
             view = await self.branches.existing(name)
             await self._check_idle(name, "merge")

@@ -19,14 +19,13 @@ from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.scheduler import Action, Opening, Scheduler
 from moorage.runtime.control.turn_handle import ActiveTurn, TurnSegment
 from moorage.runtime.deployment import Deployment
-from moorage.runtime.history.approving import decide_files
-from moorage.runtime.history.reconcile import FindOutput
 from moorage.runtime.history.selection import Selection
 from moorage.runtime.lease import Waiter
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.log.recovery import halt
 from moorage.runtime.log.stored_images import store_images
 from moorage.runtime.log.turn_state import read_progress
+from moorage.runtime.policy.build_output import FindOutput
 from moorage.runtime.policy.imported_sessions import trusted_turn
 from moorage.runtime.transaction.execution import Command
 from moorage.runtime.transaction.jobs import Jobs
@@ -103,6 +102,8 @@ class Lifecycle:
         rules: Sequence[Rule],
         selection: Selection,
     ) -> TurnSegment:
+        from moorage.runtime.history.approving import decide_files
+
         if rules:
             self.deployment.refresh_rules()
             self.deployment.rules.add(rules)

@@ -1,8 +1,9 @@
 """Each way in which a person changes a workspace, as data, so that a cluster can forward it."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -14,9 +15,8 @@ from moorage.core.results import BashResult, Mode, Revision
 from moorage.core.settings import Rule
 from moorage.core.store import WorkspaceStore
 from moorage.core.text_merge import Keep
-from moorage.runtime.control.branching import Branching
+from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.lifecycle import Lifecycle
-from moorage.runtime.control.revisions import Revisions
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.control.turn_handle import TurnSegment
 from moorage.runtime.control.upload import Content, store_upload
@@ -24,18 +24,23 @@ from moorage.runtime.history.selection import Selection
 from moorage.runtime.transaction.execution import Command
 from moorage.runtime.transaction.jobs import JobInfo, Jobs
 
+if TYPE_CHECKING:
+    from moorage.runtime.control.branching import Branching
+    from moorage.runtime.control.revisions import Revisions
+
 R = TypeVar("R")
 
 
 class Control(Struct, frozen=True):
-    """What requests are carried out with."""
+    """What requests are carried out with. The last two are loaded only when they are needed."""
 
     store: WorkspaceStore
     scheduler: Scheduler
     lifecycle: Lifecycle
     jobs: Jobs
-    revisions: Revisions
-    branching: Branching
+    branches: Branches
+    revisions: "Callable[[], Revisions]"
+    branching: "Callable[[], Branching]"
 
 
 class Request(Struct, Generic[R], frozen=True):
@@ -161,7 +166,7 @@ class Undo(Request[events.EffectsUndone], frozen=True, tag="Undo"):
     session: str | None
 
     async def carry_out(self, control: Control) -> events.EffectsUndone:
-        return await (await control.revisions.within(self.session)).undo(
+        return await (await control.revisions().within(self.session)).undo(
             self.session, None, Selection()
         )
 
@@ -174,7 +179,7 @@ class UndoSelected(Request[events.EffectsUndone], frozen=True, tag="UndoSelected
     dry_run: bool
 
     async def carry_out(self, control: Control) -> events.EffectsUndone:
-        revisions = await control.revisions.within(self.session, self.branch, self.turn)
+        revisions = await control.revisions().within(self.session, self.branch, self.turn)
         return await revisions.undo(self.session, self.turn, self.selection, self.dry_run)
 
 
@@ -182,7 +187,7 @@ class Redo(Request[events.EffectsRedone], frozen=True, tag="Redo"):
     session: str | None
 
     async def carry_out(self, control: Control) -> events.EffectsRedone:
-        return await (await control.revisions.within(self.session)).redo(self.session, None, None)
+        return await (await control.revisions().within(self.session)).redo(self.session, None, None)
 
 
 class RedoSelected(Request[events.EffectsRedone], frozen=True, tag="RedoSelected"):
@@ -192,7 +197,7 @@ class RedoSelected(Request[events.EffectsRedone], frozen=True, tag="RedoSelected
     keep: Keep | None
 
     async def carry_out(self, control: Control) -> events.EffectsRedone:
-        revisions = await control.revisions.within(self.session, self.branch, self.turn)
+        revisions = await control.revisions().within(self.session, self.branch, self.turn)
         return await revisions.redo(self.session, self.turn, self.keep)
 
 
@@ -204,7 +209,7 @@ class Restore(Request[Revision], frozen=True, tag="Restore"):
     dry_run: bool
 
     async def carry_out(self, control: Control) -> Revision:
-        revisions = await control.revisions.within(self.session, self.branch, self.turn)
+        revisions = await control.revisions().within(self.session, self.branch, self.turn)
         return await revisions.restore(self.session, self.turn, self.keep, self.dry_run)
 
 
@@ -214,7 +219,7 @@ class Apply(Request[Revision], frozen=True, tag="Apply"):
     dry_run: bool
 
     async def carry_out(self, control: Control) -> Revision:
-        return await control.revisions.apply(self.id, self.selection, self.dry_run)
+        return await control.revisions().apply(self.id, self.selection, self.dry_run)
 
 
 class Merge(Request[BashResult], frozen=True, tag="Merge"):
@@ -224,21 +229,21 @@ class Merge(Request[BashResult], frozen=True, tag="Merge"):
     dry_run: bool
 
     async def carry_out(self, control: Control) -> BashResult:
-        return await control.branching.merge(self.branch, self.selection, self.mode, self.dry_run)
+        return await control.branching().merge(self.branch, self.selection, self.mode, self.dry_run)
 
 
 class DropBranch(Request[None], frozen=True, tag="DropBranch"):
     branch: str
 
     async def carry_out(self, control: Control) -> None:
-        await control.branching.drop(self.branch)
+        await control.branching().drop(self.branch)
 
 
 class RecoverBranch(Request[None], frozen=True, tag="RecoverBranch"):
     branch: str
 
     async def carry_out(self, control: Control) -> None:
-        await control.branching.recover(self.branch)
+        await control.branching().recover(self.branch)
 
 
 class Upload(Request[list[Change]], frozen=True, tag="Upload"):
@@ -248,7 +253,7 @@ class Upload(Request[list[Change]], frozen=True, tag="Upload"):
     replace: bool
 
     async def carry_out(self, control: Control) -> list[Change]:
-        store = await control.branching.branches.store_for(self.session)
+        store = await control.branches.store_for(self.session)
         work = partial(store_upload, store, self.session, self.path, self.content, self.replace)
         return await control.scheduler.write(work, changes_files=True)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from moorage.core import events
-from moorage.core.errors import NotFoundError, StateError, UsageError
+from moorage.core.errors import StateError, UsageError
 from moorage.core.records import OPEN_STATES, TurnInfo, new_id
 from moorage.core.results import Revision
 from moorage.core.store import (
@@ -17,21 +17,21 @@ from moorage.core.store import (
     NotAppliedError,
     WorkspaceStore,
 )
-from moorage.core.text import inert_line, listed
+from moorage.core.text import listed
 from moorage.core.text_merge import Keep
 from moorage.runtime.applier import applier_of
 from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.history.approving import prepare
-from moorage.runtime.history.journal import entries_since, turn_to_redo, turn_to_undo
+from moorage.runtime.history.journal import entries_since, find_turn, turn_to_redo, turn_to_undo
 from moorage.runtime.history.kept import KeptChanges, find_kept
-from moorage.runtime.history.reconcile import FindOutput
 from moorage.runtime.history.refusals import refusal
 from moorage.runtime.history.reverting import Reverter
 from moorage.runtime.history.selection import Selection
 from moorage.runtime.log.external_effects import lasting_effects
 from moorage.runtime.log.recovery import halt
 from moorage.runtime.log.tool_results import describe_changes
+from moorage.runtime.policy.build_output import FindOutput
 
 T = TypeVar("T")
 R = TypeVar("R", events.EffectsUndone, events.EffectsRedone)
@@ -206,13 +206,3 @@ class Revisions:
         stored = (await applier_of(self.store).apply(commit, None))[1].data
         assert isinstance(stored, events.EffectsReported)
         return Revision(turn, changes, revision.left, stored.notes)
-
-
-async def find_turn(store: WorkspaceStore, id: str) -> TurnInfo:
-    if turn := await store.turn(id):
-        return turn
-    raise unknown_turn(id)
-
-
-def unknown_turn(id: str) -> NotFoundError:
-    return NotFoundError(f"This folder has no turn {inert_line(id)}.", "`moorage log` lists them.")

@@ -9,10 +9,11 @@ from moorage.core.events import EventData
 from moorage.core.records import TurnInfo
 from moorage.core.store import BlobBatch, FileUpdate, NotAppliedError, Obstacle, WorkspaceStore
 from moorage.core.text import listed
-from moorage.runtime.history.reconcile import FindOutput, Reconciler, chains_of
+from moorage.runtime.history.reconcile import Reconciler, chains_of
 from moorage.runtime.history.selection import Selection, split
 from moorage.runtime.history.stored_steps import as_applied_now, with_known_owners
 from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.policy.build_output import FindOutput
 from moorage.runtime.policy.imported_sessions import is_imported
 from moorage.runtime.transaction.outcome import Verdict, conflict_verdict, resting_events
 

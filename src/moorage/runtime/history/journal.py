@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from moorage.core import events
 from moorage.core.effects import Change, Step, changes_of, path_label, same_entry, steps_of
+from moorage.core.errors import NotFoundError
 from moorage.core.git_paths import git_path
 from moorage.core.records import TurnInfo
 from moorage.core.store import JournalEntry, WorkspaceStore
+from moorage.core.text import inert_line
 
 Place = tuple[str, bytes]
 """A root, and a path below it."""
@@ -63,6 +65,16 @@ class TurnEffects:
             else:
                 for step in steps:
                     self.standing.setdefault(place_of(step), []).append(step)
+
+
+async def find_turn(store: WorkspaceStore, id: str) -> TurnInfo:
+    if turn := await store.turn(id):
+        return turn
+    raise unknown_turn(id)
+
+
+def unknown_turn(id: str) -> NotFoundError:
+    return NotFoundError(f"This folder has no turn {inert_line(id)}.", "`moorage log` lists them.")
 
 
 async def turn_changes(store: WorkspaceStore, turn: str) -> list[Change]:

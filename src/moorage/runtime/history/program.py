@@ -1,6 +1,5 @@
 """The sandbox's `history`, with which an agent goes back to before one of its own commands."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,10 +10,10 @@ from moorage.core.store import BlobBatch, JournalEntry, NotAppliedError, Workspa
 from moorage.core.text import inert_line
 from moorage.runtime.egress.programs import Caller, Reply
 from moorage.runtime.history.journal import is_own_work
-from moorage.runtime.history.reconcile import FindOutput
 from moorage.runtime.history.refusals import refusal
 from moorage.runtime.history.reverting import Reverter
 from moorage.runtime.log.tool_results import describe_changes
+from moorage.runtime.policy.build_output import FindOutput
 
 _USAGE = """\
 history           List this session's commands that changed files.
@@ -26,11 +25,11 @@ _COMMAND_LENGTH = 200
 
 @dataclass
 class HistoryProgram:
-    store_for: Callable[[str], Awaitable[WorkspaceStore]]
+    store: WorkspaceStore
     find_output: FindOutput
 
-    async def __call__(self, caller: Caller, arguments: list[str]) -> Reply:
-        store = await self.store_for(caller.session)
+    async def run(self, caller: Caller, arguments: list[str]) -> Reply:
+        store = self.store
         journal = await store.journal(session=caller.session)
         numbered = dict(enumerate(filter(is_own_work, journal), start=1))
         match arguments:
@@ -39,7 +38,7 @@ class HistoryProgram:
             case ["revert", number] if caller.questions:
                 if (entry := numbered.get(int(number) if _is_number(number) else 0)) is None:
                     raise NotFoundError(f"There is no command {inert_line(number)} in `history`.")
-                caller.reverts.append(partial(self._steps, store, entry))
+                caller.reverts.append(partial(self._steps, entry))
                 return Reply(b"The files are reverted when this command ends.\n")
             case ["revert", _]:
                 raise UsageError("A background job cannot revert anything.")
@@ -47,9 +46,8 @@ class HistoryProgram:
                 return Reply(_USAGE.encode())
         raise UsageError(f"Usage:\n{_USAGE}")
 
-    async def _steps(
-        self, store: WorkspaceStore, first: JournalEntry, blobs: BlobBatch
-    ) -> list[Step]:
+    async def _steps(self, first: JournalEntry, blobs: BlobBatch) -> list[Step]:
+        store = self.store
         entries = await store.journal(session=first.session, after=first.number - 1)
         try:
             reverted = await Reverter(store, self.find_output, blobs, "revert", None).restore(

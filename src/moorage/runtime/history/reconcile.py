@@ -1,6 +1,6 @@
 """Fitting recorded steps to the files as they are now, which others may have changed since."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,12 +18,10 @@ from moorage.runtime.history.file_merge import FileMerger, Unmergeable
 from moorage.runtime.history.journal import Place, place_of, repository_of, upwards
 from moorage.runtime.history.stored_steps import is_built
 from moorage.runtime.path_kinds import OFTEN_OUTPUT, is_cache
+from moorage.runtime.policy.build_output import FindOutput
 
 Chains = Mapping[Place, Sequence[Step]]
 """For each path, the steps to take in order. Between two of them, someone else changed the path."""
-
-FindOutput = Callable[[Collection[bytes]], Awaitable[set[bytes]]]
-"""Gives those of the folder's paths that are build output."""
 
 
 class Fitted(NamedTuple):

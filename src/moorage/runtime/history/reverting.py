@@ -12,10 +12,11 @@ from moorage.core.records import TurnInfo
 from moorage.core.store import BlobBatch, JournalEntry, WorkspaceStore
 from moorage.core.text_merge import Keep
 from moorage.runtime.history.journal import Place, TurnEffects, place_of, repository_of
-from moorage.runtime.history.reconcile import Chains, FindOutput, Reconciler, chains_of, net_steps
+from moorage.runtime.history.reconcile import Chains, Reconciler, chains_of, net_steps
 from moorage.runtime.history.refusals import expiry
 from moorage.runtime.history.selection import Selection, chosen_places
 from moorage.runtime.history.stored_steps import as_reversed_now, with_known_owners
+from moorage.runtime.policy.build_output import FindOutput
 
 
 class Reverted(NamedTuple):

@@ -6,7 +6,7 @@ there. Those that a command did put there are remembered, beside the workspace's
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from moorage.core.documents import DocumentStore
@@ -28,6 +28,9 @@ _VENV_CONFIG = b"pyvenv.cfg"
 _VENV_PARTS = frozenset(b"bin etc include lib lib64 man share pyvenv.cfg .gitignore .lock".split())
 _IGNORE_FILES = (b".gitignore", b"info/exclude")
 _PROBE = b"/.any-name-at-all"
+
+FindOutput = Callable[[Collection[bytes]], Awaitable[set[bytes]]]
+"""Gives those of the folder's paths that are build output."""
 
 
 def may_plant(step: Step) -> bool:
