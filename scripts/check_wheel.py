@@ -101,6 +101,12 @@ def check_main_job(user: NewUser) -> None:
     expect(os.listdir(notes) == ["app.log"], "the move to be undone.")
     user.run("moorage", "exec", "-C", notes, "--sandbox", "mirror", "rm app.log", status=75)
     user.run("moorage", "deny", "-C", notes)
+    on_branch = ("moorage", "exec", "-C", notes, "--branch", "b")
+    user.run(*on_branch, "mkdir d; mv app.log d; echo more >> d/app.log; chmod 555 d")
+    for sandbox in ("overlay", "mirror"):
+        user.run(*on_branch, "--sandbox", sandbox, "ls; cat d/*", says="d\nstarted\nmore\n")
+    user.run("moorage", "merge", "b", "-C", notes, "--mode", "trust", says="Merged b")
+    user.run("moorage", "undo", "-C", notes)
 
 
 def check_page(user: NewUser) -> None:

@@ -65,6 +65,9 @@ class _Writer:
             if entry is None:
                 parent, name = self._layer.locate(path)
                 os.mknod(name, stat.S_IFCHR, 0, dir_fd=parent)
+                # Or overlayfs would list the whiteout, once the root has no such directory.
+                with suppress(OSError):
+                    os.setxattr(f"/proc/self/fd/{parent}", "user.overlay.origin", b"")
                 return
             self._maker.make(self._layer.locate(path), entry, self._inherited, "")
         if entry and is_directory(entry):

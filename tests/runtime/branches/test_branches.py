@@ -59,6 +59,17 @@ async def test_it_shows_the_folder_as_it_is_now_beneath_its_own_changes(sandbox,
     assert (await workspace.maintenance.fsck()).problems == []
 
 
+async def test_a_deleted_file_stays_unseen_when_its_directory_goes(
+    sandbox, folder, on_branch, branch
+):
+    write(folder, {"d/gone": "x", "d/other": "x"})
+    await on_branch.bash("rm d/gone; touch d/new")
+    shutil.rmtree(folder / "d")
+    assert await out(on_branch, "ls d") == "new\n"
+    await branch.merge()
+    assert os.listdir(folder / "d") == ["new"]
+
+
 async def test_what_is_not_merged_stays_and_is_merged_later(folder, workspace, on_branch, branch):
     write(folder, {"a": LINES})
     await on_branch.bash(sed("a", _2="one", _29="two") + "; touch b c")
