@@ -8,6 +8,7 @@ import asyncio
 import fcntl
 import json
 import os
+import shlex
 import shutil
 import socket
 import ssl
@@ -71,6 +72,16 @@ def start_hermes(plugin, program, home, model):
         "RIPDOCK_PAIRING_REQUEST_RATE_LIMIT": "1000",
         "RIPDOCK_PAIRING_STATUS_RATE_LIMIT": "1000",
     }
+    # The plugin starts Hermes to list its profiles for nearly every event, and blocks meanwhile.
+    # This gives it the same list at once, and passes every other command on.
+    profiles = subprocess.check_output([program, "profile", "list"], env=environ, cwd=home)
+    (home / "profiles").write_bytes(profiles)
+    (wrapper := home / "wrapper").write_text(
+        '#!/bin/sh\n[ "$*" = "profile list" ] && exec cat "$HOME/profiles"\n'
+        f'exec {shlex.quote(program)} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    environ["RIPDOCK_HERMES_BIN"] = str(wrapper)
     with (home / "output.log").open("w") as log:
         command = [program, "gateway", "run"]
         return subprocess.Popen(command, env=environ, cwd=home, stdout=log, stderr=log)
