@@ -85,6 +85,8 @@ async def _take(session: Session, step: Step) -> None:
         if not step.close:
             command = _message(step)
             session.send(command.command, command.id)
+        if step.exhausts_sequence:  # The session must close by itself, and not by this adapter.
+            _demand(await session.receive() is None, "a close at the last sequence")
     elif step.is_refused:
         with suppress(ProtocolError):
             await session.receive()

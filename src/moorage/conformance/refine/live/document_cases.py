@@ -134,6 +134,22 @@ async def applies(server: Live, probe: Probe) -> None:
 
 
 @actions.add(
+    "apply.ends", "An Apply at the very start or end of a text completes.", covers="F81 F82"
+)
+async def applies_at_the_ends(server: Live, probe: Probe) -> None:
+    text = f"teh start. {FLAWED} We saw it, and teh"
+    for choose in (min, max):
+        talk = await server.opened(text)
+        outermost = choose(
+            await talk.suggestions(), key=lambda each: each.activation_range.location
+        )
+        event = await talk.begin_apply(outermost)
+        after = probe.present(edited(text, event.request.edits), "edits that find what they expect")
+        talk.send(talk.receipt(event, "applied", after))
+        await talk.gets(m.ActionCompleted(event.action_id))
+
+
+@actions.add(
     "apply.failed",
     "A failed Apply is rejected, and the next has a new transaction.",
     covers="F32 F82",

@@ -120,6 +120,26 @@ async def after_loss(stage: Stage, probe: Probe) -> None:
     probe.equal(await stage.texts(), ["One, two."], "its messages")
 
 
+@cases.add(
+    "stream.after-loss",
+    "An answer that begins after a loss is streamed as usual.",
+    section="20",
+    covers="A39 A70",
+)
+async def stream_after_loss(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    await stage.fake.push(delta("One, "))
+    await stage.settle()
+    stage.fake.history = [said("u", "Hello", "user"), said("m1", "One, two.")]
+    await stage.fake.hang_up()
+    await stage.sent("app.capabilities", 2)
+    await stage.do("sync", **HERE)
+    await stage.do("send", **HERE, text="Go on")
+    await stage.fake.push(delta("Three, ", "m2"), delta("four.", "m2"))
+    await stage.settle()
+    probe.equal((await stage.texts())[-1:], ["Three, four."], "its last message")
+
+
 @cases.add("sync.not-found", "An unknown conversation is empty, and it carries on.", covers="A54")
 async def not_found(stage: Stage, probe: Probe) -> None:
     await stage.chat()

@@ -1,6 +1,7 @@
 """Cases on uploads and artifacts."""
 
 import hashlib
+from typing import get_args
 
 from moorage.conformance import Cases, Probe
 from moorage.conformance.ripdock.frames import PNG, Json, at, event, unique
@@ -9,6 +10,7 @@ from moorage.conformance.ripdock.runtime.catalog import greeted
 from moorage.conformance.ripdock.runtime.conversations import answered
 from moorage.conformance.ripdock.runtime.peer import Peer
 from moorage.protocols.ripdock import routes
+from moorage.protocols.ripdock.errors import ArtifactCode, UploadCode
 from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
 
 cases = Cases[Bench]("18 Transfer lifecycle")
@@ -296,3 +298,54 @@ async def artifact_unknown(bench: Bench, probe: Probe) -> None:
     probe.equal(
         at(answer, "payload", "code") or answer.get("code"), "runtime.transfer.unknown", "the code"
     )
+
+
+@cases.add(
+    "artifact.any-answer",
+    "An answer with any defined code, or with its optional members, is well formed.",
+    section="11",
+    covers="R178",
+    hooks="approve",
+)
+async def any_answer(bench: Bench, probe: Probe) -> None:
+    peer, ids = await bench.chatting(), {"transfer_id": unique(), "artifact_id": "a"}
+    receipt = ids | {
+        "size_bytes": MAX_FILE_BYTES,
+        "sha256": "0" * 64,
+        "filename": "a",
+        "mime_type": "a/b",
+    }
+    receipt |= {"source_runtime_id": "r", "source_message_id": "m"}
+    answers = [
+        event("runtime.transfer.completed", conversation_id="c", message_id="m", payload=receipt),
+        *(
+            event("runtime.transfer.failed", payload=ids | {"code": code, "message": "No."})
+            for code in get_args(ArtifactCode)
+        ),
+    ]
+    for answer in answers:
+        await peer.send(answer)
+        await peer.send(event("ping"))
+        # The transfer is unknown, which the Runtime may say.
+        while (reply := await peer.until("pong"))["type"] == "error":
+            probe.expect(reply.get("code") != INVALID, f"{answer['payload']} to be valid", reply)
+        probe.equal(reply["type"], "pong", "the last reply")
+
+
+# Optional because the spec gives an App these codes, and does not say what a Runtime then does.
+@cases.add(
+    "upload.abandoned",
+    "An App may give an upload up, with any defined code.",
+    section="11",
+    level="optional",
+    covers="R173",
+    hooks="approve",
+)
+async def abandoned(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    for code in get_args(UploadCode):
+        slot = await ready(bench, peer, conversation, len(PNG))
+        failure = {"code": code, "message": "No.", "transfer_id": slot["transfer_id"]}
+        await peer.send(event("transfer.failed", conversation_id=conversation, payload=failure))
+        await peer.settle()
