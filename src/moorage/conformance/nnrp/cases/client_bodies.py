@@ -63,6 +63,15 @@ async def malformed_frames(stage: Stage, probe: Probe) -> None:
     await _expect_unused(stage, Task(requests=1), bodies.malformed_tokens(b"Text."))
 
 
+@cases.add("client.body.submit", "Its frames agree with its submit's metadata.", covers="N29")
+async def token_submit(stage: Stage, probe: Probe) -> None:
+    submit = await (await _in_session(stage, Task(requests=1))).until(MessageType.FRAME_SUBMIT)
+    try:
+        Payload.of_packet(submit).frames()
+    except MalformedError as error:
+        probe.fail("a prelude and descriptors that match the metadata", error.cause)
+
+
 @cases.add("client.body.tensor-submit", "Its tensors have their tables and padding.", covers="N93")
 async def tensor_submit(stage: Stage, probe: Probe) -> None:
     callee = await _in_session(stage, Task(requests=1, tensors=_SECTIONS))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.conformance import Cases, Level, Probe
 from moorage.conformance.nnrp.cases import samples
-from moorage.conformance.nnrp.cases.client_driver import SLOW, Stage, Task, result
+from moorage.conformance.nnrp.cases.client_driver import SLOW, Stage, Task, partial, result
 from moorage.conformance.nnrp.cases.samples import U32, U64, Sample, changed, extension, patched
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.conformance.nnrp.wire.peer import GREETING
@@ -270,6 +270,20 @@ for _sample in (*samples.CONTROL, *_NOTICES):
 for _sample in samples.CODES:
     _rule = f"{_sample.kind.name} with a reserved code is refused."
     _refusing(f"codes.{_sample.name}", _rule, "N67", _sample.corrupted, "optional")
+
+
+@cases.add(
+    "client.pair.ended",
+    "An operation that has ended is refused on a frame that was not its own.",
+    covers="N63",
+)
+async def pair_ended(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    await callee.send(result(first))
+    (second,) = await callee.submits(1)
+    stray = partial(first._replace(frame_id=second.frame_id + 9), 1, "x")
+    probe.expect(not await callee.goes_on_after(second, stray), "a refusal", "another submit")
+
 
 # What a server commonly sends while it works.
 _ADVICE = (

@@ -140,6 +140,33 @@ async def stream_after_loss(stage: Stage, probe: Probe) -> None:
     probe.equal((await stage.texts())[-1:], ["Three, four."], "its last message")
 
 
+@cases.add(
+    "stream.across-loss",
+    "An answer that ends only after a loss ends up whole.",
+    section="20",
+    level="optional",
+    covers="A39 A70",
+)
+async def stream_across_loss(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    await stage.fake.push(delta("One, "))
+    await stage.settle()
+    stage.fake.history = [said("u", "Hello", "user")]
+    await stage.fake.hang_up()
+    await stage.sent("app.capabilities", 2)
+    for _ in range(2):  # The second outlasts any sync that the App began by itself.
+        await stage.do("sync", **HERE)
+    stage.fake.history.append(said("m1", "One, two."))
+    ending = event("message.completed", conversation_id=CONVERSATION, message_id="m1")
+    await stage.fake.push(delta("two."), ending)
+
+    async def is_whole() -> bool:
+        return await stage.texts() == ["One, two."]
+
+    async with probe.waiting_for("the whole answer", 5):
+        await probe.eventually(is_whole, "the whole answer")
+
+
 @cases.add("sync.not-found", "An unknown conversation is empty, and it carries on.", covers="A54")
 async def not_found(stage: Stage, probe: Probe) -> None:
     await stage.chat()

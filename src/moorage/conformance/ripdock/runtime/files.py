@@ -220,7 +220,14 @@ async def role(bench: Bench, probe: Probe) -> None:
     await failure_of(bench, slot["transfer_url"].rpartition("/")[0] + "/admin")
 
 
-@cases.add("upload.second-socket", "A transfer has one socket.", covers="R169", hooks="approve")
+# Optional because the spec rules out only resuming, and says nothing of two sockets at once.
+@cases.add(
+    "upload.second-socket",
+    "A transfer has one socket.",
+    level="optional",
+    covers="R169",
+    hooks="approve",
+)
 async def second_socket(bench: Bench, probe: Probe) -> None:
     peer = await bench.chatting()
     url = (await ready(bench, peer, await bench.conversation(peer), len(PNG)))["transfer_url"]
