@@ -159,12 +159,9 @@ async def stream_across_loss(stage: Stage, probe: Probe) -> None:
     stage.fake.history.append(said("m1", "One, two."))
     ending = event("message.completed", conversation_id=CONVERSATION, message_id="m1")
     await stage.fake.push(delta("two."), ending)
-
-    async def is_whole() -> bool:
-        return await stage.texts() == ["One, two."]
-
     async with probe.waiting_for("the whole answer", 5):
-        await probe.eventually(is_whole, "the whole answer")
+        while await stage.texts() != ["One, two."]:
+            await asyncio.sleep(0.02)
 
 
 @cases.add("sync.not-found", "An unknown conversation is empty, and it carries on.", covers="A54")
