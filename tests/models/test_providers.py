@@ -127,10 +127,12 @@ def on_loopback(server, monkeypatch, key):
 @pytest.mark.parametrize("name", SCRIPTS)
 async def test_a_turn_with_an_image_a_retry_and_a_signed_call(server, folder, key, name):
     words = {"message": f"Not with {key}"}
+    refusal = Reply((json.dumps(words | {"error": words}),), 400, "application/json")
     server.add(
         http_error(503),
         *SCRIPTS[name],
-        Reply((json.dumps(words | {"error": words}),), 400, "application/json"),
+        refusal,
+        refusal,  # Again without the image.
     )
     async with moorage.open(folder, model=name) as workspace:
         session = await workspace.new_session()
