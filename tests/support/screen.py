@@ -10,10 +10,17 @@ import pyte
 from tests.support.command_line import InTerminal
 
 
+class _Emulator(pyte.HistoryScreen):
+    def select_graphic_rendition(self, *attributes, private=False):
+        """Vim asks about the keyboard with a private form, on which pyte would fail."""
+        if not private:
+            super().select_graphic_rendition(*attributes)
+
+
 class OnScreen(InTerminal):
-    def __init__(self, *arguments, environ=None):
-        super().__init__(*arguments, environ=environ)
-        self.emulator = pyte.HistoryScreen(80, 24, history=1000)
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.emulator = _Emulator(80, 24, history=1000)
         self._stream, self._fed = pyte.Stream(self.emulator), 0
         self.resize(80)
 

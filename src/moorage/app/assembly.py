@@ -23,12 +23,13 @@ from moorage.core.text import listed
 from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
-from moorage.sandbox.selection import BUILT_IN, BestProvider
+from moorage.sandbox.selection import BUILT_IN, BestProvider, abandoned_views
 from moorage.sandbox.toolchains import trusted_program
 from moorage.store.sqlite.catalog import SqliteCatalog
 
 if TYPE_CHECKING:
     from moorage.core.connector import ConnectorLibrary
+    from moorage.core.profile import Setup
     from moorage.store.postgres.catalog import PostgresCatalog
     from moorage.store.postgres.cluster import Cluster
 
@@ -119,7 +120,14 @@ class Assembly:
                 *(Path(os.path.expanduser(x)) for x in _SKILL_FOLDERS),
                 self.home / "skills",
             ),
+            find_setup=self._find_setup,
+            abandoned_views=abandoned_views,
         )
+
+    def _find_setup(self, program: str, profile: str | None) -> "Setup":
+        from moorage.app.profiles import find_setup
+
+        return find_setup(self.home, os.environ, program, profile)
 
     async def _settings_in(self, store: WorkspaceStore, on_progress: ProgressSink) -> Settings:
         shared = self._shared(store)

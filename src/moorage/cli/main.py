@@ -19,6 +19,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "run": ("work", "Give the agent a task."),
         "chat": ("chat", "Talk with the agent."),
         "exec": ("work", "Run one command as a transaction, with no model."),
+        "wrap": ("wrap", "Run another agent, or any program, with undo and review."),
+        "shell": ("wrap", "Run your shell, with undo for each command."),
         "approve": ("approvals", "Apply what is waiting for approval."),
         "deny": ("approvals", "Refuse what is waiting for approval."),
         "rules": ("rules", "List what is allowed without asking."),
@@ -100,7 +102,8 @@ class _Moorage(LazyGroup):
             click.echo(f"{click.style('Error:', fg='red', bold=True)} {inert(message)}", err=True)
             if isinstance(error, UsageError):
                 ctx.exit(Status.USAGE)
-            ctx.exit(Status.EXEC_FAILED if ctx.invoked_subcommand == "exec" else Status.FAILED)
+            passes_status_on = ctx.invoked_subcommand in ("exec", "wrap", "shell")
+            ctx.exit(Status.EXEC_FAILED if passes_status_on else Status.FAILED)
         except KeyboardInterrupt:
             ctx.exit(Status.CANCELLED)
 

@@ -23,8 +23,12 @@ class _Interrupts:
     def __init__(self, outermost: Callable[[], object]) -> None:
         self.handlers = [outermost]
         self.is_stopping = False
+        self.recipient: Callable[[int], None] | None = None
 
-    def receive(self) -> None:
+    def receive(self, number: int) -> None:
+        if self.recipient:
+            self.recipient(number)
+            return
         if self.is_stopping:
             os._exit(Status.CANCELLED)  # As safe as a crash, which the next start recovers from.
         self.is_stopping = True
@@ -44,7 +48,9 @@ def asynchronous(function: Callable[P, Coroutine[Any, Any, int | None]]) -> Call
             context.meta[__name__] = interrupts = _Interrupts(task.cancel)
             for number in _SIGNALS:
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                    asyncio.get_running_loop().add_signal_handler(number, interrupts.receive)
+                    asyncio.get_running_loop().add_signal_handler(
+                        number, interrupts.receive, number
+                    )
             try:
                 return await function(*args, **kwargs)
             except asyncio.CancelledError:
@@ -76,3 +82,14 @@ def on_interrupt(handler: Callable[[], object]) -> Iterator[None]:
     finally:
         interrupts.handlers.pop()
         interrupts.is_stopping = False
+
+
+@contextmanager
+def passing_signals(recipient: Callable[[int], None]) -> Iterator[None]:
+    """Within this block, each signal that would end the command goes to `recipient` instead."""
+    interrupts: _Interrupts = click.get_current_context().meta[__name__]
+    interrupts.recipient = recipient
+    try:
+        yield
+    finally:
+        interrupts.recipient = None

@@ -10,4 +10,5 @@ class Status(IntEnum):
     WAITING = 75
     TIMED_OUT = 124
     EXEC_FAILED = 125
+    NO_PROGRAM = 127
     CANCELLED = 130

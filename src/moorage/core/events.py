@@ -18,7 +18,7 @@ INVALID_REPLY = "invalid_reply"
 """The code of an `error.reported` that the model is told, so that it can do better."""
 
 ApprovalKind = Literal["files", "connector", "host"]
-TurnKind = Literal["agent", "exec", "upload", "restore", "apply", "merge"]
+TurnKind = Literal["agent", "exec", "upload", "restore", "apply", "merge", "checkpoint"]
 BranchEntryKind = Literal[
     "create", "command", "undo", "redo", "restore", "merge", "drop", "recover"
 ]
@@ -61,7 +61,8 @@ class SessionUpdated(Payload, frozen=True):
 
 class TurnStarted(Payload, frozen=True):
     """`input` is the user's message, the command of an `exec`, or the path of an `upload`. For a
-    `restore`, an `apply` or a `merge`, it is that word and the ID or name that it was given.
+    `restore`, an `apply` or a `merge`, it is that word and the ID or name that it was given. For a
+    `checkpoint` of a wrapped program, it is the program's name and any prompt that it worked on.
 
     `timeout` is that of an `exec`, in seconds.
     """

@@ -18,10 +18,23 @@ OutputSink = Callable[[Stream, bytes], None]
 BACKGROUND_JOBS = "background-jobs"
 PARALLEL_COMMANDS = "parallel-commands"
 BRANCHES = "branches"
+WRAPPED_PROGRAMS = "wrapped-programs"
+
+WRAPPED_FILES = "/run/wrap"
 
 
 class ChangeLimitError(SandboxError):
     """A command changed more than its limits allow, so none of it was collected."""
+
+
+class Wrapped(Struct, frozen=True):
+    """What only one wrapped program sees: `files` in `WRAPPED_FILES`, and a `home` that lasts.
+
+    The provider keeps that home somewhere inside the host directory that is named.
+    """
+
+    files: Mapping[str, bytes] = {}
+    home: str | None = None
 
 
 class SandboxSpec(Struct, frozen=True):
@@ -38,6 +51,8 @@ class SandboxSpec(Struct, frozen=True):
     `layers` needs `BRANCHES`. For each root's name it has a host directory to lay over that root,
     in which the character device 0:0 hides a path. Changes are reported against the two together.
     Commands with different layers cannot reach each other's servers.
+
+    A background sandbox that is `wrapped` needs `WRAPPED_PROGRAMS`. See `moorage.core.wrapping`.
     """
 
     roots: tuple[Root, ...]
@@ -50,6 +65,7 @@ class SandboxSpec(Struct, frozen=True):
     background: bool = False
     parallel: bool = False
     layers: Mapping[str, str] = {}
+    wrapped: Wrapped | None = None
 
 
 class ShellState(Struct, frozen=True):

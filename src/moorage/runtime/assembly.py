@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from moorage.runtime.control.branching import Branching
     from moorage.runtime.control.revisions import Revisions
     from moorage.runtime.egress.connectors.access import Connectors
+    from moorage.runtime.wrapping.starting import Wrapping
 
 
 class Runtime:
@@ -109,6 +110,15 @@ class Runtime:
 
         open_library = self.dependencies.open_connectors
         return Connectors(self.store, self.lease, self.deployment, open_library)
+
+    @cached_property
+    def wrapping(self) -> "Wrapping":
+        from moorage.runtime.wrapping.checkpoints import Checkpointing
+        from moorage.runtime.wrapping.starting import Wrapping
+
+        limits = self.dependencies.settings.limits
+        parts = Checkpointing(self.store, self.branches, self.files, self._policy, limits)
+        return Wrapping(self.dependencies, self.deployment, self.transactions, self._gateway, parts)
 
     async def close(self) -> None:
         """Running turns stop as `interrupted`, so that they can be resumed."""

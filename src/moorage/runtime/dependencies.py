@@ -17,6 +17,8 @@ from moorage.core.store import WorkspaceStore
 
 if TYPE_CHECKING:
     from moorage.core.connector import ConnectorLibrary
+    from moorage.core.profile import Setup
+    from moorage.core.wrapping import LiveView
 
 
 class Dependencies(Struct, frozen=True):
@@ -42,3 +44,7 @@ class Dependencies(Struct, frozen=True):
     """Where the user's own AGENTS.md is."""
     skill_folders: tuple[Path, ...] = ()
     """The user's own. Of two skills with one name, the later is used."""
+    find_setup: "Callable[[str, str | None], Setup] | None" = None
+    """For a program to wrap, and the name of its profile if the user has chosen one."""
+    abandoned_views: "Callable[[str], list[LiveView]]" = lambda scratch: []
+    """Of wrapped programs whose Moorage process has died."""

@@ -1,8 +1,9 @@
 """A session: one conversation, and one numbered log of events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from typing import get_args
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, get_args
 
 from msgspec.structs import replace
 
@@ -26,6 +27,10 @@ from moorage.runtime.transaction.execution import Command
 from moorage.runtime.transaction.jobs import JobInfo
 from moorage.runtime.undoable import Undoable
 
+if TYPE_CHECKING:
+    from moorage.core.wrapping import Wiring
+    from moorage.runtime.wrapping.program import WrappedProgram
+
 
 def checked_mode(mode: Mode) -> Mode:
     if mode not in get_args(Mode):
@@ -44,6 +49,7 @@ class Session(Undoable):
         self._models = runtime.models
         self._jobs = runtime.jobs
         self._branches = runtime.branches
+        self._runtime = runtime
         self._mode = mode
         self._model = model
 
@@ -124,6 +130,29 @@ class Session(Undoable):
         mode, _ = await self.choices()
         request = requests.StartCommand(self.id, turn_id or new_id("t"), mode, given)
         return await self._router.start(request)
+
+    def wrap(
+        self,
+        arguments: Sequence[str],
+        *,
+        profile: str | None = None,
+        variables: Mapping[str, str | None] = {},
+        wiring: "Wiring | None" = None,
+    ) -> "AbstractAsyncContextManager[WrappedProgram]":
+        """Run a program in the sandbox, with no time limit, and make turns of its changes.
+
+        Its streams are pipes, unless `wiring` asks for a terminal. By default its name chooses the
+        `profile`. If it still runs when the block ends, it is stopped.
+        """
+        from moorage.core.wrapping import Launch, Wiring
+
+        async def find_mode() -> Mode:
+            return (await self.choices())[0]
+
+        if isinstance(arguments, str):
+            raise UsageError("A program and its arguments are a list.", f"Write [{arguments!r}].")
+        launch = Launch(tuple(arguments), variables, wiring or Wiring())
+        return self._runtime.wrapping.start(self.id, find_mode, launch, profile)
 
     async def set_scope(self, scope: Scope) -> None:
         """Limit the session's later commands to a part of what the settings let them reach."""

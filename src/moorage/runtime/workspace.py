@@ -293,6 +293,8 @@ class Workspace(WorkspaceHistory):
             with suppress(LeaseError):
                 async with self._runtime.lease.held(wait=0):
                     pass
+        if views := self._runtime.dependencies.abandoned_views(self._store.scratch):
+            await self._runtime.wrapping.recover(views)
 
     async def close(self) -> None:
         await self._runtime.close()

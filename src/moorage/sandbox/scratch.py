@@ -7,6 +7,9 @@ from collections.abc import Iterator
 
 from moorage.sandbox.native.removal import removing
 
+UNSAVED = "unsaved"
+"""A directory with a file of this name holds a wrapped program's work, and is never removed."""
+
 _PREFIX = "warm-"
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -28,7 +31,9 @@ class Claim:
         """Remove it step by step. Whatever cannot be removed now is left for a later sweep."""
         try:
             with contextlib.suppress(OSError):
-                for name in os.listdir(self.lock):
+                if UNSAVED in (names := os.listdir(self.lock)):
+                    return
+                for name in names:
                     for _ in removing(self.lock, name):
                         yield 0
                 os.rmdir(self.path)
@@ -50,10 +55,11 @@ def claim_new(scratch: str) -> Claim:
             return Claim(path)
 
 
-def claim_abandoned(scratch: str) -> list[Claim]:
+def claim_abandoned(scratch: str, *, unsaved: bool = False) -> list[Claim]:
+    """Those whose owner has died: either the ones that hold unsaved work, or the others."""
     claims = []
     for name in os.listdir(scratch):
-        if name.startswith(_PREFIX):
+        if name.startswith(_PREFIX) and os.path.exists(f"{scratch}/{name}/{UNSAVED}") == unsaved:
             with contextlib.suppress(OSError):
                 claims.append(Claim(os.path.join(scratch, name)))
     return claims

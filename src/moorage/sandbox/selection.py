@@ -1,12 +1,18 @@
 """Using the best provider that works on this machine."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from moorage.core.errors import SandboxError
 from moorage.core.progress import Progress, ProgressSink
 from moorage.core.sandbox import Sandbox, SandboxProvider, SandboxSpec
 from moorage.sandbox.overlay import OverlayProvider
+from moorage.sandbox.scratch import claim_abandoned
+
+if TYPE_CHECKING:
+    from moorage.core.wrapping import LiveView
 
 
 def _mirror() -> SandboxProvider:
@@ -17,6 +23,15 @@ def _mirror() -> SandboxProvider:
 
 BUILT_IN: dict[str, Callable[[], SandboxProvider]] = {"overlay": OverlayProvider, "mirror": _mirror}
 """Best first."""
+
+
+def abandoned_views(scratch: str) -> "list[LiveView]":
+    """What wrapped programs had not saved when their Moorage process died."""
+    if not (claims := os.path.isdir(scratch) and claim_abandoned(scratch, unsaved=True)):
+        return []
+    from moorage.sandbox.overlay.live.view import recovered
+
+    return [view for claim in claims if (view := recovered(claim))]
 
 
 class BestProvider:

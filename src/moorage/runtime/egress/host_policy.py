@@ -57,6 +57,8 @@ class HostPolicy:
     def _is_allowed(self, caller: Caller, host: Host) -> bool:
         if caller.mode == "trust" or host.is_among((*self._settings.allow, *self._rules.hosts)):
             return True
+        if host.is_among(caller.hosts):
+            return True
         holders = self._grants.read().get(host.pattern, [])
         if caller.session not in holders and _NEXT_SESSION in holders and caller.questions:
             with self._grants.changing() as grants:

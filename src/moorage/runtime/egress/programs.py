@@ -11,7 +11,7 @@ half a socket, and then with its exit status.
 """
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
@@ -120,6 +120,10 @@ class Caller:
     """Whether it has used the gateway, and so may have had effects outside its view."""
     reverts: list[GoBack] = field(default_factory=list)
     """What it has asked to have reverted once it ends. Only the last counts."""
+    hosts: tuple[str, ...] = ()
+    """A wrapped program may reach these too. It also has `programs` and an `api` of its own."""
+    programs: Mapping[str, "Program"] = field(default_factory=dict)
+    api: Callable[[bytes, Streams], Awaitable[None]] | None = None
 
     @property
     def files(self) -> Shim:

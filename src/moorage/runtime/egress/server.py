@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +15,7 @@ from moorage.runtime.egress.streams import SECONDS_TO_SPEAK, Streams, say_last
 _MOST_CONNECTIONS = 256
 _FULL = f"{_MOST_CONNECTIONS} connections out of the sandbox are open already. Make fewer at once."
 _LONGEST_LINE = 256 * 1024
+_FOR_AN_API = re.compile(rb"[A-Z]+ (?:http://127\.0\.0\.1:\d+)?/api/(\w+)/")
 
 
 @dataclass
@@ -92,15 +94,21 @@ class Gateway:
         _, token, name, count = line.decode().split()
         if (caller := self._claim(token, calls_out=name not in self._contained)) is None:
             return _failure("The token in MOORAGE_GATEWAY is not that of a running command.")
-        if name not in self.programs:
+        if (program := caller.programs.get(name) or self.programs.get(name)) is None:
             return _failure("Moorage has no program of this name.")
-        return await programs.answer(self.programs[name], caller, int(count), streams, token)
+        return await programs.answer(program, caller, int(count), streams, token)
 
     async def _proxy(self, line: bytes, streams: Streams, is_full: bool) -> None:
         from moorage.runtime.egress import proxy
 
         if is_full:
             await proxy.refuse(streams, "503 Service Unavailable", _FULL)
+        elif (
+            (to := _FOR_AN_API.match(line))
+            and (caller := self._claim(to[1].decode()))
+            and caller.api
+        ):
+            await caller.api(line, streams)
         else:
             await proxy.serve(line, streams, self._claim, self._dial)
 

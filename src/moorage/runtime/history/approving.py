@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.core import events
 from moorage.core.effects import Change, TimeChange, changes_of, steps_of
 from moorage.core.events import EventData
@@ -81,7 +83,13 @@ async def decide_files(
         return
     try:
         ready = await prepare(
-            recorder.store, find_output, turn, pending.changes, selection, pending.times
+            recorder.store,
+            find_output,
+            turn,
+            pending.changes,
+            selection,
+            pending.times,
+            pending.raced,
         )
         left = [f"Left as they were: {listed([*ready.left])}."] if ready.left else []
         is_as_asked = not (ready.rest or ready.left or ready.notes)
@@ -91,4 +99,5 @@ async def decide_files(
         update = FileUpdate(recorder.turn, "command", ready.changes, 0, times=ready.times)
         await recorder.apply(update, None, *describe(*verdicts), blobs=ready.blobs.held)
     except NotAppliedError as error:
-        await recorder.record(*describe(conflict_verdict(pending.changes, error, None)))
+        conflict = conflict_verdict(pending.changes, error, None)
+        await recorder.record(*describe(replace(conflict, raced=pending.raced)))

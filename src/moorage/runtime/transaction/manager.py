@@ -88,6 +88,13 @@ class Transactions:
             await self._files.show(recorder.session, scope)
         return scope
 
+    async def lasting_spec(self, recorder: Recorder) -> SandboxSpec:
+        """For a wrapped program, which runs beside the session's commands."""
+        scope = self._settings.scope & (await self._shell_states.inherited(recorder)).scope
+        async with self._files.locked():
+            layers = await self._files.show(recorder.session, scope)
+        return self._spec(scope, layers, background=True)
+
     async def working_directory(self, recorder: Recorder) -> str:
         """Where the session's next command starts. Empty means the folder."""
         return (await self._shell_states.inherited(recorder)).shell.directory
@@ -166,18 +173,7 @@ class Transactions:
                 f"The {self._provider.name} sandbox cannot run commands on a branch.",
                 "Work in the folder itself, or use the overlay or mirror sandbox on Linux.",
             )
-        spec = SandboxSpec(
-            self._store.roots,
-            self._store.scratch,
-            self._hidden,
-            scope=task.scope,
-            limits=self._settings.limits,
-            programs=dict.fromkeys(self._gateway.programs, SHIM),
-            on_connection=self._gateway.accept,
-            background=task.command.background,
-            parallel=PARALLEL_COMMANDS in self._provider.capabilities,
-            layers=layers,
-        )
+        spec = self._spec(task.scope, layers, background=task.command.background)
         recorder, shell = task.recorder, task.inherited.shell
         caller = Caller(
             recorder.session, recorder.mode, notes=[*task.inherited.notes], scope=spec.scope
@@ -185,6 +181,20 @@ class Transactions:
         sandbox = await self._provider.acquire(spec)
         outputs = Outputs(spec.limits, spec.scratch)
         return Attempt(task.command, sandbox, spec, shell, self._gateway, caller, outputs)
+
+    def _spec(self, scope: Scope, layers: Mapping[str, str], *, background: bool) -> SandboxSpec:
+        return SandboxSpec(
+            self._store.roots,
+            self._store.scratch,
+            self._hidden,
+            scope=scope,
+            limits=self._settings.limits,
+            programs=dict.fromkeys(self._gateway.programs, SHIM),
+            on_connection=self._gateway.accept,
+            background=background,
+            parallel=PARALLEL_COMMANDS in self._provider.capabilities,
+            layers=layers,
+        )
 
     async def _execute(
         self, task: _Task, attempt: Attempt

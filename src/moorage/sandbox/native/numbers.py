@@ -37,6 +37,8 @@ _NUMBERS = {
     "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240),
     "fcntl": (72, 25),
+    "inotify_init1": (294, 26),
+    "inotify_add_watch": (254, 27),
     "sync_file_range": (277, 84),
     "chmod": (90, -1),
     "fchmod": (91, 52),

@@ -10,7 +10,7 @@ from moorage.sandbox import scratch
 from moorage.sandbox.cooperative import run_paced
 from moorage.sandbox.gateway_listener import GatewayListener
 from moorage.sandbox.native.overlay_supervisor import wire
-from moorage.sandbox.overlay.plan import make_plan
+from moorage.sandbox.overlay.plan import add_wrapped, make_plan
 from moorage.sandbox.overlay.supervisor_client import SupervisorClient
 from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier
 
@@ -36,6 +36,7 @@ class Instance:
         self._first: str = (beside or self).claim.path
         # It must mount just what the first did: anywhere else, a command may have put a link.
         self._spec: SandboxSpec = beside._spec if beside else spec
+        self._wrapped = spec.wrapped if beside else None
         self._namespaces: list[int] = []
         self._report: int | None = None
         self._listener: GatewayListener | None = None
@@ -43,6 +44,8 @@ class Instance:
     async def start(self) -> None:
         try:
             plan = make_plan(self._spec, self.claim.path, self._first)
+            if self._wrapped:
+                add_wrapped(plan, self._wrapped)
             self.link.send(plan.as_message())
             fresh = {os.fsdecode(n): os.fsdecode(v) for n, v in plan.environment.items()}
             self.carrier = ShellCarrier(os.fsdecode(plan.roots[0]), fresh, wire.REPORT)

@@ -3,13 +3,14 @@
 import os
 
 from moorage.core.effects import FOLDER, Root
-from moorage.core.sandbox import SandboxSpec
+from moorage.core.sandbox import WRAPPED_FILES, SandboxSpec, Wrapped
 from moorage.core.scope import WHOLE
 from moorage.sandbox import environment, toolchains
 from moorage.sandbox.native.overlay_supervisor import wire
 from moorage.sandbox.paths import is_within, resolved, within_any
 
 HOME = "/home/sandbox"
+LASTING_HOME = "/home/wrapped"
 _PRIVATE = {HOME: "home", "/tmp": "tmp", "/var/tmp": "var-tmp"}
 _PROGRAMS = "/run/bin"
 
@@ -50,6 +51,16 @@ def make_plan(spec: SandboxSpec, directory: str, first: str) -> wire.Plan:
         files={encode(path): content for path, content in files.items()},
         user=user,
     )
+
+
+def add_wrapped(plan: wire.Plan, wrapped: Wrapped) -> None:
+    """A lasting home is not `HOME`, where the supervisor writes: a program may have left links."""
+    for name, content in wrapped.files.items():
+        plan.files[os.fsencode(f"{WRAPPED_FILES}/{name}")] = content
+    if wrapped.home:
+        os.makedirs(wrapped.home, 0o700, exist_ok=True)
+        source = os.fsencode(f"{os.path.realpath(wrapped.home)}/{plan.user[0]}")
+        plan.mounts.append((wire.PRIVATE, LASTING_HOME.encode(), source))
 
 
 def scope_mounts(spec: SandboxSpec) -> tuple[list[bytes] | None, list[bytes], list[bytes]]:

@@ -5,7 +5,14 @@ import os
 import sys
 
 from moorage.core.errors import SandboxError
-from moorage.core.sandbox import BACKGROUND_JOBS, BRANCHES, PARALLEL_COMMANDS, Sandbox, SandboxSpec
+from moorage.core.sandbox import (
+    BACKGROUND_JOBS,
+    BRANCHES,
+    PARALLEL_COMMANDS,
+    WRAPPED_PROGRAMS,
+    Sandbox,
+    SandboxSpec,
+)
 from moorage.sandbox.overlay.command import OverlaySandbox
 from moorage.sandbox.overlay.instance import Instance
 from moorage.sandbox.overlay.plan import HOME
@@ -25,6 +32,7 @@ class OverlayProvider(WarmProvider):
             BACKGROUND_JOBS,
             BRANCHES,
             PARALLEL_COMMANDS,
+            WRAPPED_PROGRAMS,
         }
     )
 
@@ -66,6 +74,10 @@ class _Supervisors:
                 self._idle.append(taken)
             await on_release()
 
+        if spec.background and spec.wrapped:
+            from moorage.sandbox.overlay.program import ProgramSandbox
+
+            return ProgramSandbox(taken, spec, released)
         return OverlaySandbox(taken, spec, released)
 
     async def close(self) -> None:

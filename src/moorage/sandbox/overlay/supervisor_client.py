@@ -1,6 +1,7 @@
 """The owner's end of one supervisor process."""
 
 import contextlib
+import errno
 import os
 import select
 import socket
@@ -68,8 +69,16 @@ class SupervisorClient:
 
     def open(self, directory: int, name: bytes, flags: int) -> int:
         """Open one of the user's own files whatever its mode. This blocks."""
-        self.send((wire.OPEN, name, flags), [directory])
-        (code,), fds = self._read()
+        # The reply has a socket of its own, since a wrapped program's end may be awaited.
+        reply, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with reply:
+            with theirs:
+                self.send((wire.OPEN, name, flags), [directory, theirs.fileno()])
+            reply.setblocking(True)
+            try:
+                (_, code), fds = wire.receive(reply)
+            except EOFError:
+                code, fds = errno.EACCES, []
         if code:
             raise OSError(code, os.strerror(code))
         return fds[0]

@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from moorage.core.file_clock import dividing_time
+from moorage.core.file_lease import lease_says_open
 from moorage.store.folder import syscalls
-from moorage.store.folder.writers import lease_says_open
 
 _SLOW_TICK = 0.05
 

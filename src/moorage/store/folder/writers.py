@@ -1,14 +1,13 @@
 """Finding out whether another program has a file open for writing, and which program."""
 
-import fcntl
 import os
-import signal
 import sys
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from moorage.core.file_lease import lease_says_open
 from moorage.core.text import inert_line
 from moorage.store.tree import Tree
 
@@ -21,26 +20,6 @@ class Writer(NamedTuple):
 
     def __str__(self) -> str:
         return f"{inert_line(self.program)} (process {self.pid})"
-
-
-def lease_says_open(descriptor: int) -> bool | None:
-    """The kernel's own answer for a file opened to read, or `None` if it will not give one.
-
-    A read lease is refused while any process on this machine has the file open for writing. Only
-    the file's owner may ask.
-    """
-    if sys.platform != "linux":
-        return None
-    try:
-        # If a program opens the file during the lease, the usual signal would end this process.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except BlockingIOError:
-        return True
-    except OSError:
-        return None
-    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
 
 
 class Writers:

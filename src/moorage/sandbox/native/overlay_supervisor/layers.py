@@ -31,7 +31,8 @@ class Layers:
             root: _make_overlay(directory, slot, index, lower)
             for index, (root, lower) in enumerate(zip(plan.roots, lowers, strict=True))
         }
-        self.devices = [os.fstat(mount).st_dev for mount in self._mounts.values()]
+        self.mounts = [*self._mounts.values()]
+        self.devices = [os.fstat(mount).st_dev for mount in self.mounts]
 
     def attach(self, only: list[bytes] | None, hidden: list[bytes], frozen: list[bytes]) -> None:
         # In order of path, since one root may lie inside another.

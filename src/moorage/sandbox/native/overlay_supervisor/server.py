@@ -6,7 +6,7 @@ import os
 import select
 import time
 
-from . import renames, wire
+from . import leader, renames, wire
 from .layers import Layers
 from .shell import Shell
 
@@ -55,7 +55,12 @@ class Server:
             self._layers.attach(*scope)
             self._shell.run(script, setup, timeout, limits)
         elif verb == wire.OPEN:
-            self._open(fds[0], *arguments)
+            _open(fds[0], fds[1], *arguments)
+        elif verb == wire.LAUNCH:
+            limits, scope, streams = arguments
+            self._layers.attach(*scope)
+            self._shell.give_way(leader.start(self._plan, fds[0], fds[1], *streams), limits)
+            wire.send(self._channel, (wire.MADE,), self._layers.mounts)
         elif self._shell.deadline is None:
             pass  # The request has crossed the news that the command had ended.
         elif verb == wire.REFRESH:
@@ -95,12 +100,16 @@ class Server:
             os.close(fd)
         return Shell(self._plan, list(write_ends))
 
-    def _open(self, directory: int, name: bytes, flags: int) -> None:
-        """Open for the owner what the user's own modes forbid, without changing those modes."""
-        try:
-            fd = os.open(name, flags, dir_fd=directory)
-        except OSError as error:
-            wire.send(self._channel, (wire.OPENED, error.errno))
-        else:
-            wire.send(self._channel, (wire.OPENED, 0), [fd])
-            os.close(fd)
+
+def _open(directory: int, reply_to: int, name: bytes, flags: int) -> None:
+    """Open for the owner what the user's own modes forbid, without changing those modes."""
+    owner = _socket.socket(fileno=reply_to)
+    try:
+        fd = os.open(name, flags, dir_fd=directory)
+    except OSError as error:
+        wire.send(owner, (wire.OPENED, error.errno))
+    else:
+        wire.send(owner, (wire.OPENED, 0), [fd])
+        os.close(fd)
+    finally:
+        owner.detach()

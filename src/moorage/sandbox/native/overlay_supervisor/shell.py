@@ -16,6 +16,7 @@ from . import wire
 _SIGKILL, _SIGTERM = 9, 15
 _ROOM = b'eval -- "$BASH_EXECUTION_STRING"'.ljust(32 * 1024)
 _NAME = b"bash"
+_INTERVAL_WHEN_WRAPPED = 0.5  # Such a program is mostly idle, and must then cost next to nothing.
 _PRELUDE = (
     b"exec 3<&-; %s unset BASH_ENV OLDPWD; export OLDPWD; SECONDS=0; "
     b"BASH_EXECUTION_STRING=%s; : bash"
@@ -32,6 +33,7 @@ class Shell:
         self._limits = (0, 0)
         self._excess = ""
         self._grace = GRACE
+        self._interval = usage.INTERVAL
         self._outputs = outputs
         self._code: int | None = None
         waiting, self._prelude = os.pipe()
@@ -51,6 +53,14 @@ class Shell:
         self.next_look = time.monotonic() + usage.INTERVAL
         self._limits = limits
 
+    def give_way(self, leader: int, limits: tuple[int, int]) -> None:
+        """Watch a wrapped program's leader, with no time limit, in place of the waiting bash."""
+        os.kill(self._pid, _SIGKILL)
+        os.waitpid(self._pid, 0)
+        os.close(self._prelude)
+        self._pid, self._limits, self._interval = leader, limits, _INTERVAL_WHEN_WRAPPED
+        self.deadline = float("inf")
+
     def terminate(self) -> None:
         self._grace = GRACE_WHEN_ASKED
         self.deadline = time.monotonic() + self._grace
@@ -62,7 +72,7 @@ class Shell:
             return False
         if (now := time.monotonic()) >= self.next_look:
             self._excess = usage.excess(_processes(), *self._limits)
-            self.next_look = time.monotonic() + usage.INTERVAL
+            self.next_look = time.monotonic() + self._interval
         return bool(self._excess) or now >= self.deadline
 
     def close(self) -> None:

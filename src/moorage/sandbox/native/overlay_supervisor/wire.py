@@ -7,7 +7,9 @@
                                                      slot + pipes
     REFRESH + a pipe                             (the pipe is closed when it is done)
     STOP, TERMINATE                              (the command's ENDED comes early)
-    OPEN, name, flags + directory                OPENED, errno + descriptor
+    OPEN, name, flags + directory, socket        OPENED, errno + descriptor (on that socket)
+    LAUNCH, limits, scope, streams + script,     MADE + each root's overlay, and later ENDED
+        a socket for `leader.py`
 
 `+` marks descriptors. In place of any reply the supervisor may say FAILED, errno, cause, and exit.
 The first supervisor shares its user and network namespaces, which those of background jobs join,
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-RUN, STOP, OPEN, REFRESH, TERMINATE, MADE, READY, ENDED, OPENED, FAILED = range(10)
+RUN, STOP, OPEN, REFRESH, TERMINATE, MADE, READY, ENDED, OPENED, FAILED, LAUNCH = range(11)
 
 # The kinds of mount in a plan.
 SHOW, PRIVATE, COVER, LINK = range(4)

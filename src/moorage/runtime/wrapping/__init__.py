@@ -1,0 +1,1 @@
+"""Running another program, such as an agent or a shell, with checkpoints of its changes."""
