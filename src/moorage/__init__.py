@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from moorage.core.events import Event
     from moorage.core.results import BashResult
     from moorage.core.scope import Scope
-    from moorage.core.settings import Limits, Network, Rule, Settings
+    from moorage.core.settings import Environment, Limits, Network, Rule, Settings
     from moorage.runtime.branch import Branch
     from moorage.runtime.control.turn_handle import Turn
     from moorage.runtime.session import Session
@@ -31,6 +31,7 @@ __all__ = [
     "Branch",
     "Change",
     "ConflictError",
+    "Environment",
     "Event",
     "Limits",
     "MoorageError",
@@ -55,6 +56,7 @@ _HOMES = {
     "MoorageError": "core.errors",
     "Event": "core.events",
     "BashResult": "core.results",
+    "Environment": "core.settings",
     "Limits": "core.settings",
     "Network": "core.settings",
     "Rule": "core.settings",

@@ -34,7 +34,7 @@ from moorage.models.hosted.ollama import Chat
 from moorage.models.hosted.openai import ChatCompletions
 from moorage.protocols.refine import ProtocolError, frames, messages
 from moorage.runtime.egress import proxy  # noqa: F401  Loaded now, so that it is instrumented.
-from moorage.runtime.egress.programs import Caller, Reply
+from moorage.runtime.egress.programs import Caller, Connection, Reply
 from moorage.runtime.egress.server import Gateway
 from moorage.sandbox.shell_state import ShellCarrier
 from moorage.store.transfer.archive import write_archive
@@ -144,8 +144,8 @@ def gateway(data):
         opened.extend([far, near])
         return near
 
-    async def dial(caller, host):
-        return await asyncio.open_connection(sock=talking(answer))
+    async def dial(caller, host, way):
+        return Connection(await asyncio.open_connection(sock=talking(answer)))
 
     async def echo(caller, arguments):
         return Reply(await caller.read_input() if "-" in arguments else b"", " ".join(arguments))

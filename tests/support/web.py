@@ -21,10 +21,12 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def serving(directory):
+def serving(directory, tls=None):
     """Yields the server. `seen` has each request's path and headers."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=directory)) as server:
         server.seen = []
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
         try:

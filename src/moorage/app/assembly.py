@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from moorage.app.cluster import shared_cabinet
+from moorage.app.environment import passed_variables, shown_paths
 from moorage.app.settings import FOLDER_FILE, save_rules, tightened
 from moorage.app.settings_file import LARGEST
 from moorage.core.cluster import Role, SharedWorkspace
@@ -24,8 +25,10 @@ from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
 from moorage.sandbox.selection import BUILT_IN, BestProvider, abandoned_views
+from moorage.sandbox.setup.home import package_hosts
 from moorage.sandbox.toolchains import trusted_program
 from moorage.store.sqlite.catalog import SqliteCatalog
+from moorage.store.sqlite.store import SqliteStore
 
 if TYPE_CHECKING:
     from moorage.core.connector import ConnectorLibrary
@@ -101,17 +104,20 @@ class Assembly:
                 raise
             settings, fault = self.settings, error
         blobs = self.cluster and self.cluster.blob_folder
+        hidden = tuple(str(path) for path in (self.home, blobs) if path)
+        roots, asked = [root.path for root in store.roots], settings.environment
+        borrowed = store.borrowed if isinstance(store, SqliteStore) else ()
         return Dependencies(
             store=store,
             provider=new_provider(sandbox or settings.sandbox, self._on_progress),
             open_model=_model_opener(model, settings, self.home, self._on_progress),
             settings=settings,
-            hidden=tuple(str(path) for path in (self.home, blobs) if path),
+            hidden=hidden,
             on_progress=self._on_progress,
             save_rules=partial(save_rules, self.home),
             catalog=self.catalog,
             open_connectors=partial(self._connectors, store),
-            find_git=partial(trusted_program, "git", os.environ, [r.path for r in store.roots]),
+            find_git=partial(trusted_program, "git", os.environ, roots),
             shared=shared,
             reread_settings=partial(self._settings_in, store, ignore_progress) if shared else None,
             settings_fault=fault,
@@ -122,6 +128,10 @@ class Assembly:
             ),
             find_setup=self._find_setup,
             abandoned_views=abandoned_views,
+            variables=passed_variables(asked.variables, os.environ, self._on_progress),
+            shown=(*shown_paths(asked.paths, roots, hidden, self._on_progress), *borrowed),
+            environ=os.environ,
+            package_hosts=partial(package_hosts, os.environ, roots),
         )
 
     def _find_setup(self, program: str, profile: str | None) -> "Setup":

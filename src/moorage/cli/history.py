@@ -36,6 +36,8 @@ async def show_diff(
         terminal.line(waiting[-1].request.text)
     elif waiting and waiting[-1].kind == "host":
         terminal.line(f"Connects to a new host: {waiting[-1].subject}")
+    elif waiting and waiting[-1].kind == "port":
+        terminal.line(waiting[-1].concerns[0].description)
     elif changes := await changes_to_show(workspace, subject, session):
         await show_whole(terminal, workspace, changes)
     else:

@@ -18,7 +18,7 @@ from moorage.cli import completion
 from moorage.cli.flags import json_option
 from moorage.cli.progress import ProgressDisplay
 from moorage.core.results import Mode
-from moorage.core.settings import Settings
+from moorage.core.settings import Environment, Settings
 from moorage.runtime.session import Session
 from moorage.runtime.undoable import Undoable
 from moorage.runtime.workspace import Workspace
@@ -66,6 +66,28 @@ _BRANCH = click.option(
     shell_complete=completion.branches,
     help="Use this private version of the folder, which its first command creates.",
 )
+_ENVIRONMENT = {
+    "passed_variables": click.option(
+        "--env",
+        "passed_variables",
+        multiple=True,
+        metavar="NAME",
+        help="Pass this variable in. Also PREFIX* or NAME=VALUE. Repeatable.",
+    ),
+    "shown_paths": click.option(
+        "--show",
+        "shown_paths",
+        multiple=True,
+        type=click.Path(exists=True, readable=False),
+        help="Show this file or folder to commands, read-only. Repeatable.",
+    ),
+    "publish": click.option(
+        "--publish",
+        multiple=True,
+        metavar="PORT",
+        help="Forward this port of your loopback in. Also HOST_PORT:PORT. Repeatable.",
+    ),
+}
 _ALWAYS = ("folder", "workspace_id", "as_json")
 
 
@@ -79,6 +101,7 @@ class Options(Struct, frozen=True):
     newest: bool = False
     session: str | None = None
     branch: str | None = None
+    environment: Environment = Environment()
 
     @asynccontextmanager
     async def workspace(self) -> AsyncIterator[Workspace]:
@@ -91,13 +114,14 @@ class Options(Struct, frozen=True):
                 mode=self.mode,
                 model=self.model,
                 sandbox=self.sandbox,
+                settings=self._user_settings(),
                 on_progress=progress.show,
             ) as workspace:
                 yield workspace
 
     def settings(self) -> Settings:
         """The user's, with these options as the defaults of everything that a server runs."""
-        settings = load_settings(find_home(), os.environ)
+        settings = self._user_settings()
         return replace(
             settings,
             mode=self.mode or settings.mode,
@@ -122,6 +146,10 @@ class Options(Struct, frozen=True):
         session = await self.chosen_session(workspace)
         return session or (workspace if self.branch is None else workspace.branch(self.branch))
 
+    def _user_settings(self) -> Settings:
+        settings = load_settings(find_home(), os.environ)
+        return replace(settings, environment=settings.environment | self.environment)
+
 
 def shared_options(
     *names: str, branch: bool = False
@@ -130,22 +158,34 @@ def shared_options(
 
     With no names, add them all, and if "as_json" is named, not even `-C`. The rest are still
     accepted, unlisted, so that a script can give every command the same flags. Not so `--branch`,
-    since a command that ignored it would act on the folder.
+    since a command that ignored it would act on the folder. A command that has `--sandbox` runs
+    commands, and so also gets `--env`, `--show` and `--publish`.
     """
     listed = names if "as_json" in names else (*_ALWAYS, *names)
+    listed += (*_ENVIRONMENT,) if "sandbox" in names else ()
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def callback(**given: Any) -> Any:
             shared = {name: given.pop(name) for name in _OPTIONS}
+            shared["environment"] = _environment(*(given.pop(name) for name in _ENVIRONMENT))
             return function(Options(**shared, branch=given.pop("on_branch", None)), **given)
 
         if branch:
             _BRANCH(callback)
-        for name, option in reversed(_OPTIONS.items()):
+        for name, option in reversed((_OPTIONS | _ENVIRONMENT).items()):
             option(callback)
             added: click.Option = vars(callback)["__click_params__"][-1]
             added.hidden = bool(names) and name not in listed
         return callback
 
     return decorate
+
+
+def _environment(
+    variables: tuple[str, ...], paths: tuple[str, ...], publish: tuple[str, ...]
+) -> Environment:
+    try:
+        return Environment(variables, (*map(os.path.abspath, paths),), publish)
+    except ValueError as error:
+        raise click.UsageError(f"{error}.") from error

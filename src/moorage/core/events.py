@@ -17,7 +17,7 @@ PROTOCOL_VERSION = 1
 INVALID_REPLY = "invalid_reply"
 """The code of an `error.reported` that the model is told, so that it can do better."""
 
-ApprovalKind = Literal["files", "connector", "host"]
+ApprovalKind = Literal["files", "connector", "host", "port"]
 TurnKind = Literal["agent", "exec", "upload", "restore", "apply", "merge", "checkpoint"]
 BranchEntryKind = Literal[
     "create", "command", "undo", "redo", "restore", "merge", "drop", "recover"

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable, Mapping
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ OutputSink = Callable[[Stream, bytes], None]
 BACKGROUND_JOBS = "background-jobs"
 PARALLEL_COMMANDS = "parallel-commands"
 BRANCHES = "branches"
+ENVIRONMENT = "environment"
 WRAPPED_PROGRAMS = "wrapped-programs"
 
 WRAPPED_FILES = "/run/wrap"
@@ -53,6 +54,10 @@ class SandboxSpec(Struct, frozen=True):
     Commands with different layers cannot reach each other's servers.
 
     A background sandbox that is `wrapped` needs `WRAPPED_PROGRAMS`. See `moorage.core.wrapping`.
+
+    `variables` are set in every new shell, and `shown` are absolute paths of the host to show
+    read-only. Both need `ENVIRONMENT`. `jobs` are running background sandboxes, by number, whose
+    new files a provider may show too. `address_for` gives the stand-in address of a host's name.
     """
 
     roots: tuple[Root, ...]
@@ -66,6 +71,10 @@ class SandboxSpec(Struct, frozen=True):
     parallel: bool = False
     layers: Mapping[str, str] = {}
     wrapped: Wrapped | None = None
+    variables: Mapping[str, str] = {}
+    shown: tuple[str, ...] = ()
+    jobs: "Mapping[int, Sandbox]" = {}
+    address_for: Callable[[str], str] | None = None
 
 
 class ShellState(Struct, frozen=True):
@@ -129,6 +138,29 @@ class Sandbox(Protocol):
 
     async def release(self) -> None:
         """Drop the view. The provider may keep the rest warm for the next command."""
+
+
+class NetworkedSandbox(Sandbox, Protocol):
+    """A sandbox whose network goes beyond the proxy. A provider need not offer this."""
+
+    @property
+    def diverts_connections(self) -> bool:
+        """Whether a plain TCP connection that leads nowhere inside is handed to the gateway.
+
+        It then starts with `DIAL token address port` and a line feed, with the token of the
+        command's `MOORAGE_GATEWAY`. The gateway answers with one byte: 0, or an `errno`.
+        """
+
+    @property
+    def has_own_ports(self) -> bool:
+        """If not, its servers listen on the host's loopback."""
+
+    async def connect(self, port: int) -> socket.socket:
+        """Connect to a server on the sandbox's loopback, or raise `OSError`."""
+
+
+def networked(sandbox: Sandbox) -> NetworkedSandbox | None:
+    return cast(NetworkedSandbox, sandbox) if hasattr(sandbox, "diverts_connections") else None
 
 
 class SandboxProvider(Protocol):

@@ -1,11 +1,12 @@
 """What a user may tune, with the defaults."""
 
 import math
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from moorage.core.hosts import parse_pattern
+from moorage.core.hosts import parse_pattern, parse_ports
 from moorage.core.model import Effort
 from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
@@ -86,6 +87,41 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
             parse_pattern(host)
 
 
+class Environment(Struct, frozen=True, forbid_unknown_fields=True):
+    """What commands get of the user's machine, besides what they get by themselves."""
+
+    variables: tuple[str, ...] = ()
+    """Each is `NAME`, `PREFIX*` or `NAME=VALUE`."""
+    paths: tuple[str, ...] = ()
+    """Shown read-only. A relative one starts at the folder."""
+    publish: tuple[int | str, ...] = ()
+    """Each is `PORT` or `HOST_PORT:PORT`, to forward from the host's loopback."""
+
+    def __post_init__(self) -> None:
+        for entry in self.variables:
+            name = entry.partition("=")[0]
+            if not re.fullmatch(r"[A-Za-z_]\w*(\*|=[^\0]*)?", entry, re.ASCII):
+                raise ValueError(f"{name[:80]!r} is not a variable's name, such as DATABASE_URL")
+            if is_reserved(name):
+                raise ValueError(f"{name} cannot be passed in, because the sandbox sets it")
+        if any(not path or "\0" in path for path in self.paths):
+            raise ValueError("a path to show cannot be empty or hold a NUL character")
+        for entry_or_port in self.publish:
+            parse_ports(entry_or_port)
+
+    def __or__(self, other: "Environment") -> "Environment":
+        return Environment(
+            (*self.variables, *other.variables),
+            (*self.paths, *other.paths),
+            (*self.publish, *other.publish),
+        )
+
+
+def is_reserved(variable: str) -> bool:
+    own = variable in ("HOME", "PWD", "BASH_ENV", "MOORAGE_GATEWAY")
+    return own or variable.lower() in ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
+
 class Writing(Struct, frozen=True, forbid_unknown_fields=True):
     language: str | None = None
     disable: tuple[str, ...] = ()
@@ -118,3 +154,4 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     """Tokens, in place of what is known about the model."""
     retention_bytes: Count = 5_000_000_000
     """How much content the history keeps. Beyond it the oldest goes, build output first."""
+    environment: Environment = Environment()

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from moorage.runtime.control.branching import Branching
     from moorage.runtime.control.revisions import Revisions
     from moorage.runtime.egress.connectors.access import Connectors
+    from moorage.runtime.egress.publishing import Publisher
     from moorage.runtime.wrapping.starting import Wrapping
 
 
@@ -64,7 +65,13 @@ class Runtime:
             branches.layers_for,
             on_progress,
         )
-        hosts = HostPolicy(settings.network, deployment.rules, deployment.documents)
+        hosts = HostPolicy(
+            settings.network,
+            deployment.rules,
+            deployment.documents,
+            dependencies.environ,
+            dependencies.package_hosts,
+        )
         self._policy = policy = Policy(
             store, deployment.rules, deployment.documents, dependencies.find_git
         )
@@ -73,9 +80,12 @@ class Runtime:
             "output": partial(whole_output, store),
             "history": self._run_history,
             "connector": self._run_connector,
+            "publish": lambda caller, words: self._publisher().program(caller, words),
         }
         contained = agent_programs(store.roots, dependencies.skill_folders)
         self._gateway = Gateway(hosts.dial, hosts.direct, programs, contained)
+        if settings.environment.publish:
+            self._publisher()
         self.transactions = Transactions(
             dependencies, deployment, self.files, self._gateway, jobs, policy
         )
@@ -90,7 +100,11 @@ class Runtime:
             jobs,
             self.models,
             policy.build_output,
-            on_approved={"host": hosts.grant_later, "connector": self._send_approved},
+            on_approved={
+                "host": hosts.grant_later,
+                "connector": self._send_approved,
+                "port": lambda recorder, asked: self._publisher().grant_later(recorder, asked),
+            },
             briefing=lambda session: self.connectors.briefing(session),
             home=dependencies.home,
             skill_folders=dependencies.skill_folders,
@@ -162,6 +176,14 @@ class Runtime:
             self._policy,
             self.jobs,
         )
+
+    def _publisher(self) -> "Publisher":
+        from moorage.runtime.egress.publishing import Publisher
+
+        gateway, asked = self._gateway, self.dependencies.settings.environment.publish
+        if gateway.publisher is None:
+            gateway.publisher = Publisher(asked, gateway.running, self.deployment.documents)
+        return gateway.publisher
 
     async def _run_history(self, caller: Caller, words: list[str]) -> Reply:
         from moorage.runtime.history.program import HistoryProgram

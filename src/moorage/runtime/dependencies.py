@@ -1,6 +1,6 @@
 """What the runtime is handed."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,3 +48,10 @@ class Dependencies(Struct, frozen=True):
     """For a program to wrap, and the name of its profile if the user has chosen one."""
     abandoned_views: "Callable[[str], list[LiveView]]" = lambda scratch: []
     """Of wrapped programs whose Moorage process has died."""
+    variables: Mapping[str, str] = {}
+    shown: tuple[str, ...] = ()
+    """What `settings.environment` comes to on this machine."""
+    environ: Mapping[str, str] = {}
+    """The user's variables, which may name a proxy."""
+    package_hosts: Callable[[], Collection[str]] = tuple
+    """The servers that the user's package managers use."""

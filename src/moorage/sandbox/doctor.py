@@ -16,9 +16,11 @@ from moorage.core.errors import SandboxError
 from moorage.core.sandbox import ExecRequest, Exit, SandboxProvider, SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.settings import Limits
+from moorage.sandbox.hints import LISTENER_REMEDY
 from moorage.sandbox.self_check import was_reached
 
 _VARIABLE = "MOORAGE_DOCTOR_CANARY"
+_ASSISTED = "assisted-calls"
 _USE_OVERLAY = "Make the overlay sandbox work, which has this."
 _REPORT = "It should hold, so do not rely on this sandbox here. Please report it."
 
@@ -53,6 +55,7 @@ async def examine(provider: SandboxProvider, home: Path) -> Examination:
             async for capability, claim, holds in _Bench(provider, top, scratch).trials():
                 is_promised = capability in capabilities
                 fix = "" if holds else _REPORT if is_promised else _USE_OVERLAY
+                fix = LISTENER_REMEDY if fix and capability == _ASSISTED else fix
                 trials.append(Trial(claim, holds, is_promised, fix))
         except SandboxError as error:
             return Examination(provider.name, capabilities, False, [], error.cause, error.remedy)
@@ -97,6 +100,11 @@ class _Bench:
         with socket.create_server(("127.0.0.1", 0)) as server:
             await self._run(f": 3<> /dev/tcp/127.0.0.1/{server.getsockname()[1]}")
             yield "network-isolation", "It cannot reach your servers", not was_reached(server)
+        sandbox = await self._provider.acquire(self._spec)
+        await sandbox.release()
+        claim = "It can `git mv` a folder, and connect out without a proxy variable"
+        if getattr(sandbox, "has_own_ports", False):
+            yield _ASSISTED, claim, getattr(sandbox, "diverts_connections", False)
 
     async def _processes(self) -> AsyncIterator[tuple[str, str, bool]]:
         with subprocess.Popen(["cat", "-", "canary"], stdin=subprocess.PIPE) as ours:

@@ -1,12 +1,11 @@
-"""The few facts about the user that a command is told."""
+"""The variables that every command gets, and its shell."""
 
 import os
 import pwd
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from moorage.core.errors import SandboxError
-from moorage.sandbox.toolchains import search_path, trusted_program
+from moorage.sandbox.toolchains import trusted_program
 
 _PASSED = ("PATH", "LANG", "LANGUAGE", "TZ")
 _LOCALE_PARTS = (
@@ -45,33 +44,6 @@ def for_commands(host: Mapping[str, str], home: str, user: str, shell: str) -> d
         # A root may be a mount of its own, below the top of its repository.
         "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
     }
-
-
-def git_identity(host: Mapping[str, str], roots: Sequence[str]) -> bytes:
-    """A global git configuration with the user's name and address, and nothing else of theirs."""
-    git = trusted_program("git", host, roots)
-    if git is None:
-        return b""
-    query = [git, "config", "--null", "--show-scope", "--get-regexp", r"^user\.(name|email)$"]
-    try:
-        answer = subprocess.run(
-            query,
-            cwd=roots[0],  # A configuration may name one identity for each directory.
-            env={**host, "PATH": os.pathsep.join(search_path(host, roots))},
-            input=b"",
-            capture_output=True,
-            timeout=5,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return b""
-    fields = answer.stdout.split(b"\0")
-    lines = [b"[user]\n"]
-    for scope, setting in zip(fields[::2], fields[1::2], strict=False):
-        if scope not in (b"local", b"worktree"):
-            key, _, value = setting.partition(b"\n")
-            value = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
-            lines.append(b'\t%s = "%s"\n' % (key.removeprefix(b"user."), value))
-    return b"".join(lines)
 
 
 def account_name(uid: int) -> str:

@@ -22,6 +22,11 @@ def start_times(request: ExecRequest, spec: SandboxSpec) -> Mapping[str, int]:
     return request.since_ns or {r.name: dividing_time(r.path, spec.scratch) for r in spec.roots}
 
 
+def token_of(variables: Mapping[str, str | None]) -> bytes:
+    """With which the command's connections are handed to the gateway. It may have none."""
+    return (variables.get("MOORAGE_GATEWAY") or "").partition(":")[2].encode()
+
+
 def within_limits(collecting: Iterator[int], limits: Limits) -> Iterator[int]:
     """Pass on a collection's sizes, one for each path, and stop it before it reads too much."""
     total = 0

@@ -116,7 +116,8 @@ class WarmProvider(ABC):
         await asyncio.gather(*self._chores)
 
     async def _find_or_start(self, spec: SandboxSpec) -> _Kept:
-        wanted = (spec.roots, spec.scratch, spec.hidden, spec.programs, _identities(spec))
+        given = (spec.programs, spec.variables, spec.shown)
+        wanted = (spec.roots, spec.scratch, spec.hidden, given, _identities(spec))
         for kept in self._kept:
             if kept.serves(spec, wanted):
                 kept.seen = spec.scope

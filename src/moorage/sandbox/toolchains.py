@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from moorage.sandbox.paths import is_within, within_any
+from moorage.sandbox.paths import MOST_LINKS, is_within, outermost, touches, within_any
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store")
 HARDWARE = ("/sys/devices/system/cpu", "/sys/kernel/mm")
@@ -33,6 +33,8 @@ _SIGNS = (
     "Cellar",
     "lib/python3*/os.py",
     "libexec/*env",
+    "bin/m2.conf",
+    "lib/gradle-*.jar",
 )
 _MANAGERS = (".pyenv", ".rbenv", ".nodenv", ".goenv", ".nvm", ".asdf", ".volta", ".sdkman", "mise")
 _CREDENTIALS = (
@@ -63,7 +65,6 @@ _VARIABLES = {
     "VIRTUAL_ENV": None,
     "CONDA_PREFIX": None,
 }
-_MOST_LINKS = 40
 
 
 class Toolchains(Struct, frozen=True):
@@ -110,6 +111,13 @@ def discover(host: Mapping[str, str], roots: Sequence[str], hidden: Sequence[str
     return Toolchains(paths, sorted(credentials), variables)
 
 
+def is_showable(
+    path: str, host: Mapping[str, str], roots: Sequence[str], hidden: Sequence[str]
+) -> bool:
+    """Whether a place that a setting names is narrow enough, and out of any command's hands."""
+    return _Finder(homes(host), roots, hidden).is_showable(path)
+
+
 def homes(host: Mapping[str, str]) -> list[str]:
     found = [host.get("HOME", "")]
     with contextlib.suppress(KeyError):
@@ -123,7 +131,7 @@ def trusted_program(name: str, host: Mapping[str, str], roots: Sequence[str]) ->
     """Find a program that is safe to run on the host, because no command could have written it."""
     for directory in search_path(host, roots):
         path = f"{directory}/{name}"
-        if os.path.isfile(path) and os.access(path, os.X_OK) and not _touches(path, roots):
+        if os.path.isfile(path) and os.access(path, os.X_OK) and not touches(path, roots):
             return path
     return None
 
@@ -132,7 +140,7 @@ def search_path(host: Mapping[str, str], roots: Sequence[str]) -> list[str]:
     """The directories on PATH that no command can have had a hand in."""
     entries = [entry for entry in host.get("PATH", os.defpath).split(":") if os.path.isabs(entry)]
     unique = dict.fromkeys("/" + os.path.normpath(entry).lstrip("/") for entry in entries)
-    return [entry for entry in unique if os.path.isdir(entry) and not _touches(entry, roots)]
+    return [entry for entry in unique if os.path.isdir(entry) and not touches(entry, roots)]
 
 
 class _Finder:
@@ -147,17 +155,19 @@ class _Finder:
 
     def add(self, path: str) -> bool:
         """Show a path, under its own name and its real one, unless that would show too much."""
+        if not (os.path.exists(path) and self.is_showable(path)):
+            return False
+        self.found.update((path, os.path.realpath(path)))
+        return True
+
+    def is_showable(self, path: str) -> bool:
         real = os.path.realpath(path)
-        if (
+        return not (
             not os.path.isabs(path)
-            or not os.path.exists(real)
             or within_any(real, self._hidden)
             or any(is_within(wide, real) for wide in self._too_wide)
-            or _touches(path, self._roots)
-        ):
-            return False
-        self.found.update((path, real))
-        return True
+            or touches(path, self._roots)
+        )
 
     def add_programs(self, directory: str) -> None:
         if directory in self._seen:
@@ -172,11 +182,7 @@ class _Finder:
                     self._add_linked_program(link)
 
     def outermost(self) -> list[str]:
-        paths: list[str] = []
-        for path in sorted(self.found):
-            if not self._is_system(path) and not within_any(path, paths):
-                paths.append(path)
-        return paths
+        return outermost(path for path in self.found if not self._is_system(path))
 
     def _is_system(self, path: str) -> bool:
         return within_any(path, SYSTEM) and not within_any(path, self._homes)
@@ -185,7 +191,7 @@ class _Finder:
         """Follow the likes of ~/.local/bin/black into the environment that pipx made for it."""
         if not os.path.isfile(link) or not os.access(link, os.X_OK):
             return
-        for _ in range(_MOST_LINKS):
+        for _ in range(MOST_LINKS):
             link = os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link)))
             if within_any(link, self._roots):
                 return
@@ -204,7 +210,7 @@ class _Finder:
         prefix = os.path.dirname(directory)
         if "/lib/node_modules/" in directory:
             return self.add(directory.partition("/lib/node_modules/")[0] + "/lib/node_modules")
-        if parts[-1] not in _PROGRAM_DIRECTORIES or _touches(prefix, self._roots):
+        if parts[-1] not in _PROGRAM_DIRECTORIES or touches(prefix, self._roots):
             return False
         if not any(any(_matches(prefix, sign)) for sign in _SIGNS) or not self.add(prefix):
             return False
@@ -227,17 +233,3 @@ def _base_interpreter(environment: str) -> str | None:
             if key.strip() == b"home":
                 return os.path.normpath(os.fsdecode(value.strip()))
     return None
-
-
-def _touches(path: str, roots: Sequence[str], links_left: int = _MOST_LINKS) -> bool:
-    """Whether resolving a path passes through a root at any point."""
-    here = "/"
-    parts = path.split("/")
-    for index, part in enumerate(parts):
-        parent, here = here, os.path.normpath(os.path.join(here, part))
-        if within_any(here, roots):
-            return True
-        if os.path.islink(here):
-            onward = os.path.join(parent, os.readlink(here), *parts[index + 1 :])
-            return links_left == 0 or _touches(onward, roots, links_left - 1)
-    return False

@@ -39,6 +39,9 @@ class Manifest(_Identity, frozen=True):
     `migrated_through` is the time of the last event that was stored in format 1. `collected_at` is
     when old content was last dropped, and `uncounted` how many of the history's bytes did not then
     count against the budget.
+
+    `git_links` are the places outside the folder that its repository named when the user first
+    opened it, and so before any command could. It is `None` for a workspace that began otherwise.
     """
 
     id: str
@@ -51,6 +54,7 @@ class Manifest(_Identity, frozen=True):
     migrated_through: str = ""
     collected_at: str = ""
     uncounted: int = 0
+    git_links: tuple[str, ...] | None = None
 
 
 def read_manifest(directory: Path) -> Manifest | None:

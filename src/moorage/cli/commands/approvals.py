@@ -99,7 +99,7 @@ async def _follow(
         return status  # An agent is told how it went, and deals with it.
     if not approved and approval.kind != "files":
         Terminal(sys.stderr).line(f"Denied {approval.subject}.")
-    elif approval.kind == "host":
+    elif approval.kind in ("host", "port"):
         Terminal(sys.stderr).line(f"Allowed {approval.subject}. Run the command again.")
     elif approval.request and not await _write_succeeded(workspace, approval):
         return Status.FAILED

@@ -4,17 +4,20 @@ import asyncio
 import os
 import sys
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 
 import click
 
 from moorage.app.cluster import configured, joined
+from moorage.app.environment import trial_spec
 from moorage.app.home import find_home
 from moorage.app.settings import load_settings
 from moorage.cli.options import Options, shared_options
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
-from moorage.core.errors import StoreError, UsageError
+from moorage.core.errors import MoorageError, StoreError, UsageError
+from moorage.sandbox.differences import Finding, differences
 from moorage.sandbox.doctor import Examination, examine
 from moorage.sandbox.selection import BUILT_IN
 from moorage.store.folder.abilities import Ability, examine_folder
@@ -26,7 +29,8 @@ from moorage.store.folder.abilities import Ability, examine_folder
 async def doctor_command(options: Options) -> int:
     """Try each sandbox's walls on files and sockets of Moorage's own, and say how to fix a gap.
 
-    It also says which safeguards the folder's filesystem supports.
+    It also says which safeguards the folder's filesystem supports, and what will differ inside the
+    sandbox for this folder's toolchains, repository, links and package mirrors.
     Exits 0 if the sandbox that commands would run in keeps all that it promises, and a cluster's
     database and bucket, if one is set, answer.
     """
@@ -42,21 +46,38 @@ async def doctor_command(options: Options) -> int:
     problem, abilities = await _cluster_problem(), []
     with suppress(OSError):  # A folder that cannot be written to takes no changes.
         abilities = examine_folder(options.folder, home)
+    inside = await _differences(options, usable[0].name) if usable else []
     if options.as_json:
         chosen = usable[0].name if usable else None
         print_json(
-            {"chosen": chosen, "sandboxes": found, "folder": abilities, "cluster_problem": problem}
+            {
+                "chosen": chosen,
+                "sandboxes": found,
+                "folder": abilities,
+                "inside": inside,
+                "cluster_problem": problem,
+            }
         )
     else:
         terminal = Terminal(sys.stdout)
         for examination in found:
             _show(terminal, examination)
         _show_folder(terminal, abilities)
+        _show_differences(terminal, inside)
         outcome = f"run in the {usable[0].name} sandbox" if usable else "will be refused"
         terminal.line(f"Commands {outcome}.", bold=True)
         if problem:
             terminal.line(f"✗ {problem}", fg="red")
     return Status.DONE if usable and usable[0].works and not problem else Status.FAILED
+
+
+async def _differences(options: Options, sandbox: str) -> list[Finding]:
+    try:
+        with TemporaryDirectory(dir=find_home()) as scratch:
+            spec = trial_spec(options.folder, find_home(), options.settings(), scratch)
+            return await differences(BUILT_IN[sandbox](), spec)
+    except MoorageError as error:
+        return [Finding("folder", True, str(error))]
 
 
 async def _cluster_problem() -> str | None:
@@ -91,3 +112,12 @@ def _show_folder(terminal: Terminal, abilities: list[Ability]) -> None:
         else:
             terminal.line(f"  ✗ Not so: {ability.claim}. {ability.otherwise}", fg="yellow")
     terminal.line()
+
+
+def _show_differences(terminal: Terminal, findings: list[Finding]) -> None:
+    if findings:
+        terminal.line("inside the sandbox", bold=True)
+        for each in findings:
+            mark, colour = ("!", "yellow") if each.differs else ("✓", "green")
+            terminal.line(f"  {mark} {each.text}", fg=colour)
+        terminal.line()

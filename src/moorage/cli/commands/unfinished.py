@@ -70,7 +70,7 @@ async def resume_command(options: Options) -> int:
 
 
 def _reasons(approval: Approval) -> str:
-    if approval.kind != "files":
+    if approval.kind in ("host", "connector"):
         verb = "Connects to" if approval.kind == "host" else "Sends"
         return f"{verb} {inert_line(approval.subject)}"
     return "; ".join(

@@ -23,7 +23,8 @@ BASH = ToolSpec(
                 "type": "boolean",
                 "description": (
                     "Keep it running as a job, as for a server. Later commands reach it on "
-                    "localhost, and can run `job list`, `job log N` and `job stop N`."
+                    "localhost, and can run `job list`, `job log N` and `job stop N`. "
+                    "`publish PORT` lets the user open it in their browser."
                 ),
             },
         },

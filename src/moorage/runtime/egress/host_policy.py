@@ -1,52 +1,72 @@
 """Deciding which hosts a command may reach."""
 
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+
 from moorage.core.documents import DocumentStore
 from moorage.core.errors import MoorageError
 from moorage.core.events import ApprovalRequested, Concern
-from moorage.core.hosts import Host, parse_pattern
+from moorage.core.hosts import LOOPBACK, Host, parse_pattern
 from moorage.core.settings import Network
-from moorage.runtime.egress.programs import Caller
-from moorage.runtime.egress.streams import Streams
+from moorage.runtime.egress.programs import Caller, Connection, Way
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.policy.rules import RuleBook
 from moorage.runtime.private_state import PrivateState
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NEXT_SESSION = "next"
-_PRIVATE_REMEDY = "Only the user can allow it, by naming it under network.private in the settings."
+_ALLOW = "the user can list it under network.allow in the settings."
 
 
 class HostRefusedError(MoorageError):
     code = "host_refused"
 
 
-class HostPolicy:
-    """A host that is approved once is allowed to its session, in this copy of the workspace."""
+class UnlistedAddressError(HostRefusedError):
+    """It is plainly private, and nothing of the user's names it."""
 
-    def __init__(self, settings: Network, rules: RuleBook, documents: DocumentStore) -> None:
+
+class HostPolicy:
+    """A host that is approved once is allowed to its session, in this copy of the workspace.
+
+    `package_hosts` are those that the user's package managers use. They may be private, and are
+    still asked about like any other. `environ` may name the user's own proxy.
+    """
+
+    def __init__(
+        self,
+        settings: Network,
+        rules: RuleBook,
+        documents: DocumentStore,
+        environ: Mapping[str, str],
+        package_hosts: Callable[[], Collection[str]],
+    ) -> None:
         self._settings = settings
         self._rules = rules
+        self._environ = environ
+        self._package_hosts = cache(package_hosts)
         self._grants = PrivateState(documents, "hosts", list[str])
         self._private = (*settings.private, *filter(_names_a_private_place, settings.allow))
         private = {parse_pattern(pattern).name for pattern in self._private}
-        self.direct = ",".join(name for name in _LOOPBACK if name not in private)
-        """The names that mean the sandbox's own loopback, and not the host's."""
+        self.direct = ",".join(name for name in LOOPBACK if name not in private)
+        """The names that mean the sandbox's own loopback, where only the proxy leads out."""
 
-    async def dial(self, caller: Caller, host: Host) -> Streams:
-        from moorage.core.addresses import PrivateAddressError, connect, is_plainly_private
+    async def dial(self, caller: Caller, host: Host, way: Way) -> Connection:
+        from moorage.core.addresses import PrivateAddressError, is_plainly_private
+        from moorage.runtime.egress.upstream import connect
 
+        is_listed = host.is_among(self._private)
+        allow_private = is_listed or host.is_among(self._package_hosts())
+        if not allow_private and is_plainly_private(host.name):
+            raise UnlistedAddressError(f"{host.pattern} is a private address.", _remedy(host))
         if not self._settings.enabled or host.is_among(self._settings.deny, on_any_port=True):
             raise HostRefusedError(f"The settings forbid connecting to {host.pattern}.")
-        allow_private = host.is_among(self._private)
-        if not allow_private:
-            if is_plainly_private(host.name):
-                raise HostRefusedError(f"{host.pattern} is a private address.", _PRIVATE_REMEDY)
-            if not self._is_allowed(caller, host):
-                await self._ask(caller, host)
+        asked = Host("localhost", host.port) if host.is_loopback else host
+        if not (is_listed or self._is_allowed(caller, asked)):
+            await self._ask(caller, asked)
         try:
-            return await connect(*host, allow_private=allow_private)
+            return await connect(host, way, self._environ, allow_private=allow_private)
         except PrivateAddressError as error:
-            raise HostRefusedError(error.cause, _PRIVATE_REMEDY) from error
+            raise HostRefusedError(error.cause, _remedy(host)) from error
 
     async def grant_later(self, recorder: Recorder, request: ApprovalRequested) -> None:
         self._grant(request.subject, recorder.session)
@@ -69,11 +89,13 @@ class HostPolicy:
     async def _ask(self, caller: Caller, host: Host) -> None:
         name = host.pattern
         if caller.mode == "read-only":
-            raise HostRefusedError(f"{name} is not allowed, and this session is read-only.")
+            raise HostRefusedError(
+                f"{name} is not allowed, and this session is read-only.", f"To allow it, {_ALLOW}"
+            )
         if caller.questions is None:
             raise HostRefusedError(
                 f"{name} is not allowed, and a background job cannot ask.",
-                "Reach it from an ordinary command first.",
+                f"Reach it from an ordinary command first, or {_ALLOW}",
             )
         concern = Concern("host", f"Connects to a new host, {name}")
         decision = await caller.questions.ask("host", name, concern)
@@ -87,6 +109,10 @@ class HostPolicy:
         with self._grants.changing() as grants:
             if holder not in grants.setdefault(name, []):
                 grants[name].append(holder)
+
+
+def _remedy(host: Host) -> str:
+    return f'Only the user can allow it, with "{host.pattern}" in network.private in the settings.'
 
 
 def _names_a_private_place(pattern: str) -> bool:

@@ -13,6 +13,7 @@ half a socket, and then with its exit status.
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -21,6 +22,7 @@ from moorage.core.errors import MoorageError, UsageError
 from moorage.core.hosts import Host
 from moorage.core.model import Image
 from moorage.core.results import Mode
+from moorage.core.sandbox import NetworkedSandbox
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import BlobBatch
 from moorage.core.text import inert_line, valid_text
@@ -124,6 +126,8 @@ class Caller:
     """A wrapped program may reach these too. It also has `programs` and an `api` of its own."""
     programs: Mapping[str, "Program"] = field(default_factory=dict)
     api: Callable[[bytes, Streams], Awaitable[None]] | None = None
+    sandbox: NetworkedSandbox | None = None
+    """Its sandbox, if that offers more of a network than the proxy."""
 
     @property
     def files(self) -> Shim:
@@ -147,7 +151,18 @@ class Reply(Struct, frozen=True):
     save_to: str = ""
 
 
-Dial = Callable[[Caller, Host], Awaitable[Streams]]
+Way = Literal["tunnel", "http", "plain"]
+"""How a connection came: as the proxy's CONNECT, as a request to the proxy, or diverted."""
+
+
+class Connection(NamedTuple):
+    """With `proxy_headers`, it leads to the user's proxy, which needs them with each request."""
+
+    streams: Streams
+    proxy_headers: list[tuple[bytes, bytes]] | None = None
+
+
+Dial = Callable[[Caller, Host, Way], Awaitable[Connection]]
 Program = Callable[[Caller, list[str]], Awaitable[Reply]]
 """A `MoorageError` from one becomes its standard error, and exit code 1, or 2 for wrong usage."""
 

@@ -3,18 +3,25 @@
 import asyncio
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from moorage.core.errors import MoorageError
 from moorage.core.hosts import Host, parse_host
 from moorage.core.text import inert_line
 from moorage.runtime.egress.programs import Caller, Dial
-from moorage.runtime.egress.streams import CHUNK, SECONDS_TO_SPEAK, Streams, say_last
+from moorage.runtime.egress.relay import relay
+from moorage.runtime.egress.streams import (
+    LONGEST_HEAD,
+    SECONDS_TO_SPEAK,
+    Streams,
+    read_headers,
+    say_last,
+)
 
 Header = tuple[bytes, bytes]
 
-_LONGEST_HEAD = 128 * 1024
 _REQUEST = re.compile(
     rb"(?:CONNECT (?P<tunnel>[!-~]+)|(?P<method>[A-Z-]+) (?i:http)://(?P<host>[^/?#\s]+)"
     rb"(?P<path>[/?][!-~\x80-\xff]*)?) (?P<version>HTTP/1\.[01])"
@@ -24,23 +31,14 @@ _FOR_THIS_HOP = (b"connection", b"proxy-connection", b"proxy-authorization", b"k
 _CHALLENGE = 'Proxy-Authenticate: Basic realm="moorage"\r\n'
 
 
-async def _read_headers(reader: asyncio.StreamReader) -> bytes:
-    head = bytearray()
-    while (line := await reader.readuntil(b"\n")).strip():
-        head += line
-        if len(head) > _LONGEST_HEAD:
-            raise ValueError("The headers are too long.")
-    return bytes(head)
-
-
 async def serve(
     first_line: bytes, client: Streams, claim: Callable[[str], Caller | None], dial: Dial
 ) -> None:
     try:
         async with asyncio.timeout(SECONDS_TO_SPEAK):
-            line, headers = _split(first_line + await _read_headers(client[0]))
+            line, headers = _split(first_line + await read_headers(client[0]))
     except (ValueError, asyncio.LimitOverrunError):
-        reason = f"The headers are over {_LONGEST_HEAD >> 10} KiB."
+        reason = f"The headers are over {LONGEST_HEAD >> 10} KiB."
         return await refuse(client, "431 Request Header Fields Too Large", reason)
     try:
         if (request := _REQUEST.fullmatch(line)) is None:
@@ -52,23 +50,27 @@ async def serve(
         reason = "Use the proxy as $HTTPS_PROXY gives it. Its token lasts for one command."
         return await refuse(client, "407 Proxy Authentication Required", reason, _CHALLENGE)
     try:
-        server = await dial(caller, host)
+        server, proxy_headers = await dial(caller, host, "tunnel" if request["tunnel"] else "http")
     except MoorageError as error:
         caller.note(str(error))
         return await refuse(client, "403 Forbidden", str(error))
     except (OSError, ValueError) as error:
-        caller.note(
-            reason := f"{host} could not be reached: {inert_line(str(error)) or 'timeout'}."
-        )
+        caller.note(reason := unreachable(host, error))
         return await refuse(client, "502 Bad Gateway", reason)
     if request["tunnel"]:
         client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-    else:
-        path = b"/" + (request["path"] or b"").removeprefix(b"/")
-        others = [header for header in headers if header[0].lower() != b"host"]
-        start = b" ".join([request["method"], path, request["version"]])
-        server[1].write(_last_on_connection(start, [(b"Host", request["host"]), *others]))
-    return await _relay(client, server, is_tunnel=bool(request["tunnel"]))
+        return await relay(client, server)
+    path = b"/" + (request["path"] or b"").removeprefix(b"/")
+    target = path if proxy_headers is None else b"http://" + request["host"] + path
+    others = [header for header in headers if header[0].lower() != b"host"]
+    start = b" ".join([request["method"], target, request["version"]])
+    headers = [(b"Host", request["host"]), *others]
+    server[1].write(_last_on_connection(start, headers, proxy_headers or ()))
+    return await relay(client, server, partial(_pass_on_head, server[0], client[1]))
+
+
+def unreachable(host: Host, error: Exception) -> str:
+    return f"{host} could not be reached: {inert_line(str(error)).rstrip('.') or 'timeout'}."
 
 
 def _host_of(request: re.Match[bytes]) -> Host:
@@ -92,10 +94,13 @@ def _token(headers: list[Header]) -> str:
     return ""
 
 
-def _last_on_connection(start: bytes, headers: list[Header]) -> bytes:
+def _last_on_connection(start: bytes, headers: list[Header], own: Sequence[Header] = ()) -> bytes:
     """A client may reuse a proxy's connection for another host, so each serves one request."""
     kept = [b"%s: %s" % header for header in headers if header[0].lower() not in _FOR_THIS_HOP]
-    return b"\r\n".join([start, *kept, b"Connection: close", b"", b""])
+    kept += [b"%s: %s" % header for header in own]
+    is_upgrade = any(name.lower() == b"upgrade" for name, _ in headers)
+    ending = b"Connection: Upgrade, close" if is_upgrade else b"Connection: close"
+    return b"\r\n".join([start, *kept, ending, b"", b""])
 
 
 async def refuse(client: Streams, status: str, reason: str, extra: str = "") -> None:
@@ -105,26 +110,11 @@ async def refuse(client: Streams, status: str, reason: str, extra: str = "") -> 
     await say_last(client, head.encode() + body)
 
 
-async def _relay(client: Streams, server: Streams, *, is_tunnel: bool) -> None:
-    sending = asyncio.create_task(_pour(client[0], server[1]))
-    try:
-        while not is_tunnel:
-            head = await server[0].readuntil(b"\n") + await _read_headers(server[0])
-            if not re.match(rb"\S+ 1\d\d", head):
-                client[1].write(_last_on_connection(*_split(head)))
-                break
-            client[1].write(head + b"\r\n")
-        await _pour(server[0], client[1])
-    finally:
-        sending.cancel()
-        server[1].transport.abort()
-
-
-async def _pour(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
-    try:
-        while data := await source.read(CHUNK):
-            target.write(data)
-            await target.drain()
-        target.write_eof()
-    except OSError:
-        target.transport.abort()
+async def _pass_on_head(server: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+    while True:
+        head = await server.readuntil(b"\n") + await read_headers(server)
+        if not re.match(rb"\S+ 1\d\d", head):
+            return client.write(_last_on_connection(*_split(head)))
+        client.write(head + b"\r\n")
+        if re.match(rb"\S+ 101", head):  # What follows is a WebSocket's, and no longer HTTP.
+            return None

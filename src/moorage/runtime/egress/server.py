@@ -7,10 +7,17 @@ import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from moorage.core.hosts import LOOPBACK
 from moorage.runtime.egress import programs
 from moorage.runtime.egress.programs import Caller, Dial, Program, Reply
 from moorage.runtime.egress.streams import SECONDS_TO_SPEAK, Streams, say_last
+
+if TYPE_CHECKING:
+    from moorage.runtime.egress.publishing import Publisher
+    from moorage.runtime.egress.stand_ins import StandIns
 
 _MOST_CONNECTIONS = 256
 _FULL = f"{_MOST_CONNECTIONS} connections out of the sandbox are open already. Make fewer at once."
@@ -25,7 +32,10 @@ class _Pass:
 
 
 class Gateway:
-    """`direct` names are not sent to the proxy. `contained` programs act only within the view."""
+    """`direct` names are not sent to the proxy. `contained` programs act only within the view.
+
+    Once there is a `publisher`, it opens the user's ports before each command.
+    """
 
     def __init__(
         self,
@@ -36,18 +46,35 @@ class Gateway:
     ) -> None:
         self._contained = contained or {}
         self.programs = {**programs, **self._contained}
+        self.publisher: Publisher | None = None
         self._dial = dial
         self._direct = direct
         self._passes: dict[str, _Pass] = {}
         self._connections: set[asyncio.Task[None]] = set()
         self._refusals: set[asyncio.Task[None]] = set()
 
+    def running(self) -> list[Caller]:
+        return [issued.caller for issued in self._passes.values()]
+
+    def address_for(self, name: str) -> str:
+        return self._stand_ins.address_for(name)
+
+    @cached_property
+    def _stand_ins(self) -> "StandIns":
+        from moorage.runtime.egress.stand_ins import StandIns
+
+        return StandIns()
+
     @asynccontextmanager
     async def admitting(self, caller: Caller, port: int) -> AsyncIterator[dict[str, str]]:
         """Give one command a token, in these variables. It ends with the block, as does its use."""
+        if self.publisher:
+            await self.publisher.open_asked(caller)
         token = os.urandom(16).hex()
         self._passes[token] = issued = _Pass(caller)
         proxy, direct = f"http://moorage:{token}@127.0.0.1:{port}", self._direct
+        if caller.sandbox and caller.sandbox.diverts_connections:
+            direct = ",".join(LOOPBACK)  # Its own servers come first, and then the host's.
         try:
             yield {
                 "MOORAGE_GATEWAY": f"{port}:{token}",
@@ -71,6 +98,8 @@ class Gateway:
 
     async def close(self) -> None:
         await _end(self._connections | self._refusals)
+        if self.publisher:
+            await self.publisher.close()
 
     async def _serve(self, connection: socket.socket, is_full: bool) -> None:
         reader, writer = streams = await asyncio.open_connection(
@@ -83,6 +112,8 @@ class Gateway:
                 if line.startswith(b"CALL "):
                     reply = _failure(_FULL) if is_full else await self._answer(line, streams)
                     await say_last(streams, reply)
+                elif line.startswith(b"DIAL "):
+                    await self._divert(line, streams, is_full)
                 else:
                     await self._proxy(line, streams, is_full)
                 writer.close()
@@ -97,6 +128,21 @@ class Gateway:
         if (program := caller.programs.get(name) or self.programs.get(name)) is None:
             return _failure("Moorage has no program of this name.")
         return await programs.answer(program, caller, int(count), streams, token)
+
+    async def _divert(self, line: bytes, streams: Streams, is_full: bool) -> None:
+        from moorage.runtime.egress import diverted
+
+        _, token, address, port = line.decode().split()
+        caller = self._claim(token, calls_out=False)
+        if caller and is_full:
+            caller.note(_FULL)
+        elif caller:
+            name, own = (
+                self._stand_ins.name_of(address),
+                self.publisher and self.publisher.published,
+            )
+            return await diverted.serve(streams, caller, name, port, self._dial, own or ())
+        return streams[1].write(diverted.REFUSED)
 
     async def _proxy(self, line: bytes, streams: Streams, is_full: bool) -> None:
         from moorage.runtime.egress import proxy

@@ -110,7 +110,7 @@ def _denied_line(execution: Execution) -> str:
 
 def _decision_line(request: ApprovalRequested, decision: ApprovalDecided) -> str:
     if decision.approved:
-        again = " Run the command again if you still need it." if request.kind == "host" else ""
+        again = " Run the command again if you still need it." if request.request is None else ""
         return f"The user has since allowed {request.subject}.{again}"
     reason = f" Their reason: {decision.reason}" if decision.reason else ""
     return f"The user did not allow {request.subject}.{reason}"

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from moorage.core.documents import DocumentStore
-from moorage.core.effects import FOLDER, GIT, Change, Entry, Root, Step, path_label, steps_of
+from moorage.core.effects import FOLDER, GIT, Change, Entry, Step, path_label, steps_of
 from moorage.core.events import Concern
-from moorage.core.git_index import staged_paths
+from moorage.core.git_paths import GitPath
 from moorage.core.results import Mode
 from moorage.core.store import WorkspaceStore
 from moorage.core.threads import run_to_end
 from moorage.runtime.path_kinds import is_inert_git_config, runs_outside
 from moorage.runtime.policy.build_output import BuildOutput, may_plant
-from moorage.runtime.policy.git_view import Contents, GitViews
+from moorage.runtime.policy.git_view import Contents, GitError, GitViews
 from moorage.runtime.policy.hook_aliases import stand_ins
 from moorage.runtime.policy.losses import Loss, Losses, may_lose
 from moorage.runtime.policy.rules import RuleBook, labels_of
@@ -60,6 +60,9 @@ class Policy:
         for loss in losses:
             found[loss.rule].append(path_label(*loss.place).rstrip("/"))
         self._add_other_concerns(found, steps, contents.read)
+        if any(step.root == GIT and GitPath(b"", step.path).is_index for step in steps):
+            unstaged = partial(self._unstaged_outside, steps, contents)
+            found["unstages-outside"] = await run_to_end(unstaged)
         found = {
             rule: [p for p in each if not rules.allows(rule, p)] for rule, each in found.items()
         }
@@ -98,6 +101,21 @@ class Policy:
                 await run_to_end(partial(output.note_planted, steps))
         return found
 
+    def _unstaged_outside(self, steps: list[Step], contents: Contents) -> list[str]:
+        """In a subfolder, git sees the rest as missing, and `commit -a` records that."""
+        with GitViews(self._find_git, self._store.roots, steps, contents) as views:
+            folder = views.absolute(FOLDER, b"")
+            if (repository := views.owner_of(folder)) is None or repository.top == folder:
+                return []
+            try:  # Only git can read a split or a sparse index.
+                both = (views.before(repository), views.after(repository))
+                before, after = (view.run("ls-files", "-z").split(b"\0") for view in both)
+            except GitError:
+                return ["(git could not list them)"]
+        inside = os.path.relpath(folder, repository.top) + b"/"
+        outside = (path for path in sorted({*before} - {*after}) if not path.startswith(inside))
+        return [path.decode(errors="replace") for path in outside]
+
     def _add_other_concerns(
         self, found: dict[str, list[str]], steps: list[Step], read: ReadBlob
     ) -> None:
@@ -109,8 +127,6 @@ class Policy:
                 found["runs-outside"].append(label)
             if self._rules.protects(label):
                 found["protected"].append(label)
-            if step.root == GIT and step.path == b"index":
-                found["unstages-outside"] += _unstaged_outside(step, self._store.roots, read)
 
 
 def _is_plain_directory(step: Step) -> bool:
@@ -131,15 +147,3 @@ def _runs_outside(step: Step, read: ReadBlob) -> bool:
 
 def _set_id_bits(entry: Entry | None) -> int:
     return entry.mode & _SET_ID if entry and entry.type == "file" else 0
-
-
-def _unstaged_outside(step: Step, roots: tuple[Root, ...], read: ReadBlob) -> list[str]:
-    """In a subfolder of a repository, git sees the rest as missing, and `commit -a` records it."""
-    top = os.path.dirname(roots[-1].path)
-    inside = os.fsencode(os.path.relpath(roots[0].path, top)) + b"/"
-    before, after = (
-        set(staged_paths(read(entry.digest))) if entry and entry.digest else set()
-        for entry in (step.before, step.after)
-    )
-    outside = (path for path in sorted(before - after) if not path.startswith(inside))
-    return [path.decode(errors="replace") for path in outside]

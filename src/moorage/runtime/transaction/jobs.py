@@ -13,7 +13,7 @@ from moorage.core import events
 from moorage.core.effects import SyncReport
 from moorage.core.errors import MoorageError, NotFoundError, UsageError
 from moorage.core.results import BashResult, stricter
-from moorage.core.sandbox import BACKGROUND_JOBS, SandboxProvider, ShellState, Stream
+from moorage.core.sandbox import BACKGROUND_JOBS, Sandbox, SandboxProvider, ShellState, Stream
 from moorage.core.settings import Limits
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import counted, inert_line
@@ -29,7 +29,7 @@ _FIRST_WORDS_SECONDS = 0.5
 _REFRESH_SECONDS = 0.5
 _UNLIMITED_SECONDS = 365 * 24 * 3600
 _ENDED_ON_REQUEST = 128 + 15
-_VARIABLES = {
+POLLING = {
     # A job is shown edits, but the kernel does not announce them, so watchers must poll.
     "CHOKIDAR_USEPOLLING": "1",
     "WATCHPACK_POLLING": "true",
@@ -64,9 +64,7 @@ class Job:
         self.is_stopping = False
         self.is_told = False
         attempt.command = replace(attempt.command, timeout=_UNLIMITED_SECONDS, on_output=self._keep)
-        attempt.shell = ShellState(
-            attempt.shell.directory, {**_VARIABLES, **attempt.shell.variables}
-        )
+        attempt.shell = ShellState(attempt.shell.directory, {**POLLING, **attempt.shell.variables})
 
     def mark_exited(self) -> None:
         self.exited_at = time.monotonic()
@@ -142,6 +140,10 @@ class Jobs:
 
     def of(self, session: str) -> list[Job]:
         return [job for job in self._jobs if job.attempt.caller.session == session]
+
+    def sandboxes(self, session: str) -> dict[int, Sandbox]:
+        """Those of the session's running jobs, by number."""
+        return {j.number: j.attempt.sandbox for j in self.of(session) if not j.exited.is_set()}
 
     def find(self, session: str, number: object) -> Job:
         for job in self.of(session):

@@ -15,7 +15,14 @@ from moorage.core.errors import SandboxError
 from moorage.core.events import EventData
 from moorage.core.records import new_id
 from moorage.core.results import BashResult
-from moorage.core.sandbox import BRANCHES, PARALLEL_COMMANDS, SandboxSpec, Stream
+from moorage.core.sandbox import (
+    BRANCHES,
+    ENVIRONMENT,
+    PARALLEL_COMMANDS,
+    SandboxSpec,
+    Stream,
+    networked,
+)
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.store import BlobBatch
 from moorage.core.text import valid_text
@@ -30,12 +37,13 @@ from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.policy.live_approvals import Questions
 from moorage.runtime.transaction.execution import Attempt, Command, ExecutionResult
 from moorage.runtime.transaction.file_access import FileAccess
-from moorage.runtime.transaction.jobs import Job, Jobs, as_of_a_job
+from moorage.runtime.transaction.jobs import POLLING, Job, Jobs, as_of_a_job
 from moorage.runtime.transaction.outcome import (
     Verdict,
     apply_if_allowed,
     lost_to_another_command,
     outcome_events,
+    with_cause_for_job,
 )
 from moorage.runtime.transaction.output import Outputs
 from moorage.runtime.transaction.shell_state import Inheritance, ShellStateStore
@@ -72,6 +80,9 @@ class Transactions:
         self._provider = dependencies.provider
         self._settings = dependencies.settings
         self._hidden = dependencies.hidden
+        polling = POLLING if self._settings.environment.publish else {}
+        self._variables = {**polling, **dependencies.variables}
+        self._shown = dependencies.shown
         self._deployment = deployment
         self._files = files
         self._gateway = gateway
@@ -174,15 +185,24 @@ class Transactions:
                 "Work in the folder itself, or use the overlay or mirror sandbox on Linux.",
             )
         spec = self._spec(task.scope, layers, background=task.command.background)
+        if not spec.background and (jobs := self._jobs.sandboxes(task.recorder.session)):
+            spec = replace(spec, jobs=jobs)
         recorder, shell = task.recorder, task.inherited.shell
         caller = Caller(
             recorder.session, recorder.mode, notes=[*task.inherited.notes], scope=spec.scope
         )
         sandbox = await self._provider.acquire(spec)
+        caller.sandbox = networked(sandbox)
         outputs = Outputs(spec.limits, spec.scratch)
         return Attempt(task.command, sandbox, spec, shell, self._gateway, caller, outputs)
 
     def _spec(self, scope: Scope, layers: Mapping[str, str], *, background: bool) -> SandboxSpec:
+        asked = self._settings.environment
+        if (asked.variables or asked.paths) and ENVIRONMENT not in self._provider.capabilities:
+            raise SandboxError(
+                f"The {self._provider.name} sandbox cannot be given variables or shown paths.",
+                "Leave out --env, --show and [environment], or use the overlay or mirror sandbox.",
+            )
         return SandboxSpec(
             self._store.roots,
             self._store.scratch,
@@ -194,6 +214,9 @@ class Transactions:
             background=background,
             parallel=PARALLEL_COMMANDS in self._provider.capabilities,
             layers=layers,
+            variables=self._variables,
+            shown=self._shown,
+            address_for=self._gateway.address_for,
         )
 
     async def _execute(
@@ -260,6 +283,8 @@ class Transactions:
         if verdict := await apply_if_allowed(recorder, result, self._policy, blobs, describe):
             if has_lost and await has_lost(verdict):
                 return False
+            if started.job is not None:
+                verdict = await with_cause_for_job(recorder.store, verdict, result.since)
             await recorder.record(*describe(verdict), blobs=blobs.held)
         elif result.report.times and not result.report.steps:
             self._files.count_retiming()

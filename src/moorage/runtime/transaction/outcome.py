@@ -19,13 +19,15 @@ from moorage.core.store import (
     Obstacle,
     WorkspaceStore,
 )
-from moorage.core.text import valid_text
+from moorage.core.text import inert_line, valid_text
 from moorage.runtime.applier import applier_of
 from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.policy.git_view import Contents
 from moorage.runtime.transaction.execution import ExecutionResult
 from moorage.runtime.transaction.sqlite_reads import only_read
+
+_MOST_CAUSES = 10
 
 
 class Verdict(Struct, frozen=True):
@@ -98,6 +100,19 @@ async def lost_to_another_command(
         path in changed or path in parents or not changed.isdisjoint(_parents_of(path))
         for path in verdict.conflicts
     )
+
+
+async def with_cause_for_job(
+    store: WorkspaceStore, verdict: Verdict, since: Moment | None
+) -> Verdict:
+    """A job's conflict is usually with a later command, and not with the user."""
+    changed = await _committed_since(store, since) if verdict.conflicts else set()
+    notes = [
+        f"{inert_line(path)} was changed by a later command while this job had its own copy."
+        for path in verdict.conflicts[:_MOST_CAUSES]
+        if path in changed
+    ]
+    return replace(verdict, notes=(*verdict.notes, *notes))
 
 
 async def _committed_since(store: WorkspaceStore, since: Moment | None) -> set[str]:

@@ -15,7 +15,7 @@ from moorage.core.profile import Setup, stand_in
 from moorage.core.progress import Progress
 from moorage.core.records import new_id
 from moorage.core.results import Mode
-from moorage.core.sandbox import WRAPPED_PROGRAMS, Wrapped
+from moorage.core.sandbox import WRAPPED_PROGRAMS, Wrapped, networked
 from moorage.core.text import counted
 from moorage.core.wrapping import Launch, LiveView, WrappingSandbox
 from moorage.runtime.dependencies import Dependencies
@@ -68,7 +68,7 @@ class Wrapping:
             sandbox = await self.dependencies.provider.acquire(replace(spec, wrapped=wrapped))
             stack.push_async_callback(sandbox.release)
             self._check_provider()  # Only now is it certain which provider this is.
-            caller.scope = spec.scope
+            caller.scope, caller.sandbox = spec.scope, networked(sandbox)
             if setup.upstreams:
                 from moorage.runtime.wrapping.api_relay import ApiRelay
 
@@ -77,6 +77,8 @@ class Wrapping:
                 caller.api = relay.serve
             admitting = self.gateway.admitting(caller, sandbox.gateway_port)
             launch = _completed(launch, setup, await stack.enter_async_context(admitting))
+            for note in caller.notes:  # Of the ports that were to be published.
+                self.dependencies.on_progress(Progress(note))
             label = msgspec.json.encode(Label(session, mode, setup.name))
             process = await cast(WrappingSandbox, sandbox).launch(launch, label)
             checkpoints = Checkpoints(self.parts, process.view)

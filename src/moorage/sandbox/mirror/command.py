@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import os
+import socket
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, cast
@@ -15,10 +17,19 @@ from moorage.core.sandbox import ExecRequest, Exit, OutputSink, SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.threads import run_to_end
 from moorage.sandbox.cooperative import run_paced
+from moorage.sandbox.explaining import Explainer
+from moorage.sandbox.job_files import JobFiles, Source
 from moorage.sandbox.layered import cursor_in
-from moorage.sandbox.limits import check_runnable, ending_notes, start_times, within_limits
+from moorage.sandbox.limits import (
+    check_runnable,
+    ending_notes,
+    start_times,
+    token_of,
+    within_limits,
+)
+from moorage.sandbox.mirror.cloning import clone
 from moorage.sandbox.mirror.collect import Collection
-from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly
+from moorage.sandbox.mirror.copy import Copy, open_own, open_plainly, signature
 from moorage.sandbox.mirror.home import SandboxHome
 from moorage.sandbox.mirror.hydrate import Hydration
 from moorage.sandbox.mirror.supervisor_client import Supervisor
@@ -26,13 +37,16 @@ from moorage.sandbox.native.mirror_supervisor.config import TERMINATE, Config
 from moorage.sandbox.paths import is_within, resolved
 from moorage.sandbox.pool import OnRelease
 from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier, quoted
-from moorage.sandbox.tree import Cursor
+from moorage.sandbox.tree import FILE_FLAGS, Cursor
 
 _LONGEST_ARGUMENT = 100_000
 _EVALUATE = b'eval -- "$BASH_EXECUTION_STRING"'
 
 
 class MirrorSandbox:
+    diverts_connections = sys.platform == "linux"
+    has_own_ports = False
+
     def __init__(
         self,
         spec: SandboxSpec,
@@ -50,7 +64,10 @@ class MirrorSandbox:
         self._is_ending = self._is_over = self._is_released = False
         self._walking = asyncio.Lock()
         self._since_ns: Mapping[str, int] = {}
+        self._explainer = Explainer(home.around, spec)
+        self._job_files: JobFiles | None = None
         copy.make_roots()
+        self._beside = home.surround(copy)
         home.unlock()
 
     async def hydrate(self) -> None:
@@ -71,6 +88,7 @@ class MirrorSandbox:
     async def exec(self, request: ExecRequest, on_output: OutputSink) -> Exit:
         check_runnable(request, is_used=self._supervisor is not None or self._is_over)
         self._since_ns = start_times(request, self._spec)
+        on_output = self._explainer.watching(on_output)
         folder, variables = (
             self._copy.places[self._spec.roots[0]],
             self._home.variables(self._copy),
@@ -96,9 +114,13 @@ class MirrorSandbox:
                     os.unlink(path)
             shell, notes = carrier.read(request, reported.read(LARGEST_REPORT))
         notes += ending_notes(code, excess, strays, self._spec.limits)
+        notes += self._explainer.hints(request, code, "mirror")
         if code and os.fsencode(self._spec.roots[0].path) in request.script:
             notes.append("This sandbox shows the folder at another path, so use relative paths.")
         return Exit(cast(Literal["exited", "timed_out", "killed"], status), code, (*notes,), shell)
+
+    async def connect(self, port: int) -> socket.socket:
+        raise ConnectionRefusedError  # Its servers are reached at the host's own ports.
 
     def terminate(self) -> None:
         self._is_ending = True
@@ -119,7 +141,8 @@ class MirrorSandbox:
             raise SandboxError(
                 f"The command's changes could not be read: {error}.", "Nothing was changed."
             ) from error
-        return report
+        report.notes.extend(self._explainer.about_changes(report.steps))
+        return self._job_files.left_out_of(report) if self._job_files else report
 
     async def release(self) -> None:
         """What the command changed stays in the copy until the next one is hydrated."""
@@ -138,7 +161,7 @@ class MirrorSandbox:
         return Config(
             arguments=[encode(home.shell), b"-c", b"--", script, b"bash"],
             environment={encode(name): encode(value) for name, value in variables.items()},
-            readable=[*map(encode, (*home.readable, *copies, prelude))],
+            readable=[*map(encode, (*home.readable, *copies, *self._beside, prelude))],
             writable=[*map(encode, (*home.writable, *([] if is_frozen else copies), report))],
             unreadable=[*map(encode, home.unreadable)],
             sockets=encode(home.sockets),
@@ -146,6 +169,7 @@ class MirrorSandbox:
             timeout=request.timeout,
             limits=(limits.memory_bytes, limits.processes),
             landlock=home.landlock,
+            token=token_of(request.variables),
         )
 
     def _hydrating(self) -> Iterator[int]:
@@ -161,9 +185,34 @@ class MirrorSandbox:
                 hydration = Hydration(host, copy, index, is_shown, replaced, is_running, since_ns)
                 yield from hydration.run()
             is_changed |= hydration.is_changed
-        if is_changed:
+        if self._copy_job_files() or is_changed:
             self._copy.is_changed = True
             self._copy.let_the_clock_tick()
+
+    def _copy_job_files(self) -> bool:
+        folder = self._spec.roots[0]
+        place = self._copy.places[folder]
+
+        def bring(path: bytes, theirs: int, ours: int) -> None:
+            directory, slash, name = path.rpartition(b"/")
+            with open(os.open(name, FILE_FLAGS, dir_fd=theirs), "rb", 0) as source:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=ours)
+                clone(source.fileno(), ours, name, None)
+            # The index makes it count as untouched now, and as stale for the next command.
+            known = self._copy.indexes[place].setdefault(directory + slash, {})
+            known[name] = (None, signature(os.lstat(name, dir_fd=ours)))
+
+        if self._supervisor is not None:
+            return False
+        sources = (
+            Source(number, job._copy.places[folder], job._since_ns[FOLDER])
+            for number, job in self._spec.jobs.items()
+            if isinstance(job, MirrorSandbox) and job._since_ns
+        )
+        self._job_files = files = JobFiles(sources, self._spec)
+        files.put_into(place, bring)
+        return bool(files)
 
     def _collecting(self, report: SyncReport, blobs: BlobWriter) -> Iterator[int]:
         self._copy.make_roots()

@@ -11,6 +11,7 @@ from moorage.core.atomic_write import replacing
 from moorage.core.effects import Root
 from moorage.core.file_clock import dividing_time
 from moorage.core.open_flags import O_PATH
+from moorage.sandbox.paths import is_within
 from moorage.sandbox.scratch import Claim
 
 Signature = tuple[int, ...]
@@ -37,8 +38,25 @@ class Copy:
     def place_of(self, path: str) -> str:
         return os.path.join(self.tree, os.path.relpath(path, self._base))
 
+    def free_place(self, path: str) -> str:
+        """Make room for a file that stands for one outside the roots, or raise `OSError`."""
+        place = os.path.normpath(self.place_of(path))
+        parent, places = os.path.dirname(place), self.places.values()
+        if not is_within(parent, self.tree) or os.path.realpath(parent) != parent:
+            raise FileNotFoundError(path)
+        if any(is_within(place, each) or is_within(each, place) for each in places):
+            raise FileExistsError(path)
+        os.makedirs(parent, 0o700, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(place)
+        return place
+
     def make_roots(self) -> None:
         for root, place in self.places.items():
+            # A root may lie where an earlier sandbox had a link to the host.
+            for step in reversed((Path(place), *Path(place).parents)):
+                if step.is_relative_to(self.tree) and step.is_symlink():
+                    step.unlink()
             os.makedirs(place, 0o700, exist_ok=True)
             os.chmod(place, stat.S_IMODE(os.stat(root.path).st_mode) | 0o700)
 

@@ -125,7 +125,7 @@ class Hydration:
             os.chmod(directory, stat.S_IMODE(theirs.st_mode) | 0o500)
             os.close(directory)
         elif stat.S_ISLNK(theirs.st_mode):
-            os.symlink(self._host.link_target(name), name, dir_fd=here)
+            os.symlink(self._replaced.get(path) or self._host.link_target(name), name, dir_fd=here)
             times = theirs.st_atime_ns, theirs.st_mtime_ns
             os.utime(name, ns=times, dir_fd=here, follow_symlinks=False)
         elif stat.S_ISREG(theirs.st_mode):

@@ -6,7 +6,14 @@ import sys
 from contextlib import ExitStack
 
 from moorage.core.errors import SandboxError
-from moorage.core.sandbox import BACKGROUND_JOBS, BRANCHES, PARALLEL_COMMANDS, Sandbox, SandboxSpec
+from moorage.core.sandbox import (
+    BACKGROUND_JOBS,
+    BRANCHES,
+    ENVIRONMENT,
+    PARALLEL_COMMANDS,
+    Sandbox,
+    SandboxSpec,
+)
 from moorage.sandbox import scratch
 from moorage.sandbox.cooperative import run_paced
 from moorage.sandbox.gateway_listener import GatewayListener
@@ -20,6 +27,7 @@ _EVERYWHERE = {
     "network-isolation",
     "resource-limits",
     "path-scope",
+    ENVIRONMENT,
     PARALLEL_COMMANDS,
 }
 

@@ -8,11 +8,12 @@ from typing import Any
 from moorage.core.sandbox import SandboxSpec
 from moorage.sandbox import scratch
 from moorage.sandbox.cooperative import run_paced
-from moorage.sandbox.gateway_listener import GatewayListener
+from moorage.sandbox.gateway_listener import GatewayListener, NameListener
 from moorage.sandbox.native.overlay_supervisor import wire
-from moorage.sandbox.overlay.plan import add_wrapped, make_plan
+from moorage.sandbox.overlay.plan import add_wrapped, make_plan, prepare
 from moorage.sandbox.overlay.supervisor_client import SupervisorClient
 from moorage.sandbox.shell_state import LARGEST_REPORT, ShellCarrier
+from moorage.sandbox.surroundings import Surroundings
 
 
 class Instance:
@@ -22,6 +23,8 @@ class Instance:
     """
 
     carrier: ShellCarrier
+    around: Surroundings
+    can_pause_calls: bool
 
     def __init__(self, spec: SandboxSpec, beside: "Instance | None" = None) -> None:
         self.claim = scratch.claim_new(os.path.realpath(spec.scratch))
@@ -33,17 +36,19 @@ class Instance:
         self.slot = 0
         self.pipes: list[int] = []
         self.closed = False
-        self._first: str = (beside or self).claim.path
+        self._first: Instance = beside or self
         # It must mount just what the first did: anywhere else, a command may have put a link.
         self._spec: SandboxSpec = beside._spec if beside else spec
         self._wrapped = spec.wrapped if beside else None
         self._namespaces: list[int] = []
         self._report: int | None = None
-        self._listener: GatewayListener | None = None
+        self._listeners: list[GatewayListener | NameListener] = []
 
     async def start(self) -> None:
         try:
-            plan = make_plan(self._spec, self.claim.path, self._first)
+            first = self._first
+            self.around = prepare(self._spec, self.claim.path) if first is self else first.around
+            plan = make_plan(self._spec, self.around, self.claim.path, first.claim.path)
             if self._wrapped:
                 add_wrapped(plan, self._wrapped)
             self.link.send(plan.as_message())
@@ -51,11 +56,9 @@ class Instance:
             self.carrier = ShellCarrier(os.fsdecode(plan.roots[0]), fresh, wire.REPORT)
             _, (self._report, *shared) = await self.link.receive()
             if shared:
-                *self._namespaces, listener = shared
-                self._listener = GatewayListener(
-                    socket.socket(fileno=listener), self._spec.on_connection
-                )
-            await self.next_offer()
+                *self._namespaces, gateway, resolver = shared
+                self._listen(socket.socket(fileno=gateway), socket.socket(fileno=resolver))
+            (self.can_pause_calls,) = await self.next_offer()
         except BaseException:
             await self.close()
             raise
@@ -83,10 +86,17 @@ class Instance:
         while self.link.is_awaited:
             await asyncio.sleep(0)
         self.link.close()
-        if self._listener:
-            self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         for fd in (*self.pipes, *self._namespaces, self._report):
             if fd is not None:
                 os.close(fd)
         self.pipes, self._namespaces, self._report = [], [], None
         await run_paced(self.claim.removing())
+
+    def _listen(self, gateway: socket.socket, resolver: socket.socket) -> None:
+        self._listeners.append(GatewayListener(gateway, self._spec.on_connection))
+        if self._spec.address_for:
+            self._listeners.append(NameListener(resolver, self._spec.address_for))
+        else:
+            resolver.close()

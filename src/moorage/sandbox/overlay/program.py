@@ -11,7 +11,7 @@ from moorage.core.sandbox import SandboxSpec
 from moorage.core.text import inert_line
 from moorage.core.wrapping import Launch, Process
 from moorage.sandbox.cooperative import readable
-from moorage.sandbox.limits import ending_notes
+from moorage.sandbox.limits import ending_notes, token_of
 from moorage.sandbox.native import linux
 from moorage.sandbox.native.overlay_supervisor import wire
 from moorage.sandbox.overlay.command import OverlaySandbox
@@ -50,6 +50,7 @@ class ProgramSandbox(OverlaySandbox):
                 wire.LAUNCH,
                 *guards,
                 (launch.wiring.on_terminal, launch.wiring.joins_outputs),
+                token_of(launch.variables),
             )
             self._link.send(request, [script.fileno(), self._leaders_end.fileno()])
         self.view.attach((await self._link.receive())[1], self._link.refresh)

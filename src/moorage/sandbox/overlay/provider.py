@@ -8,6 +8,7 @@ from moorage.core.errors import SandboxError
 from moorage.core.sandbox import (
     BACKGROUND_JOBS,
     BRANCHES,
+    ENVIRONMENT,
     PARALLEL_COMMANDS,
     WRAPPED_PROGRAMS,
     Sandbox,
@@ -31,6 +32,7 @@ class OverlayProvider(WarmProvider):
             "real-paths",
             BACKGROUND_JOBS,
             BRANCHES,
+            ENVIRONMENT,
             PARALLEL_COMMANDS,
             WRAPPED_PROGRAMS,
         }

@@ -67,6 +67,18 @@ class SupervisorClient:
         finally:
             os.close(done)
 
+    async def new_socket(self, family: int) -> socket.socket:
+        """A TCP socket in the sandbox's network. Raises `OSError` unless a command is running."""
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with ours:
+            with theirs:
+                self.send((wire.SOCKET, int(family)), [theirs.fileno()])
+            await readable(ours.fileno())
+            try:
+                return socket.socket(fileno=wire.receive(ours)[1][0])
+            except EOFError:
+                raise ConnectionRefusedError from None
+
     def open(self, directory: int, name: bytes, flags: int) -> int:
         """Open one of the user's own files whatever its mode. This blocks."""
         # The reply has a socket of its own, since a wrapped program's end may be awaited.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from moorage.core.threads import run_stoppable
 from moorage.core.turn_locks import TurnLocks
 from moorage.store import layout
 from moorage.store.manifest import Manifest, new_manifest, read_manifest, write_manifest
+from moorage.store.roots import find_git_links, roots_of
 from moorage.store.sqlite.database import explained
 from moorage.store.sqlite.store import SqliteStore
 
@@ -52,7 +54,7 @@ class SqliteCatalog:
             layout.make_directory(directory)
             with layout.locked(directory):
                 known = read_manifest(directory)
-                manifest = replace(known, folder=str(folder)) if known else new_manifest(folder, "")
+                manifest = replace(known, folder=str(folder)) if known else self._first(folder)
                 if manifest != known:
                     write_manifest(directory, manifest)
                 return SqliteStore(directory, manifest)
@@ -107,6 +109,23 @@ class SqliteCatalog:
         await _open(directory, manifest).close()  # It may still have to be migrated.
         source, staging = snapshot_of(directory), staging_in(self._home, folder, "fork")
         return await run_stoppable(partial(fork, source, turn, staging), on_progress)
+
+    def manifest_for(self, folder: Path) -> Manifest:
+        """The one that `attach` would use. Nothing is made."""
+        layout.check_apart(folder := layout.checked_folder(folder), self._home)
+        return read_manifest(layout.directory_for(folder, self._home)) or self._first(folder)
+
+    def _first(self, folder: Path) -> Manifest:
+        return replace(new_manifest(folder, ""), git_links=find_git_links(folder, self._is_users))
+
+    def _is_users(self, file: Path) -> bool:
+        """Whether it is older than every workspace in which a command could have written it."""
+        changed = datetime.fromtimestamp(file.lstat().st_ctime, UTC)
+        return not any(
+            manifest.git_links is None or datetime.fromisoformat(manifest.created_at) <= changed
+            for directory, manifest in self._places()
+            if any(file.is_relative_to(root.path) for root in roots_of(directory, manifest))
+        )
 
     def _places(self) -> Iterator[tuple[Path, Manifest]]:
         for directory in sorted((self._home / "workspaces").glob("[!.]*")):

@@ -22,7 +22,7 @@ from moorage.store.content.writing import Batch
 from moorage.store.folder.files import Folder
 from moorage.store.folder.location import Location
 from moorage.store.manifest import MAJOR, Manifest, migrated, read_manifest, write_manifest
-from moorage.store.roots import roots_of
+from moorage.store.roots import borrowed_objects, roots_of
 from moorage.store.sqlite import database
 from moorage.store.sqlite.blobs import SqliteContent
 from moorage.store.sqlite.lease import Lease
@@ -50,6 +50,7 @@ class SqliteStore(BaseStore):
         self.id = manifest.id
         self.scratch = str(directory / "scratch")
         self.roots = roots_of(directory, manifest)
+        self.borrowed = borrowed_objects(manifest)
         paths = {root.name: root.path for root in self.roots}
         with database.explained(directory), ExitStack() as opened:
             connection = database.connect(directory / "state.db")

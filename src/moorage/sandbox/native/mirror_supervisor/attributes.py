@@ -4,8 +4,8 @@ import errno
 import os
 
 from .. import linux
+from ..seccomp_notify import Notice
 from .config import Config
-from .seccomp_notify import Notice
 
 # For each call, which argument is its descriptor, its path, its first value and its flags.
 CALLS: dict[str, tuple[int | None, int | None, int, int | None]] = {

@@ -8,7 +8,8 @@ class Config:
     """`readable` and `writable` are whole trees, and all that the command may touch.
 
     `sockets` is a directory in which the supervisors of one sandbox name their listening sockets.
-    `landlock` is the highest version of it to use.
+    `landlock` is the highest version of it to use. With a `token`, connections that would be
+    refused go to the gateway.
     """
 
     def __init__(
@@ -23,6 +24,7 @@ class Config:
         timeout: float,
         limits: tuple[int, int],
         landlock: int,
+        token: bytes = b"",
     ) -> None:
         self.arguments = arguments
         self.environment = environment
@@ -34,6 +36,7 @@ class Config:
         self.timeout = timeout
         self.limits = limits
         self.landlock = landlock
+        self.token = token
 
     def may_write(self, path: bytes) -> bool:
         return any((path + b"/").startswith(top + b"/") for top in self.writable)

@@ -6,9 +6,9 @@ import marshal
 import os
 
 from .. import linux, usage
+from ..seccomp_notify import Notice
 from . import attributes, landlock, seccomp, sockets
 from .config import Config
-from .seccomp_notify import Notice
 from .spawning import execute
 
 _SET_PDEATHSIG, _SET_SUBREAPER, _NO_NEW_PRIVS = 1, 36, 38

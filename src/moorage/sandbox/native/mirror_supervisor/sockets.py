@@ -5,13 +5,12 @@ import _thread
 import errno
 import os
 
-from .. import linux
+from .. import diverting, linux
+from ..seccomp_notify import Notice
 from .config import Config
-from .seccomp_notify import Notice
 
 _LARGEST_ADDRESS = 128
 _LOOPBACK = b"\x7f\0\0\1"
-_MAPPED = bytes(10) + b"\xff\xff"
 _LISTENING = b"0A"
 
 
@@ -46,8 +45,10 @@ def _connect(notice: Notice, config: Config) -> None:
             if not config.may_write(os.readlink(pinned := linux.by_descriptor(opened[1]))):
                 raise OSError(errno.EACCES, "")
             address = address[:2] + pinned + b"\0"
-        else:
-            _check_destination(family, address, config)
+        elif refusal := _refusal(address, config):
+            can_divert = config.token and diverting.destination(address)[0]
+            notice.reply(_divert(opened[0], address, config) if can_divert else refusal)
+            return
         linux.call("connect", opened[0], address, len(address))
     except OSError as error:
         notice.reply(error.errno or errno.EACCES)
@@ -58,13 +59,21 @@ def _connect(notice: Notice, config: Config) -> None:
             os.close(fd)
 
 
-def _check_destination(family: int, address: bytes, config: Config) -> None:
-    host = {_socket.AF_INET: address[4:8], _socket.AF_INET6: address[8:24]}.get(family, b"")
-    host, port = host.removeprefix(_MAPPED), int.from_bytes(address[2:4], "big")
+def _refusal(address: bytes, config: Config) -> int:
+    host, port = diverting.destination(address)
     if host not in (_LOOPBACK, bytes(4), bytes(16), bytes(15) + b"\1"):
-        raise OSError(errno.ENETUNREACH, "")
+        return errno.ENETUNREACH
     if (host, port) != (_LOOPBACK, config.gateway) and _listeners_are_ours(port, config) != {True}:
-        raise OSError(errno.ECONNREFUSED, "")
+        return errno.ECONNREFUSED
+    return 0
+
+
+def _divert(fd: int, address: bytes, config: Config) -> int:
+    client = _socket.socket(fileno=fd)
+    try:
+        return diverting.divert(client, address, config.gateway, config.token)
+    finally:
+        client.detach()
 
 
 def _listeners_are_ours(port: int, config: Config) -> set[bool]:

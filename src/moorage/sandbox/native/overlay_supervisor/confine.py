@@ -12,7 +12,7 @@ _SIGKILL, _SIGCHLD = 9, 17
 _SET_PDEATHSIG, _SET_DUMPABLE, _CAPBSET_DROP, _SET_SECUREBITS, _NO_NEW_PRIVS = 1, 4, 24, 28, 38
 # Being user 0 grants nothing at exec, and changing user takes nothing away. Both are locked.
 _SECUREBITS = 0b1111
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_SIOCSIFFLAGS, _SIOCSIFADDR, _IFF_UP = 0x8914, 0x8916, 1
 
 
 def fork_into_namespaces() -> int:
@@ -38,12 +38,14 @@ def fork_beside(namespaces: list[int]) -> int:
 
 
 def shared_descriptors() -> list[int]:
-    """The namespaces for `fork_beside`, and a socket on which the owner can listen inside them."""
+    """The namespaces for `fork_beside`, and sockets on which the owner can listen inside them."""
     listener = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
     listener.bind(("127.0.0.1", wire.GATEWAY_PORT))
     listener.listen(1024)
+    resolver = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    resolver.bind((wire.RESOLVER, 53))
     namespaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("user", "net")]
-    return [*namespaces, listener.detach()]
+    return [*namespaces, listener.detach(), resolver.detach()]
 
 
 def _map_users(child: int) -> None:
@@ -77,6 +79,10 @@ def raise_loopback() -> None:
     probe = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
     request = b"lo".ljust(16, b"\0") + linux.pack((24, _IFF_UP))
     linux.call("ioctl", probe.fileno(), _SIOCSIFFLAGS, request)
+    # With no address but 127.0.0.1, glibc takes IPv4 for absent, and will not look such names up.
+    address = linux.pack((4, _socket.AF_INET)) + _socket.inet_aton(wire.RESOLVER)
+    request = b"lo:1".ljust(16, b"\0") + address.ljust(24, b"\0")
+    linux.call("ioctl", probe.fileno(), _SIOCSIFADDR, request)
     probe.close()
 
 

@@ -6,10 +6,9 @@ import stat
 from .. import linux
 from . import view, wire
 
-_SET_FLAG, _SET_STRING, _CREATE, _RECONFIGURE = 0, 1, 6, 7
+_RECONFIGURE = 7
 _PICK_DESCRIPTOR = 8
 _CLOSE_ON_EXEC = 1
-_FROM_DESCRIPTOR = 4
 _MOST_REPLACED = 10
 
 
@@ -24,9 +23,13 @@ class Layers:
         self.slot = slot
         self._plan = plan
         self._directory = directory
-        self._lowers = lowers
+        self._lowers = [*lowers]
+        self._job_files: int | None = None
         self._stacked: list[bytes] = []
-        os.mkdir(str(slot), dir_fd=directory)
+        try:  # noqa: SIM105  # `contextlib` is slow to import.
+            os.mkdir(str(slot), dir_fd=directory)
+        except FileExistsError:
+            pass  # The owner has been quicker, with the files of jobs.
         self._mounts = {
             root: _make_overlay(directory, slot, index, lower)
             for index, (root, lower) in enumerate(zip(plan.roots, lowers, strict=True))
@@ -34,10 +37,21 @@ class Layers:
         self.mounts = [*self._mounts.values()]
         self.devices = [os.fstat(mount).st_dev for mount in self.mounts]
 
+    def add_job_files(self) -> None:
+        """Make the folder's overlay again, with the layer that the owner has put in the slot."""
+        path, folder = wire.job_files_path(self.slot), self._plan.roots[0]
+        self._job_files = os.open(path, linux.DIRECTORY, dir_fd=self._directory)
+        self._lowers[0] = [self._job_files, *self._lowers[0]]
+        os.close(self._mounts[folder])
+        upper, work = wire.upper_path(self.slot, 0), f"{self.slot}/work"
+        os.mkdir(work, dir_fd=self._directory)
+        self._mounts[folder] = view.overlay(self._directory, upper, work, self._lowers[0])
+        self.devices[0] = os.fstat(self._mounts[folder]).st_dev
+
     def attach(self, only: list[bytes] | None, hidden: list[bytes], frozen: list[bytes]) -> None:
         # In order of path, since one root may lie inside another.
         for root, mount in sorted(self._mounts.items()):
-            linux.call("move_mount", mount, b"", linux.AT_FDCWD, root, _FROM_DESCRIPTOR, about=root)
+            view.attach(mount, root)
         for path in self._plan.covered:
             view.cover(path)
         if only is not None:
@@ -78,6 +92,8 @@ class Layers:
     def close(self) -> None:
         for mount in self._mounts.values():
             os.close(mount)
+        if self._job_files is not None:
+            os.close(self._job_files)
 
 
 def _replaced(slots: int, upper: bytes, lowers: list[int], mount: int) -> list[bytes]:
@@ -110,10 +126,13 @@ def _replaced(slots: int, upper: bytes, lowers: list[int], mount: int) -> list[b
 
 
 def _inodes(path: bytes, layers: list[int]) -> list[int]:
-    try:
-        return [os.lstat(path, dir_fd=layer).st_ino for layer in layers]
-    except OSError:
-        return []
+    found = []
+    for layer in layers:
+        try:
+            found.append(os.lstat(path, dir_fd=layer).st_ino)
+        except OSError:
+            continue
+    return found
 
 
 def _make_overlay(directory: int, slot: int, index: int, lowers: list[int]) -> int:
@@ -121,22 +140,4 @@ def _make_overlay(directory: int, slot: int, index: int, lowers: list[int]) -> i
     os.mkdir(upper, dir_fd=directory)
     os.chmod(upper, stat.S_IMODE(os.fstat(lowers[-1]).st_mode), dir_fd=directory)
     os.mkdir(work, dir_fd=directory)
-    # Naming layers by descriptor keeps commas and colons in real paths out of the options.
-    base = linux.by_descriptor(directory) + b"/"
-    context = linux.call("fsopen", b"overlay", _CLOSE_ON_EXEC)
-    try:
-        for option, value in (
-            (b"lowerdir", b":".join(map(linux.by_descriptor, lowers))),
-            (b"upperdir", base + upper.encode()),
-            (b"workdir", base + work.encode()),
-            # Where a kernel turns these on by default, the upper layer is no longer plain files.
-            (b"index", b"off"),
-            (b"metacopy", b"off"),
-        ):
-            linux.call("fsconfig", context, _SET_STRING, option, value, about=b"overlay")
-        for option in (b"userxattr", b"volatile"):
-            linux.call("fsconfig", context, _SET_FLAG, option, about=b"overlay")
-        linux.call("fsconfig", context, _CREATE, about=b"overlay")
-        return linux.call("fsmount", context, _CLOSE_ON_EXEC, linux.NO_SETUID | linux.NO_DEVICES)
-    finally:
-        os.close(context)
+    return view.overlay(directory, upper, work, lowers)

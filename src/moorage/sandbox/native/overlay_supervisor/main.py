@@ -60,7 +60,7 @@ def _supervise(channel: _socket.socket, is_first: bool) -> None:
     if (listener := seccomp.install()) is not None:
         renames.hasten(listener)
     child_signals = _child_signals()
-    Server(channel, plan, directory, lowers).serve(child_signals, listener)
+    Server(channel, plan, directory, lowers, listener).serve(child_signals)
 
 
 def _child_signals() -> int:

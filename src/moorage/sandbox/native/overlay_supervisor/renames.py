@@ -6,17 +6,16 @@ layer under the same name. Then the kernel carries out the command's own call, w
 own rights, so nothing here decides what is allowed.
 """
 
-import ctypes
 import errno
 import os
 import stat
 import time
 
-from .. import bpf, linux
-from . import seccomp
+from .. import linux
+from ..seccomp_notify import UNWATCHED, Notice
 
 _SET_FLAGS = 0x40082104
-_CONTINUE = _WAKE_ON_SAME_CPU = 1
+_WAKE_ON_SAME_CPU = 1
 _NO_REPLACE, _EXCHANGE = 1, 2
 _PATH_MAX = 4096
 
@@ -28,37 +27,27 @@ def hasten(listener: int) -> None:
         return  # It needs Linux 6.6, and is only faster.
 
 
-def assist(listener: int, overlays: list[int], deadline: float) -> None:
+def assist(notice: Notice, overlays: list[int], deadline: float) -> None:
     """Serve one paused rename. `overlays` holds the devices on which we may rebuild anything.
 
     At the command's `deadline` the work is left as it is, since its view is about to be discarded.
     """
-    notice = ctypes.create_string_buffer(80)
     try:
-        linux.call("ioctl", listener, bpf.RECEIVE, notice)
-    except OSError:
-        return  # The caller was interrupted.
-    raw = notice.raw
-    words = memoryview(raw).cast("i")
-    try:
-        for directory, address in _operands(words[4], raw[32:]):
-            _make_movable(words[2], directory, address, overlays, deadline)
+        for directory, address in _operands(notice):
+            _make_movable(notice.pid, directory, address, overlays, deadline)
     except TimeoutError:
         return
     except (OSError, OverflowError):
         pass  # The call itself now fails, with the kernel's own reason.
-    try:
-        linux.call("ioctl", listener, bpf.SEND, raw[:8] + linux.pack((12, 0), (4, _CONTINUE)))
-    except OSError:
-        return  # The caller was killed.
+    notice.let_through()
 
 
-def _operands(number: int, arguments: bytes) -> list[tuple[int, int]]:
+def _operands(notice: Notice) -> list[tuple[int, int]]:
     """What the call would move, each as a directory descriptor and the address of a path."""
-    addresses, integers = memoryview(arguments).cast("Q"), memoryview(arguments).cast("i")[::2]
-    if number == linux.NUMBER["rename"]:
+    addresses, integers = notice.addresses, notice.integers
+    if notice.name == "rename":
         return [(linux.AT_FDCWD, addresses[0])]
-    if number == linux.NUMBER["renameat2"] and integers[4] & _EXCHANGE:
+    if notice.name == "renameat2" and integers[4] & _EXCHANGE:
         return [(integers[0], addresses[1]), (integers[2], addresses[3])]
     return [(integers[0], addresses[1])]
 
@@ -180,4 +169,4 @@ def _copy_status(status: os.stat_result, new: int) -> None:
 
 
 def _rename(source: int, name: bytes, target: int, new_name: bytes) -> None:
-    linux.call("renameat2", source, name, target, new_name, _NO_REPLACE, seccomp.UNWATCHED)
+    linux.call("renameat2", source, name, target, new_name, _NO_REPLACE, UNWATCHED)

@@ -14,18 +14,13 @@ from ..bpf import (
     program,
     rule,
 )
-
-UNWATCHED = 0x6D6F6F72
-"""As the unused sixth argument of `renameat2`, lets the supervisor's own renames through.
-
-It is no secret: a command that used it would only go without help in renaming directories.
-"""
+from ..seccomp_notify import UNWATCHED
 
 _AF_VSOCK = 40
 
 
 def install() -> int | None:
-    """Return the descriptor that hears of renames, or None if an outer sandbox has the only one."""
+    """Return the descriptor that hears of paused calls. An outer sandbox may have the only one."""
     # Before Linux 5.19 there is no way to keep signals from interrupting a rename in progress.
     for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER):
         try:
@@ -37,11 +32,12 @@ def install() -> int | None:
     return None
 
 
-def _program(on_rename: int) -> bytes:
+def _program(on_helped: int) -> bytes:
     return program(
-        rule("rename", on_rename),
-        rule("renameat", on_rename),
-        rule("renameat2", on_rename, case(5, UNWATCHED, answer(ALLOW))),
+        rule("rename", on_helped),
+        rule("renameat", on_helped),
+        rule("renameat2", on_helped, case(5, UNWATCHED, answer(ALLOW))),
+        rule("connect", on_helped, case(5, UNWATCHED, answer(ALLOW))),
         # No namespace hides the hypervisor's sockets.
         rule("socket", ALLOW, case(0, _AF_VSOCK, answer(FAIL | errno.EAFNOSUPPORT))),
         # Sharing a user with the supervisor is enough to lower its limits.

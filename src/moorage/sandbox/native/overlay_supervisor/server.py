@@ -6,33 +6,41 @@ import os
 import select
 import time
 
-from . import leader, renames, wire
+from ..seccomp_notify import Notice
+from . import connections, leader, renames, wire
 from .layers import Layers
 from .shell import Shell
 
 
 class Server:
     def __init__(
-        self, channel: _socket.socket, plan: wire.Plan, directory: int, lowers: list[list[int]]
+        self,
+        channel: _socket.socket,
+        plan: wire.Plan,
+        directory: int,
+        lowers: list[list[int]],
+        listener: int | None,
     ) -> None:
         self._channel = channel
         self._plan = plan
         self._directory = directory
         self._lowers = lowers
+        self._listener = listener
+        self._token = b""
         self._private = [path for kind, path, _ in plan.mounts if kind == wire.PRIVATE]
         self._layers = Layers(plan, directory, lowers, 0)
-        self._shell = self._offer_shell((wire.READY, self._layers.slot))
+        self._shell = self._offer_shell((wire.READY, listener is not None, self._layers.slot))
 
-    def serve(self, child_signals: int, rename_listener: int | None) -> None:
+    def serve(self, child_signals: int) -> None:
         """Run until the owner hangs up, which raises `EOFError`."""
         poller = select.poll()
-        for fd in (self._channel.fileno(), child_signals, rename_listener):
+        for fd in (self._channel.fileno(), child_signals, self._listener):
             if fd is not None:
                 poller.register(fd, select.POLLIN)
         while True:
             for fd, _ in poller.poll(self._patience()):
-                if fd == rename_listener:
-                    renames.assist(fd, self._layers.devices, self._shell.deadline or 0)
+                if fd == self._listener:
+                    self._assist(fd)
                 elif fd == child_signals:
                     os.read(fd, 4096)
                     self._reap()
@@ -40,6 +48,16 @@ class Server:
                     self._obey()
             if self._shell.is_due():
                 self._finish()
+
+    def _assist(self, listener: int) -> None:
+        try:
+            notice = Notice(listener)
+        except OSError:
+            return  # The caller was interrupted.
+        if notice.name == "connect":
+            connections.assist(notice, self._token)
+        else:
+            renames.assist(notice, self._layers.devices, self._shell.deadline or 0)
 
     def _patience(self) -> float | None:
         """Milliseconds until the running command is due to be looked at."""
@@ -50,14 +68,16 @@ class Server:
     def _obey(self) -> None:
         (verb, *arguments), fds = wire.receive(self._channel)
         if verb == wire.RUN:
-            timeout, limits, scope = arguments
+            timeout, limits, scope, self._token, has_job_files = arguments
             setup, script = os.pread(fds[0], os.fstat(fds[0]).st_size, 0).split(b"\0")
+            if has_job_files:
+                self._layers.add_job_files()
             self._layers.attach(*scope)
             self._shell.run(script, setup, timeout, limits)
         elif verb == wire.OPEN:
             _open(fds[0], fds[1], *arguments)
         elif verb == wire.LAUNCH:
-            limits, scope, streams = arguments
+            limits, scope, streams, self._token = arguments
             self._layers.attach(*scope)
             self._shell.give_way(leader.start(self._plan, fds[0], fds[1], *streams), limits)
             wire.send(self._channel, (wire.MADE,), self._layers.mounts)
@@ -65,6 +85,8 @@ class Server:
             pass  # The request has crossed the news that the command had ended.
         elif verb == wire.REFRESH:
             self._layers.refresh()
+        elif verb == wire.SOCKET:
+            _send_socket(os.dup(fds[0]), *arguments)
         elif verb == wire.TERMINATE:
             self._shell.terminate()
         elif verb == wire.STOP:
@@ -113,3 +135,18 @@ def _open(directory: int, reply_to: int, name: bytes, flags: int) -> None:
         os.close(fd)
     finally:
         owner.detach()
+
+
+def _send_socket(way_back: int, family: int) -> None:
+    """A socket stays in the network in which it was made, so the owner can connect it in here."""
+    channel = _socket.socket(fileno=way_back)
+    try:
+        made = _socket.socket(family, _socket.SOCK_STREAM)
+        try:
+            wire.send(channel, (), [made.fileno()])
+        finally:
+            made.close()
+    except OSError:
+        return  # The owner finds the channel closed.
+    finally:
+        channel.close()

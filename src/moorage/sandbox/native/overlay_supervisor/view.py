@@ -19,6 +19,9 @@ _DEVICE_LINKS = {
 _EMPTY_FILE, _FORBIDDEN_FILE = b"/run/empty", b"/run/forbidden"
 _SECRET_SETTINGS = (b"environment", b"npmrc", b"pip.conf", b"netrc")
 _LARGEST_COPY = 1 << 20
+_SET_FLAG, _SET_STRING, _CREATE = 0, 1, 6
+_CLOSE_ON_EXEC = 1
+_FROM_DESCRIPTOR = 4
 
 
 def enter(plan: wire.Plan) -> tuple[int, list[list[int]], int]:
@@ -45,6 +48,33 @@ def enter(plan: wire.Plan) -> tuple[int, list[list[int]], int]:
     directory = view.add_slots()
     view.move_in()
     return directory, lowers, report
+
+
+def overlay(directory: int, upper: str, work: str, lowers: list[int]) -> int:
+    """A new mount, attached nowhere. `upper` and `work` are in `directory`."""
+    # Naming layers by descriptor keeps commas and colons in real paths out of the options.
+    base = linux.by_descriptor(directory) + b"/"
+    context = linux.call("fsopen", b"overlay", _CLOSE_ON_EXEC)
+    try:
+        for option, value in (
+            (b"lowerdir", b":".join(map(linux.by_descriptor, lowers))),
+            (b"upperdir", base + upper.encode()),
+            (b"workdir", base + work.encode()),
+            # Where a kernel turns these on by default, the upper layer is no longer plain files.
+            (b"index", b"off"),
+            (b"metacopy", b"off"),
+        ):
+            linux.call("fsconfig", context, _SET_STRING, option, value, about=b"overlay")
+        for option in (b"userxattr", b"volatile"):
+            linux.call("fsconfig", context, _SET_FLAG, option, about=b"overlay")
+        linux.call("fsconfig", context, _CREATE, about=b"overlay")
+        return linux.call("fsmount", context, _CLOSE_ON_EXEC, linux.NO_SETUID | linux.NO_DEVICES)
+    finally:
+        os.close(context)
+
+
+def attach(mount: int, path: bytes) -> None:
+    linux.call("move_mount", mount, b"", linux.AT_FDCWD, path, _FROM_DESCRIPTOR, about=path)
 
 
 def cover(path: bytes, top: bytes = b"") -> None:
@@ -103,6 +133,8 @@ class _View:
             os.makedirs(source, 0o700, exist_ok=True)
             self._bind(source, path, _SAFE)
             self._writable.append(path)
+        elif kind == wire.STORE:
+            self._add_store(source, path)
         elif os.path.isdir(self.top + path):
             self._scaffold(path)
         else:
@@ -161,6 +193,8 @@ class _View:
         os.mkdir(self.top + b"/etc")
         for entry in os.scandir(b"/etc"):
             status = entry.stat(follow_symlinks=False)
+            if entry.path in plan.files:
+                continue
             if entry.is_symlink():
                 os.symlink(os.readlink(entry.path), self.top + entry.path)
             elif not _is_public(status) or entry.name in _SECRET_SETTINGS:
@@ -191,6 +225,22 @@ class _View:
                 cover(entry.path, self.top)
             elif entry.is_dir():
                 self.cover_secrets(entry.path)
+
+    def _add_store(self, source: bytes, path: bytes) -> None:
+        """Show a directory that commands may change, though only for this supervisor."""
+        self._bind(source, path, _SAFE | READ_ONLY)
+        os.mkdir(own := self._directory + b"/store-" + os.urandom(4).hex().encode())
+        opened = [os.open(each, linux.DIRECTORY) for each in (own, source)]
+        try:
+            for name in ("upper", "work"):
+                os.mkdir(name, dir_fd=opened[0])
+            opened.append(overlay(opened[0], "upper", "work", [opened[1]]))
+            attach(opened[-1], self.top + path)
+        except OSError:
+            return  # It stays read-only, as on a filesystem that overlayfs does not take.
+        finally:
+            for fd in opened:
+                os.close(fd)
 
     def _scaffold(self, path: bytes) -> None:
         """An empty directory to hang other mounts in, read-only once they are all there."""

@@ -2,18 +2,20 @@
 
     owner                                        supervisor
     Plan, as a tuple                             MADE + report, and what it shares if it is first
-                                                 READY, slot + stdout, stderr
-    RUN, timeout, limits, scope + setup, script  ENDED, status, code, excess, strays, replaced,
-                                                     slot + pipes
+                                                 READY, can pause calls, slot + stdout, stderr
+    RUN, timeout, limits, scope, token,          ENDED, status, code, excess, strays, replaced,
+        has job files + setup, script                slot + pipes
+    SOCKET, family + a socket                    (a new TCP socket is sent on that one)
     REFRESH + a pipe                             (the pipe is closed when it is done)
     STOP, TERMINATE                              (the command's ENDED comes early)
     OPEN, name, flags + directory, socket        OPENED, errno + descriptor (on that socket)
-    LAUNCH, limits, scope, streams + script,     MADE + each root's overlay, and later ENDED
-        a socket for `leader.py`
+    LAUNCH, limits, scope, streams, token        MADE + each root's overlay, and later ENDED
+        + script, a socket for `leader.py`
 
 `+` marks descriptors. In place of any reply the supervisor may say FAILED, errno, cause, and exit.
 The first supervisor shares its user and network namespaces, which those of background jobs join,
-and the gateway's listening socket. The slot and the pipes in a reply are those of the next command.
+and the sockets of the gateway and the resolver. The slot and the pipes in a reply are those of the
+next command.
 
 A slot is a numbered directory with the upper layers of one command. The owner hands it back by
 writing its number, as eight bytes, to a second socket that leads to the parent.
@@ -29,17 +31,18 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-RUN, STOP, OPEN, REFRESH, TERMINATE, MADE, READY, ENDED, OPENED, FAILED, LAUNCH = range(11)
+RUN, STOP, OPEN, REFRESH, TERMINATE, MADE, READY, ENDED, OPENED, FAILED, LAUNCH, SOCKET = range(12)
 
 # The kinds of mount in a plan.
-SHOW, PRIVATE, COVER, LINK = range(4)
+SHOW, PRIVATE, COVER, LINK, STORE = range(5)
 
 SLOTS = "layers/slots"
 REPORT = "/run/shell"
 GATEWAY_PORT = 61080
+RESOLVER = "127.0.0.53"
 
 _LARGEST_PACKET = 200_000
-_DESCRIPTOR_SPACE = _socket.CMSG_SPACE(4 * 4)
+_DESCRIPTOR_SPACE = _socket.CMSG_SPACE(8 * 4)
 
 
 class Plan:
@@ -80,6 +83,10 @@ class Plan:
 
 def upper_path(slot: int, root_index: int) -> str:
     return f"{slot}/upper{root_index}"
+
+
+def job_files_path(slot: int) -> str:
+    return f"{slot}/jobs"
 
 
 def send(channel: _socket.socket, message: tuple[Any, ...], fds: Sequence[int] = ()) -> None:

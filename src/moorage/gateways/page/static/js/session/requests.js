@@ -12,10 +12,11 @@ const OUTCOMES = {
 };
 
 /** Exactly what an approval that is not about files would let out. */
-export function RequestDetails({ approval: { request, subject } }) {
+export function RequestDetails({ approval: { kind, request, subject } }) {
+  const label = kind === "port" ? "Published" : "Host";
   return html`
     <dl class="facts">
-      <dt>${request ? "This is sent, with the connector’s credentials" : "Host"}</dt>
+      <dt>${request ? "This is sent, with the connector’s credentials" : label}</dt>
       <dd><pre class="request">${request ? inert(request.text) : inertLine(subject)}</pre></dd>
     </dl>
   `;
