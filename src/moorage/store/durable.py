@@ -15,6 +15,13 @@ def sync_path(path: str | bytes | Path, dir_fd: int | None = None) -> None:
         os.close(descriptor)
 
 
+def drop_from_cache(path: Path) -> None:
+    """Free a flushed file's memory. The next write reuses it, and evicts none of the user's files."""
+    if sys.platform == "linux":
+        with path.open("rb", 0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def sync_filesystem(path: str, dir_fd: int | None = None) -> None:
     """One flush for the whole filesystem, which beats a flush for each of many files."""
     if sys.platform != "linux":

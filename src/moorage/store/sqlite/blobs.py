@@ -19,7 +19,7 @@ from moorage.core.omissions import Omission
 from moorage.store.blobs import is_digest
 from moorage.store.content.table import Row, new_pack_name
 from moorage.store.content.writing import are_few, rows_of
-from moorage.store.durable import sync_path
+from moorage.store.durable import drop_from_cache, sync_path
 from moorage.store.sqlite.database import connect, explained, transaction
 
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -93,6 +93,7 @@ class SqliteContent:
                 packs.mkdir(0o700, exist_ok=True)
                 sync_path(self._blobs)
             write_private(self._blobs / pack, data)
+            drop_from_cache(self._blobs / pack)
         return pack
 
     def read_pack(self, pack: str, start: int, end: int) -> bytes:
