@@ -30,6 +30,7 @@ class Facts:
     suites: Sequence[Suite[Any]] | None = None
     event_types: Collection[str] | None = None
     routes: Collection[str] | None = None  # Such as "GET /sessions/{id}".
+    is_newest: bool = True  # An earlier version need not know what was added since.
 
 
 class Verification(Struct, kw_only=True):
@@ -77,10 +78,13 @@ def _check_content(root: Path, manifest: Manifest, facts: Facts, result: Verific
     result.check("fixtures", fixture_problems(root, schemas))
     result.check("terms", prose.term_problems(documents, contract.terms))
     types, routes, suites = facts.event_types, facts.routes, facts.suites
+    schema, is_newest = contract.event_schema, facts.is_newest
     result.check(
-        "event types", None if types is None else event_problems(root, contract.event_schema, types)
+        "event types", None if types is None else event_problems(root, schema, types, is_newest)
     )
-    result.check("routes", None if routes is None else prose.route_problems(specs, routes))
+    result.check(
+        "routes", None if routes is None else prose.route_problems(specs, routes, is_newest)
+    )
     result.check(
         "requirements", None if suites is None else _suite_problems(specs, manifest, suites)
     )

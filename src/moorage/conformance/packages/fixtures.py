@@ -48,14 +48,16 @@ def fixture_problems(root: Path, schemas: Schemas) -> Iterator[str]:
                 yield f"{name}: {vector.id} {problem}."
 
 
-def event_problems(root: Path, schema: str, event_types: Collection[str]) -> Iterator[str]:
+def event_problems(
+    root: Path, schema: str, event_types: Collection[str], is_newest: bool = True
+) -> Iterator[str]:
     shown = {
         str(vector.value.get("type"))
         for file in read_vectors(root).values()
         for vector in file.vectors
         if file.schema == schema and not vector.invalid and isinstance(vector.value, dict)
     }
-    for event_type in sorted(set(event_types) - shown):
+    for event_type in sorted(set(event_types) - shown) if is_newest else ():
         yield f"The event type {event_type} has no valid fixture."
     for event_type in sorted(shown.difference(event_types)):
         yield f"A fixture has the event type {event_type}, which does not exist."

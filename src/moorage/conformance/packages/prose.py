@@ -62,14 +62,16 @@ def numbered_requirements(documents: Documents) -> Iterator[Requirement]:
                 section = f"{name}, {block.splitlines()[0].lstrip('# ')}"
 
 
-def route_problems(documents: Documents, real: Collection[str]) -> Iterator[str]:
+def route_problems(
+    documents: Documents, real: Collection[str], is_newest: bool = True
+) -> Iterator[str]:
     """Routes are written like `GET /sessions/{id}`. The names of parameters do not count."""
     found = (" ".join(route) for text in documents.values() for route in _ROUTE.findall(text))
     documented = {_PARAMETER.sub("{}", route): route for route in found}
     served = {_PARAMETER.sub("{}", route): route for route in real}
     for shape in sorted(documented.keys() - served.keys()):
         yield f"{documented[shape]} is documented but not served."
-    for shape in sorted(served.keys() - documented.keys()):
+    for shape in sorted(served.keys() - documented.keys()) if is_newest else ():
         yield f"{served[shape]} is served but not documented."
 
 

@@ -41,7 +41,8 @@ def suites() -> list[Suite[Any]]:
 
 def facts(version: str) -> Facts:
     routes = [f"{operation.method} {operation.path}" for operation in OPERATIONS]
-    return Facts(suites=suites(), event_types=PAYLOAD_TYPES, routes=routes)
+    is_newest = version == protocol.SUITE.versions[-1]
+    return Facts(suites=suites(), event_types=PAYLOAD_TYPES, routes=routes, is_newest=is_newest)
 
 
 def trials() -> list[Trial[Any]]:
