@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.model_server import ModelServer, bash, say
+import pytest
+
+from tests.support.command_line import moorage
+from tests.support.model_server import ModelServer, bash, say, unstreamed
 from tests.support.server import Server
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -49,3 +52,40 @@ def test_over_http(folder, tmp_path):
         (announcement := tmp_path / "server.json").write_text(json.dumps(server.endpoints))
         status, last = run("over_http", announcement, "touch made")
     assert (status, last.split()[1], os.listdir(folder)) == (0, "turn.completed", ["made"])
+
+
+@pytest.mark.slow
+def test_pydantic_ai_backend(folder):
+    (folder / "precious").write_text("mine")
+    calls = [unstreamed(command=each) for each in ("echo 42 > answer", "rm precious")]
+    with ModelServer(*calls, unstreamed("Done.")) as model:
+        environ = model.environ | {"OPENAI_API_KEY": "dummy", "PYDANTIC_AI_NO_BANNER": "1"}
+        arguments = (folder, "openai-chat:scripted", "Answer")
+        assert run("pydantic_ai_backend", *arguments, environ=environ) == (0, "Done.")
+        assert "not applied: pending" in json.dumps(model.requests[-1].body)
+    assert sorted(os.listdir(folder)) == ["answer", "precious"]
+
+
+@pytest.mark.slow
+def test_mini_swe_agent_environment(folder):
+    if not (mini := os.environ.get("MINI_SWE_AGENT")):
+        pytest.skip("MINI_SWE_AGENT does not name the program `mini`, installed beside Moorage")
+    commands = ("echo 42 > answer", "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+    with ModelServer(*(unstreamed(command=each) for each in commands)) as model:
+        environ = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder.parent / "home"),
+            "MOORAGE_HOME": os.environ["MOORAGE_HOME"],
+            "PYTHONPATH": str(EXAMPLES),
+            "OPENAI_API_BASE": model.base_url,
+            "OPENAI_API_KEY": "dummy",
+            "MSWEA_CONFIGURED": "true",
+            "MSWEA_COST_TRACKING": "ignore_errors",
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        }
+        kind = "mini_swe_agent_environment.MoorageEnvironment"
+        options = ["-m", "openai/scripted", "-t", "Answer", "--yolo", "--exit-immediately"]
+        command = [mini, "--environment-class", kind, *options]
+        subprocess.run(command, cwd=folder, env=environ, stdin=subprocess.DEVNULL, check=True)
+    assert (folder / "answer").read_text() == "42\n"
+    assert moorage("undo", "-C", folder).returncode == 0 and os.listdir(folder) == []

@@ -10,6 +10,7 @@ The helpers below speak streaming Chat Completions. `Reply` carries any other by
 
 import itertools
 import json
+import os
 import sys
 import threading
 from collections import deque
@@ -75,6 +76,16 @@ def call(*arguments, name="bash", text="", finish="tool_calls"):
 def bash(*commands, text=""):
     """One call of the bash tool for each command, all in one reply."""
     return call(*({"command": command} for command in commands), text=text)
+
+
+def unstreamed(text="", command=None):
+    """A whole reply in one JSON object, for a client that does not stream."""
+    function = {"name": "bash", "arguments": json.dumps({"command": command})}
+    calls = [{"id": f"call_{os.urandom(4).hex()}", "type": "function", "function": function}]
+    message = {"role": "assistant", "content": text} | ({"tool_calls": calls} if command else {})
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if command else "stop"}
+    body = {"id": "c", "object": "chat.completion", "created": 1, "model": "scripted"}
+    return Reply((json.dumps(body | {"choices": [choice]}),), content_type="application/json")
 
 
 def cut(reply):

@@ -15,6 +15,7 @@ from moorage.app.token import api_token
 from moorage.gateways.api import Api
 from moorage.gateways.api.tokens import Tokens
 from moorage.gateways.listener import Address, listening
+from moorage.gateways.mcp.http import mcp_operations
 from moorage.gateways.monitoring import Monitor
 from moorage.gateways.page import Page, sign_in_link
 from moorage.gateways.ripdock.operations import device_operations
@@ -71,7 +72,8 @@ async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[En
         )
         devices = device_operations(Operator(registry), ripdock.listener)
         hosts = (options.api.host, *options.hosts)
-        api = Api(pool, token, hosts, devices, Tokens(assembly.cabinet))
+        more = [*devices, *mcp_operations(assembly.settings.limits)]
+        api = Api(pool, token, hosts, more, Tokens(assembly.cabinet))
         monitor = Monitor(api.gate, cluster.check if cluster else lambda: None, Page(api))
         url = await stack.enter_async_context(listening(monitor, options.api))
         stack.callback(api.end_streams)

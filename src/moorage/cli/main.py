@@ -59,6 +59,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "secret": ("secret", "Keep the credentials that connectors use."),
     },
     "Protocols": {
+        "mcp": ("mcp", "Give another agent a sandboxed shell with undo, over MCP."),
+        "acp": ("acp", "Be the agent of an editor, over the Agent Client Protocol."),
         "device": ("device", "Pair phones and remote apps with this server."),
         "ripdock": ("ripdock", "Work with an agent on another computer."),
         "nnrp": ("nnrp", "Serve a model over NNRP, or call such a server."),

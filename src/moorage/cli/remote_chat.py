@@ -19,7 +19,7 @@ from moorage.cli.running import on_interrupt
 from moorage.cli.status import Status
 from moorage.core.errors import StateError, UsageError
 from moorage.core.text import inert_line
-from moorage.gateways.ripdock.wording import ends_in_question
+from moorage.gateways.ripdock.questions import ends_in_question
 from moorage.protocols import ripdock
 from moorage.protocols.ripdock import App, RipDockError
 from moorage.protocols.ripdock import messages as m

@@ -16,7 +16,7 @@ def sync_path(path: str | bytes | Path, dir_fd: int | None = None) -> None:
 
 
 def drop_from_cache(path: Path) -> None:
-    """Free a flushed file's memory. The next write reuses it, and evicts none of the user's files."""
+    """Free a flushed file's memory. The next write reuses it, and evicts no other file."""
     if sys.platform == "linux":
         with path.open("rb", 0) as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -5,8 +5,10 @@ import re
 from moorage.core.errors import ConflictError, NotFoundError, StateError, UsageError
 from moorage.core.records import new_id
 from moorage.core.text import counted, inert
-from moorage.gateways.ripdock import greeting, wording
+from moorage.gateways import wording
+from moorage.gateways.ripdock import greeting
 from moorage.gateways.ripdock.hub import Link
+from moorage.gateways.ripdock.questions import question
 from moorage.gateways.ripdock.stream import Streams
 from moorage.protocols.ripdock.errors import RipDockError
 from moorage.runtime.session import Session
@@ -38,7 +40,7 @@ class Commands:
         return True
 
     async def show(self, session: Session, approval: Approval) -> None:
-        text = await wording.question(self._workspace, approval, approval.changes)
+        text = await question(self._workspace, approval, approval.changes)
         await self._streams.say(session.id, new_id("note"), text, approval.id)
 
     async def _run(self, session: Session, name: str, rest: str) -> None:

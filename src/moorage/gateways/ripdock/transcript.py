@@ -10,7 +10,8 @@ from moorage.core import events
 from moorage.core.effects import FOLDER, Change
 from moorage.core.events import Event
 from moorage.core.text import inert_line
-from moorage.gateways.ripdock import wording
+from moorage.gateways import wording
+from moorage.gateways.ripdock.questions import question
 from moorage.protocols.ripdock.messages import Activity, Role
 from moorage.runtime.workspace import Workspace
 
@@ -87,7 +88,7 @@ class Transcript:
         elif event.turn is not None and event.turn == self._turn:
             if isinstance(data, events.ApprovalRequested):
                 changes = self._pending if data.kind == "files" else []
-                self._questions[data.id] = await wording.question(self._workspace, data, changes)
+                self._questions[data.id] = await question(self._workspace, data, changes)
                 yield self._aside(event, self._questions[data.id])
                 yield self._close(event, data.id)
             else:

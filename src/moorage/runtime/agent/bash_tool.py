@@ -52,5 +52,9 @@ def read_call(call: ToolCall, limits: Limits) -> Command:
         ) from error
     if not arguments.command.strip():
         raise UsageError("The command is empty.")
-    timeout = min(arguments.timeout or limits.timeout, max(limits.max_timeout, limits.timeout))
+    timeout = allowed_timeout(arguments.timeout or limits.timeout, limits)
     return Command(arguments.command, timeout, call.id, background=bool(arguments.background))
+
+
+def allowed_timeout(wanted: float, limits: Limits) -> float:
+    return min(wanted, max(limits.max_timeout, limits.timeout))

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from moorage.core import events
 from moorage.core.errors import StateError, StoreError
-from moorage.core.events import Event
+from moorage.core.events import CallAnswered, Event
 from moorage.core.records import TurnInfo
 from moorage.core.results import BashResult
 from moorage.core.store import WorkspaceStore
 from moorage.runtime.cancellation import CancelToken
 from moorage.runtime.log.recorder import Recorder
-from moorage.runtime.log.turn_state import read_progress
+from moorage.runtime.log.turn_state import Execution, read_progress
 
 PAGE = 500
 _RESTING = frozenset(
@@ -106,6 +106,19 @@ class Turn:
 
     async def result(self) -> BashResult:
         """Wait for a turn that is a single command, and return its result."""
+        return (await self._execution()).result()
+
+    async def answer(self) -> CallAnswered:
+        """`result`, as Moorage's own agent would be told it: output, changes and decisions."""
+        from moorage.runtime.log.tool_results import answer
+
+        return answer(await self._execution(), (await self.wait()).mode)
+
+    def cancel(self) -> None:
+        """Stop at the next safe point. A running command is ended and its changes are dropped."""
+        self._cancel()
+
+    async def _execution(self) -> Execution:
         execution = None
         if run := self._run:
             await run.done.wait()
@@ -116,8 +129,4 @@ class Turn:
             execution = (await read_progress(self._store, await self.wait())).execution
         if execution is None or execution.started.call:
             raise StateError(f"Turn {self.id} is not a single command that has run.")
-        return execution.result()
-
-    def cancel(self) -> None:
-        """Stop at the next safe point. A running command is ended and its changes are dropped."""
-        self._cancel()
+        return execution

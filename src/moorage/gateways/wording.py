@@ -1,4 +1,4 @@
-"""What Moorage itself says in a conversation. Approvals have no event, so they are text."""
+"""What Moorage itself says to a person through a gateway, in Markdown."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,11 +10,10 @@ from moorage.runtime.log.tool_results import describe_conflict, is_housekeeping
 from moorage.runtime.workspace import Approval, Workspace
 
 BRIEF, WHOLE = 6_000, 500_000  # Characters of a diff.
-_INVITATION = "Send /approve or /deny. This is request"
 
 
 def fenced(text: str, language: str = "") -> str:
-    """Rich Text v1 has fences of three backticks only, so none may appear inside."""
+    """RipDock's Rich Text has fences of three backticks only, so none may appear inside."""
     return f"```{language}\n{inert(text).replace('``', '` ` ').rstrip()}\n```"
 
 
@@ -28,7 +27,10 @@ def tally(changes: Sequence[Change]) -> str:
 
 
 async def question(
-    workspace: Workspace, request: events.ApprovalRequested | Approval, changes: Sequence[Change]
+    workspace: Workspace,
+    request: events.ApprovalRequested | Approval,
+    changes: Sequence[Change],
+    diff_command: str = "`moorage diff`",
 ) -> str:
     parts = ["**This needs your approval.**", fenced(request.command[:BRIEF], "bash")]
     reasons = [
@@ -44,16 +46,13 @@ async def question(
     if changes:
         first = {path for concern in request.concerns for path in concern.paths}
         order = sorted(changes, key=lambda c: (c.label not in first, is_housekeeping(c)))
-        parts.append(await patch(workspace, order, BRIEF))
-    parts.append(f"{_INVITATION} {quoted(request.id)}.")
+        parts.append(await patch(workspace, order, BRIEF, diff_command))
     return "\n\n".join(filter(None, parts))
 
 
-def ends_in_question(message: str) -> bool:
-    return message.rpartition("\n")[2].startswith(_INVITATION)
-
-
-async def patch(workspace: Workspace, changes: Sequence[Change], room: int) -> str:
+async def patch(
+    workspace: Workspace, changes: Sequence[Change], room: int, diff_command: str = "`moorage diff`"
+) -> str:
     text, shown = "", 0
     for change in changes:
         diff = await workspace.diff(change)
@@ -67,10 +66,8 @@ async def patch(workspace: Workspace, changes: Sequence[Change], room: int) -> s
     block = fenced(text[:room], "diff")
     if shown == len(changes):
         return block
-    where = "/diff shows more" if room < WHOLE else "`moorage diff` shows the rest"
-    return (
-        f"{block}\n\n**Cut short: {counted(len(changes) - shown, 'change')} not in full.** {where}."
-    )
+    left = counted(len(changes) - shown, "change")
+    return f"{block}\n\n**Cut short: {left} not in full.** {diff_command} shows more."
 
 
 def notice(data: object) -> str | None:

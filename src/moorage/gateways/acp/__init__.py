@@ -1,0 +1,1 @@
+"""The Agent Client Protocol, through which editors such as Zed work with an agent."""
