@@ -20,7 +20,7 @@ from tests.support.web import serving
 
 MARK = "Marked7Credential9Xq4Lm2"
 URL = f"https://me:{MARK}@mirror.test"
-PIP = f"{sys.executable} -m pip install --disable-pip-version-check --target got greeting"
+PIP = f"{sys.base_prefix}/bin/python3 -m pip install --disable-pip-version-check --target got greeting"
 FILES = {
     ".gitconfig": f"""[credential]\nhelper = "!echo password={MARK}"\n[github]\ntoken = {MARK}
         [http "https://mirror.test"]\nextraHeader = Authorization: Basic {MARK}\nproxy = {URL}
@@ -126,6 +126,7 @@ async def test_a_company_mirror_takes_one_approval(
     quick = {"PIP_RETRIES": "0", "npm_config_fetch_retries": "0", "npm_config_audit": "false"}
     for name, value in {**variables, **quick, "npm_config_update_notifier": "false"}.items():
         monkeypatch.setenv(name, value.format(url=mirror.url, ca=mirror.authority))
+    monkeypatch.setenv("npm_config_globalconfig", os.devnull)
     write(user_home, {n: t.format(url=mirror.url, ca=mirror.authority) for n, t in files.items()})
     write(folder, {"package.json": "{}"})
     async with moorage.open(folder) as workspace:

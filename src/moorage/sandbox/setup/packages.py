@@ -77,9 +77,9 @@ def _npm(setup: Setup) -> None:
     given = {name.lower(): value for name, value in setup.host.items()}
     nodes = (d for d in search_path(setup.host, setup.roots) if os.path.exists(f"{d}/node"))
     prefix = os.path.dirname(os.path.dirname(os.path.realpath(f"{next(nodes, '/usr/bin')}/node")))
+    is_debians = prefix == "/usr" and os.path.exists("/etc/npmrc")
     paths = (
-        "/etc/npmrc",
-        given.get("npm_config_globalconfig") or f"{prefix}/etc/npmrc",
+        given.get("npm_config_globalconfig") or f"{'' if is_debians else prefix}/etc/npmrc",
         given.get("npm_config_userconfig") or f"{setup.user_home}/.npmrc",
     )
     setup.write(".npmrc", "".join(_npmrc(setup, path) for path in paths))
