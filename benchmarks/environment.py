@@ -136,15 +136,12 @@ async def project(top: Path, name: str) -> None:
         result = await turn.result()
         assert (result.exit_code, result.outcome) == (0, "applied"), result
         assert len(hosts) == len(set(hosts)), hosts
-        # A side's first run rebuilds what the other side's cache paths went into.
         works = {
             "outside": partial(outside, top / name, test),
             "inside": partial(inside, session, test),
         }
-        times = {}
-        for side, work in works.items():
-            await medians(1, {side: work})
-            times |= await medians(3 if name == "mvn" else 7, {side: work})
+        await medians(1, works)
+        times = await medians(3 if name == "mvn" else 7, works)
     report(f"warm `{test}` / outside", times["inside"], times["outside"], 1.3)
 
 

@@ -42,6 +42,7 @@ class Surroundings:
         named = narrow([p for p in setup.shown if not within_any(p, toolchains.SYSTEM)])
         self.shown = outermost({*found.paths, *filter(os.path.exists, named), *self.asked})
         self.stores = narrow(setup.stores)
+        self.cargo_home = next(iter(narrow([setup.cargo_home or ""])), None)
         self.covered = sorted({*found.credentials, *setup.originals} - self.asked)
         self.git_links = _git_links(roots) if spec.roots[0].shown_at is None else {}
         self.outward_links = [

@@ -56,6 +56,9 @@ def make_plan(spec: SandboxSpec, around: Surroundings, directory: str, first: st
     mounts += _shown(around)
     mounts += _stores(around, private.get(_CACHE, f"{first}/cache"))
     mounts += [(wire.SHOW, path, f"{first}/file-{n}") for n, path in enumerate(_stand_ins(around))]
+    if around.cargo_home and not around.is_visible(around.cargo_home):
+        mounts += (m for m in _cargo_links(around.cargo_home) if not around.is_visible(m[1]))
+        variables["CARGO_HOME"] = spec.variables.get("CARGO_HOME", around.cargo_home)
     mounts = sorted({m for m in mounts if not within_any(m[1], places)}, key=lambda m: (m[1], m[0]))
     files = {
         f"{_PROGRAMS}/{name}": b"#!%s\n%s" % (os.fsencode(shell), script)
@@ -139,6 +142,14 @@ def _stores(around: Surroundings, cache: str) -> Iterator[_Mount]:
             yield wire.STORE, path, os.path.realpath(path)
         elif not within_any(path, (*around.shown, *toolchains.SYSTEM)):
             yield wire.PRIVATE, path, f"{cache}-store"
+
+
+def _cargo_links(home: str) -> Iterator[_Mount]:
+    """Cargo rebuilds every dependency whose path has changed, so its home keeps the user's path."""
+    for name in ("config.toml", "registry", "git"):
+        yield wire.LINK, f"{home}/{name}", f"{HOME}/.cargo/{name}"
+    for name in (".package-cache", ".package-cache-mutate", ".global-cache"):
+        yield wire.LINK, f"{home}/{name}", f"{_CACHE}/cargo{name}"
 
 
 def _stand_ins(around: Surroundings) -> dict[str, bytes]:

@@ -52,6 +52,7 @@ class Setup:
         self.skipped: dict[str, str] = {}
         """Those that were left out, each with the reason."""
         self.git_signs = False
+        self.cargo_home: str | None = None
 
     @property
     def stripped_for_packages(self) -> list[str]:

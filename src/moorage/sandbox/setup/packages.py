@@ -9,7 +9,7 @@ import msgspec
 
 from moorage.core.hosts import parse_host
 from moorage.sandbox.setup.findings import Setup, ini_entries
-from moorage.sandbox.toolchains import search_path
+from moorage.sandbox.toolchains import search_path, trusted_program
 
 REGISTRIES = (
     *("pypi.org", "files.pythonhosted.org", "registry.npmjs.org", "registry.yarnpkg.com"),
@@ -29,7 +29,6 @@ _VARIABLES = frozenset(
     GOFLAGS GOTOOLCHAIN GOVCS GOAUTH RUSTUP_TOOLCHAIN RUSTUP_DIST_SERVER MVNW_REPOURL
     PLAYWRIGHT_DOWNLOAD_HOST PUPPETEER_DOWNLOAD_BASE_URL CYPRESS_DOWNLOAD_MIRROR""".split()  # noqa: SIM905
 )
-_CARGO_CACHES = (".cargo/registry", ".cargo/git")
 
 
 def gather(setup: Setup) -> None:
@@ -119,11 +118,13 @@ def _cargo(setup: Setup) -> None:
         setup.stripped.add(credentials)
     if settings.pop("env", None):
         setup.skipped[f"[env] in {path}"] = "its values may be secret; pass them with --env"
-    if settings:
+    if settings or trusted_program("cargo", setup.host, setup.roots):
         # Its usual home here is in the cache, where a command could leave a link for this file.
         setup.write(".cargo/config.toml", _toml(settings))
         setup.variables["CARGO_HOME"] = f"{setup.home}/.cargo"
-        setup.caches += _CARGO_CACHES
+        setup.variables["CARGO_INSTALL_ROOT"] = f"{setup.home}/.cache/cargo"
+        setup.caches += (".cargo/registry", ".cargo/git")
+        setup.cargo_home = os.path.normpath(home)
 
 
 def _go(setup: Setup) -> None:

@@ -126,6 +126,7 @@ class _View:
 
     def add(self, kind: int, path: bytes, source: bytes) -> None:
         if kind == wire.LINK:
+            self._make_way(path)
             os.symlink(source, self.top + path)
         elif kind == wire.SHOW:
             self._bind(source, path, _SAFE | READ_ONLY)
