@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import moorage
 from tests.support.command_line import MOORAGE
 from tests.support.command_line import moorage as run
 from tests.support.sandbox import write
@@ -50,6 +51,17 @@ async def test_what_else_is_withheld(bash, user_home, monkeypatch, script, words
     monkeypatch.setenv("DATABASE_URL", "hunter2")
     notes = (await bash(script.format(home=user_home))).notes
     assert [words.format(home=user_home) in note for note in notes] == ([True] if words else [])
+
+
+async def test_a_server_that_nobody_could_reach(folder):
+    async with moorage.open(folder) as workspace:
+        script = "echo Ready at http://localhost:5173; sleep 600"
+        # Its time must not run out before it has spoken, however slow the machine is.
+        for timeout in (0.2, 2, 60):
+            result = await (await workspace.new_session()).bash(script, timeout=timeout)
+            if result.stdout:
+                break
+    assert "`--publish 5173`" in result.notes[0]
 
 
 async def test_what_is_shown_of_the_home_is_under_the_tilde_too(sandbox, bash, home, user_home):

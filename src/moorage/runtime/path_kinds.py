@@ -1,6 +1,8 @@
 """What a path is for, as far as its name tells. Case is ignored, as some filesystems ignore it."""
 
 import re
+from collections.abc import Callable
+from functools import cached_property
 
 from moorage.core.git_paths import git_path
 
@@ -10,7 +12,23 @@ COMPILED_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch
 OFTEN_OUTPUT = frozenset(b"build _build dist out target bin obj coverage htmlcov _site".split())
 """Folders that hold build output in some projects, and people's work in others."""
 
-_ALWAYS_OUTPUT = re.compile(
+
+class _Pattern:
+    """Compiled when it is first used. Together these would add a fiftieth to a cold command."""
+
+    def __init__(self, source: bytes, flags: int) -> None:
+        self._source = source
+        self._flags = flags
+
+    @cached_property
+    def search(self) -> Callable[[bytes], re.Match[bytes] | None]:
+        return re.compile(self._source, self._flags).search
+
+    def fullmatch(self, text: bytes) -> re.Match[bytes] | None:
+        return re.fullmatch(self._source, text, self._flags)
+
+
+_ALWAYS_OUTPUT = _Pattern(
     rb"""(^|/)(node_modules | CMakeFiles | [^/]+\.egg-info | \.(tox|nox|eggs|hypothesis|gradle)
              | \.(next|nuxt|svelte-kit|nyc_output|zig-cache|dart_tool|stack-work))(/|$)
        | (^|/)(\.ninja_(log|deps) | [^/]+\.tsbuildinfo)$""",
@@ -18,13 +36,13 @@ _ALWAYS_OUTPUT = re.compile(
 )
 _OBJECT_SUFFIXES = (b".o", b".class")
 _LIBRARY_SUFFIXES = (b".a", b".so", b".dylib", b".wasm")
-_CACHE = re.compile(
+_CACHE = _Pattern(
     rb"""(^|/)(__pycache__ | \.(pytest|mypy|ruff)_cache | \.cache | \.parcel-cache | \.turbo
              | node_modules/\.vite)(/|$)
        | (^|/)(\.eslintcache | \.ds_store | \.coverage | [^/]+\.pyc)$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_RUNS_OUTSIDE = re.compile(
+_RUNS_OUTSIDE = _Pattern(
     rb"""(^|/)(\.envrc | \.moorage\.toml | \.pre-commit-config\.ya?ml | \.?lefthook(-local)?\.ya?ml
              | \.?mise(\.local)?\.toml | \.exrc | \.nvimrc | \.nvim\.lua | \.dir-locals\.el
              | \.mcp\.json | [^/]+\.code-workspace | \.devcontainer\.json
@@ -35,17 +53,17 @@ _RUNS_OUTSIDE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # A link in place of one of these would move the files above out from under their rule.
-_HOLDS_WHAT_RUNS = re.compile(
+_HOLDS_WHAT_RUNS = _Pattern(
     rb"(^|/)\.(vscode|zed|cursor|claude|idea|moorage|husky|githooks|devcontainer)$", re.IGNORECASE
 )
-_GIT_RUNS_OUTSIDE = re.compile(
+_GIT_RUNS_OUTSIDE = _Pattern(
     rb"""^((modules|worktrees)/.+/)?
        (config | config\.worktree | commondir | gitdir | info/attributes | hooks(/.*)?
         | objects/info/alternates | rebase-merge/git-rebase-todo)$""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 # What git makes and removes in the course of its own work. `lost_history` judges refs and objects.
-_GIT_HOUSEKEEPING = re.compile(
+_GIT_HOUSEKEEPING = _Pattern(
     rb"""(^|/)([A-Z_]+_(HEAD|MSG|MODE|EDITMSG|RR) | AUTO_MERGE | BISECT_\w+ | sharedindex\.\w+
              | [^/]+\.lock | gc\.(pid|log) | packed-refs | shallow | info/refs)$
        | (^|/)(rebase-merge | rebase-apply | sequencer | rr-cache | refs | logs | reftable)(/|$)
@@ -53,7 +71,7 @@ _GIT_HOUSEKEEPING = re.compile(
     re.VERBOSE,
 )
 # What `git init` writes, and nothing that names a program.
-_INERT_GIT_CONFIG = re.compile(
+_INERT_GIT_CONFIG = _Pattern(
     rb"""(\s*(\[core\] | (repositoryformatversion | filemode | bare | logallrefupdates | symlinks
          | ignorecase | precomposeunicode)\ =\ \w+)\n)*""",
     re.VERBOSE,

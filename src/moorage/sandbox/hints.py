@@ -26,6 +26,7 @@ _REFUSED_SIGN_IN = re.compile(
     r"|authentication (failed|required)|Host key verification failed|No matching distribution"
     r"|could not read Username|ENEEDAUTH|Permission denied \(publickey|User for \S+:"
 )
+_SERVER_ADDRESS = r"http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(\d{2,5})"
 LISTENER_REMEDY = (
     "Another program holds the one seccomp listener that Linux allows. On WSL2, that is mirrored "
     "networking: set networkingMode=NAT in .wslconfig and run `wsl --shutdown`."
@@ -69,10 +70,15 @@ _SYMPTOMS = (
 
 
 def for_trouble(around: Surroundings, traits: str, output: str, directory: str) -> Iterator[str]:
-    """`traits` names the sandbox's kind, and `directory` is where on the host the command began."""
+    """`traits` has the sandbox's kind and the command's status. It began in `directory`."""
     for needs, pattern, hint in _SYMPTOMS:
         if needs in traits and re.search(pattern, output):
             yield hint
+    if "timed_out" in traits and (match := re.search(_SERVER_ADDRESS, output)):
+        yield (
+            f"The user's browser reaches a server in the sandbox only with `--publish {match[1]}`. "
+            f"An agent can start it as a background job, and run `publish {match[1]}`."
+        )
     if _REFUSED_SIGN_IN.search(output):
         yield from _credentials(around, output)
     if match := re.search(r"not a git repository(: (/.*))?", output):

@@ -129,7 +129,11 @@ def homes(host: Mapping[str, str]) -> list[str]:
 
 def trusted_program(name: str, host: Mapping[str, str], roots: Sequence[str]) -> str | None:
     """Find a program that is safe to run on the host, because no command could have written it."""
-    for directory in search_path(host, roots):
+    return program_among(name, search_path(host, roots), roots)
+
+
+def program_among(name: str, directories: Sequence[str], roots: Sequence[str]) -> str | None:
+    for directory in directories:
         path = f"{directory}/{name}"
         if os.path.isfile(path) and os.access(path, os.X_OK) and not touches(path, roots):
             return path
@@ -221,8 +225,10 @@ class _Finder:
 
 def _matches(directory: str, pattern: str) -> Iterator[str]:
     if "*" in pattern:
-        yield from glob.iglob(f"{glob.escape(directory)}/{pattern}")
-    elif os.path.exists(path := f"{directory}/{pattern}"):
+        # Few directories have even the first part, and globbing is slow to find that out.
+        if os.access(f"{directory}/{pattern.partition('/')[0]}", os.F_OK):
+            yield from glob.iglob(f"{glob.escape(directory)}/{pattern}")
+    elif os.access(path := f"{directory}/{pattern}", os.F_OK):
         yield path
 
 

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Callable, Collection
 from functools import partial
+from typing import TYPE_CHECKING
 
 from moorage.core.documents import DocumentStore
 from moorage.core.effects import FOLDER, GIT, Change, Entry, Step, path_label, steps_of
@@ -16,9 +17,10 @@ from moorage.runtime.path_kinds import is_inert_git_config, runs_outside
 from moorage.runtime.policy.build_output import BuildOutput, may_plant
 from moorage.runtime.policy.git_view import Contents, GitError, GitViews
 from moorage.runtime.policy.hook_aliases import stand_ins
-from moorage.runtime.policy.losses import Loss, Losses, may_lose
 from moorage.runtime.policy.rules import RuleBook, labels_of
-from moorage.runtime.policy.session_work import SessionWork
+
+if TYPE_CHECKING:
+    from moorage.runtime.policy.losses import Loss
 
 ReadBlob = Callable[[str], bytes]
 
@@ -83,7 +85,11 @@ class Policy:
 
     async def _losses(
         self, session: str, mode: Mode, steps: list[Step], contents: Contents
-    ) -> list[Loss]:
+    ) -> "list[Loss]":
+        # A command that changes nothing starts sooner without these.
+        from moorage.runtime.policy.losses import Losses, may_lose
+        from moorage.runtime.policy.session_work import SessionWork
+
         is_planting, is_losing = (
             any(map(may_plant, steps)),
             mode != "trust" and any(map(may_lose, steps)),

@@ -75,7 +75,7 @@ class OverlaySandbox:
             report = self._warm.take_report()
         shell, notes = carrier.read(request, report)
         notes += ending_notes(code, excess, strays, limits)
-        traits = "overlay" if self.diverts_connections else "overlay unassisted"
+        traits = status if self.diverts_connections else f"{status} unassisted"
         return Exit(status, code, (*notes, *self._explainer.hints(request, code, traits)), shell)
 
     async def connect(self, port: int) -> socket.socket:

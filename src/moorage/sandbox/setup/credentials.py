@@ -9,6 +9,11 @@ URL = r"""(?i)\b([a-z][a-z0-9+.-]{0,20})://([^\s"'<>]*?)(?=[,|][a-z+]+(?:://|$|[
 
 _NAME_PARTS = ("token", "secret", "passw", "passphrase", "credential", "cookie", "extraheader")
 _NAME_ENDS = ("pass", "pwd", "key", "keyfile", "otp", "username", "clientcert", "sslcert")
+_SIGNS = (
+    *("token", "secret", "passw", "key", "authorization", "credential", "bearer", "-u"),
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-", "xox"),
+    *("sk-", "akia"),
+)
 _HOLDS_SECRET = (
     r"(?i)(token|secret|passw(or)?d|api.?key|authorization|credential)\w*[\"']?\s*[=:]\s*\S"
     r"|\bbearer\s+\S|--(password|token|secret)\s+\S|\s(-u|--user)\s*\S+:\S|^\w+:[^\s/]+@\w"
@@ -30,12 +35,12 @@ def is_secret_name(name: str) -> bool:
 
 def without_credentials(value: str) -> str | None:
     """The value with its URLs cleaned, or `None` if it seems to hold a secret even so."""
-    if len(value) < 16 and value.replace(".", "").isalnum():
-        return value  # Most values are like this, and need no pattern compiled.
     if "://" in value:
         value = re.sub(URL, _clean_url, value)
-    is_plain = not any(mark in value for mark in "=: _") and len(value) < 20
-    return value if is_plain or not re.search(_HOLDS_SECRET, value.replace(REMOVED, "")) else None
+    text = value.replace(REMOVED, "").lower()
+    # Compiling the pattern would slow every cold command, and few values have any of its words.
+    is_suspect = any(sign in text for sign in _SIGNS) or (":" in text and "@" in text)
+    return None if is_suspect and re.search(_HOLDS_SECRET, text) else value
 
 
 def _clean_url(match: re.Match[str]) -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from moorage.core.hosts import parse_host
 from moorage.sandbox.paths import touches, within_any
 from moorage.sandbox.setup.credentials import REMOVED, URL, is_secret_name, without_credentials
+from moorage.sandbox.toolchains import program_among, search_path
 
 GIT_SOURCE = "git's configuration"
 
@@ -19,7 +20,7 @@ _NAMES_CERTIFICATES = (
     *("cert", "certs", "cafile", "cafilepath", "cainfo", "cabundle", "capath"),
     *("certfile", "certdir", "certsfile", "rootsfilepath"),
 )
-_NAMES_PACKAGES = ("findlinks", "index", "url", "registry", "directory", "goproxy", "truststore")
+_NAMES_PACKAGES = ("findlinks", "index", "url", "registry", "goproxy", "truststore")
 # A path under such a name is where a tool writes, or finds the settings that were just read.
 _NAMES_STATE = ("cache", "prefix", "tmp", "log", "config", "global", "store", "home", "bin", "path")
 
@@ -39,6 +40,7 @@ class Setup:
         self.home = home
         self.user_home = host.get("HOME") or os.path.expanduser("~")
         self.user_config = host.get("XDG_CONFIG_HOME") or f"{self.user_home}/.config"
+        self.search_path = search_path(host, roots)
         self.variables: dict[str, str] = {}
         self.files: dict[str, bytes] = {}
         self.caches: list[str] = []
@@ -57,6 +59,9 @@ class Setup:
     @property
     def stripped_for_packages(self) -> list[str]:
         return sorted(self.stripped - {GIT_SOURCE})
+
+    def program(self, name: str) -> str | None:
+        return program_among(name, self.search_path, self.roots)
 
     def expanded(self, path: str) -> str:
         return self.user_home + path[1:] if path.startswith("~/") else path
@@ -101,7 +106,7 @@ class Setup:
         if (clean := self.cleaned(source, name, value)) is None:
             return None
         self.note_hosts(clean)
-        if any(part in plain for part in _NAMES_PACKAGES):
+        if plain == "directory" or any(part in plain for part in _NAMES_PACKAGES):
             places = (word.removeprefix("file://") for word in clean.replace(",", " ").split())
             self.shown += [self.expanded(each) for each in places if each.startswith(("/", "~/"))]
         elif is_path and any(part in plain.removeprefix("npmconfig") for part in _NAMES_STATE):

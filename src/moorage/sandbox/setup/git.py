@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from moorage.sandbox.setup.credentials import without_credentials
 from moorage.sandbox.setup.findings import GIT_SOURCE, Setup
-from moorage.sandbox.toolchains import search_path, trusted_program
 
 _VARIABLES = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
 _SIGNING = ("commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated", "push.gpgsign")
@@ -65,9 +64,9 @@ def gather(setup: Setup) -> None:
 
 
 def _listing(setup: Setup) -> list[_Entry]:
-    if (git := trusted_program("git", setup.host, setup.roots)) is None:
+    if (git := setup.program("git")) is None:
         return []
-    variables = {**setup.host, "PATH": os.pathsep.join(search_path(setup.host, setup.roots))}
+    variables = {**setup.host, "PATH": os.pathsep.join(setup.search_path)}
     # Includes may depend on the repository, but a broken one must not cost the user's settings.
     for directory in (setup.roots[0], "/"):
         try:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from moorage.sandbox.setup.credentials import is_secret_name, without_credentials
 from moorage.sandbox.setup.findings import Setup, ini_entries
-from moorage.sandbox.toolchains import trusted_program
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -22,7 +21,7 @@ _COMMENT = r"(?sm)/\*.*?\*/|(?:^|(?<=\s))//[^\n]*"
 
 
 def gather(setup: Setup) -> None:
-    if not (setup.host.get("JAVA_HOME") or trusted_program("java", setup.host, setup.roots)):
+    if not (setup.host.get("JAVA_HOME") or setup.program("java")):
         return
     setup.caches += [name for names in _CACHES.values() for name in names]
     for name in _OPTIONS:
@@ -48,7 +47,7 @@ def _options(setup: Setup, source: str, line: str) -> str:
 def _maven(setup: Setup) -> None:
     path = f"{setup.user_home}/.m2/settings.xml"
     setup.write(".m2/settings.xml", _maven_settings(setup, path, setup.read_settings(path)))
-    if (program := trusted_program("mvn", setup.host, setup.roots)) is None:
+    if (program := setup.program("mvn")) is None:
         return
     installation = os.path.dirname(os.path.dirname(os.path.realpath(program)))
     path = os.path.realpath(f"{installation}/conf/settings.xml")

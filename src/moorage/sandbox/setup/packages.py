@@ -9,7 +9,6 @@ import msgspec
 
 from moorage.core.hosts import parse_host
 from moorage.sandbox.setup.findings import Setup, ini_entries
-from moorage.sandbox.toolchains import search_path, trusted_program
 
 REGISTRIES = (
     *("pypi.org", "files.pythonhosted.org", "registry.npmjs.org", "registry.yarnpkg.com"),
@@ -74,7 +73,7 @@ def _uv(setup: Setup) -> None:
 
 def _npm(setup: Setup) -> None:
     given = {name.lower(): value for name, value in setup.host.items()}
-    nodes = (d for d in search_path(setup.host, setup.roots) if os.path.exists(f"{d}/node"))
+    nodes = (d for d in setup.search_path if os.path.exists(f"{d}/node"))
     prefix = os.path.dirname(os.path.dirname(os.path.realpath(f"{next(nodes, '/usr/bin')}/node")))
     is_debians = prefix == "/usr" and os.path.exists("/etc/npmrc")
     paths = (
@@ -118,7 +117,7 @@ def _cargo(setup: Setup) -> None:
         setup.stripped.add(credentials)
     if settings.pop("env", None):
         setup.skipped[f"[env] in {path}"] = "its values may be secret; pass them with --env"
-    if settings or trusted_program("cargo", setup.host, setup.roots):
+    if settings or setup.program("cargo"):
         # Its usual home here is in the cache, where a command could leave a link for this file.
         setup.write(".cargo/config.toml", _toml(settings))
         setup.variables["CARGO_HOME"] = f"{setup.home}/.cargo"

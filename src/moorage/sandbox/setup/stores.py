@@ -6,7 +6,6 @@ from pathlib import PurePath
 import msgspec
 
 from moorage.sandbox.setup.findings import Setup, ini_entries
-from moorage.sandbox.toolchains import trusted_program
 
 _BROWSERS = {
     "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
@@ -28,7 +27,7 @@ def gather(setup: Setup) -> None:
     if os.path.exists(f"{setup.roots[0]}/yarn.lock") or os.path.isdir(path):
         setup.variables["YARN_ENABLE_GLOBAL_CACHE"] = "false"
     has_manifest = os.path.exists(f"{setup.roots[0]}/package.json")
-    if has_manifest or trusted_program("pnpm", setup.host, setup.roots):
+    if has_manifest or setup.program("pnpm"):
         _pnpm(setup)
 
 
