@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from moorage.core.effects import is_plain_path
 from moorage.core.hosts import parse_pattern
 
 
@@ -9,14 +10,13 @@ class Api(Struct, frozen=True, forbid_unknown_fields=True):
     """A service whose `keys`, which are names of variables, stay outside the sandbox.
 
     It is at the address in the user's `url_variable`, or else at `url`. While the gateway serves
-    it, the program gets these `arguments` and `variables` too, with `{url}` for its address inside.
+    it, each of its `files` goes before the profile's own of that name, with `{url}` filled in.
     """
 
     keys: tuple[str, ...]
     url: str
     url_variable: str
-    arguments: tuple[str, ...] = ()
-    variables: dict[str, str] = {}
+    files: dict[str, str] = {}
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,9 +32,9 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         for host in self.hosts:
             parse_pattern(host)
-        for name in self.files:
-            if not name.strip(".") or "/" in name or "\0" in name:
-                raise ValueError(f"{name!r} is not a plain name for a file")
+        for name in (*self.files, *(name for api in self.apis for name in api.files)):
+            if not is_plain_path(name.encode()):
+                raise ValueError(f"{name!r} is not a plain, relative name for a file")
 
 
 class Upstream(Struct, frozen=True):
@@ -56,6 +56,14 @@ class Setup(Struct, frozen=True):
     home: str | None = None
     upstreams: tuple[Upstream, ...] = ()
     terminal_variables: dict[str, str | None] = {}
+
+    def files(self, api_url: str) -> dict[str, str]:
+        """Each upstream is at `api_url`, with its number after a slash."""
+        files = {**self.profile.files}
+        for number, upstream in enumerate(self.upstreams):
+            for name, text in upstream.api.files.items():
+                files[name] = text.replace("{url}", f"{api_url}/{number}") + files.get(name, "")
+        return files
 
 
 def stand_in(variable: str) -> str:

@@ -29,12 +29,13 @@ class ChangeLimitError(SandboxError):
 
 
 class Wrapped(Struct, frozen=True):
-    """What only one wrapped program sees: `files` in `WRAPPED_FILES`, and a `home` that lasts.
+    """What only one wrapped program sees. Its home lasts, inside the host directory `home`.
 
-    The provider keeps that home somewhere inside the host directory that is named.
+    The `files` that it is launched with are in `WRAPPED_FILES`, and those that are named
+    `etc/DIRECTORY/…` are in `/etc` too.
     """
 
-    files: Mapping[str, bytes] = {}
+    files: tuple[str, ...] = ()
     home: str | None = None
 
 

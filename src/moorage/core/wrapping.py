@@ -27,6 +27,7 @@ class Launch(Struct, frozen=True):
     arguments: tuple[str, ...]
     variables: Mapping[str, str | None] = {}
     wiring: Wiring = Wiring()
+    files: Mapping[str, bytes] = {}
 
 
 class Snapshot(Struct, frozen=True):

@@ -80,7 +80,7 @@ async def test_a_profile_has_a_home_that_lasts_and_that_no_other_sees(
     ("text", "environ", "complaint"),
     [
         ("programs = 3", {}, "bad.toml is not valid"),
-        ("[files]\n'../x' = ''", {}, "not a plain name"),
+        ("[files]\n'../x' = ''", {}, "not a plain, relative name"),
         ("hosts = ['a b']", {}, "a b"),
         ("", {"ANTHROPIC_BASE_URL": "localhost:80"}, "ANTHROPIC_BASE_URL is not an http"),
         ("", {"ANTHROPIC_API_KEY": "a\nb"}, "Copy the key again"),

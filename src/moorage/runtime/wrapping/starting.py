@@ -63,8 +63,7 @@ class Wrapping:
         )
         async with AsyncExitStack() as stack:
             spec = await self.transactions.lasting_spec(await new_recorder())
-            files = {name: text.encode() for name, text in setup.profile.files.items()}
-            wrapped = Wrapped({**files, "checkpoint": b"#!/usr/bin/env bash\n" + SHIM}, setup.home)
+            wrapped = Wrapped(tuple(setup.files("")), setup.home)
             sandbox = await self.dependencies.provider.acquire(replace(spec, wrapped=wrapped))
             stack.push_async_callback(sandbox.release)
             self._check_provider()  # Only now is it certain which provider this is.
@@ -124,18 +123,20 @@ class Wrapping:
 
 
 def _completed(launch: Launch, setup: Setup, gateway: dict[str, str]) -> Launch:
-    arguments = [*setup.profile.arguments]
+    port, _, token = gateway["MOORAGE_GATEWAY"].partition(":")
+    api_url = f"http://127.0.0.1:{port}/api/{token}"
     variables = {**(setup.terminal_variables if launch.wiring.on_terminal else {}), **gateway}
     variables |= setup.profile.variables
-    port, _, token = gateway["MOORAGE_GATEWAY"].partition(":")
     for number, upstream in enumerate(setup.upstreams):
-        api, url = upstream.api, f"http://127.0.0.1:{port}/api/{token}/{number}"
-        arguments += [each.replace("{url}", url) for each in api.arguments]
-        variables |= {api.url_variable: url, **{name: stand_in(name) for name in upstream.keys}}
-        variables |= {name: value.replace("{url}", url) for name, value in api.variables.items()}
-    program, *given = launch.arguments
-    variables |= launch.variables
-    return replace(launch, arguments=(program, *arguments, *given), variables=variables)
+        variables[upstream.api.url_variable] = f"{api_url}/{number}"
+        variables |= {name: stand_in(name) for name in upstream.keys}
+    files = {name: text.encode() for name, text in setup.files(api_url).items()}
+    return Launch(
+        (launch.arguments[0], *setup.profile.arguments, *launch.arguments[1:]),
+        {**variables, **launch.variables},
+        launch.wiring,
+        {**files, "checkpoint": b"#!/usr/bin/env bash\n" + SHIM},
+    )
 
 
 async def _mark_turn(

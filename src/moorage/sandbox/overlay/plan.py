@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from moorage.core.effects import FOLDER, Root
+from moorage.core.errors import SandboxError
 from moorage.core.sandbox import WRAPPED_FILES, SandboxSpec, Wrapped
 from moorage.core.scope import WHOLE
 from moorage.sandbox import toolchains
@@ -82,8 +83,17 @@ def make_plan(spec: SandboxSpec, around: Surroundings, directory: str, first: st
 
 def add_wrapped(plan: wire.Plan, wrapped: Wrapped) -> None:
     """A lasting home is not `HOME`, where the supervisor writes: a program may have left links."""
-    for name, content in wrapped.files.items():
-        plan.files[os.fsencode(f"{WRAPPED_FILES}/{name}")] = content
+    os.mkdir(files := plan.directory + b"/files")
+    os.chmod(files, 0o755)
+    plan.mounts.append((wire.SHOW, WRAPPED_FILES.encode(), files))
+    for name in {each.split("/")[1] for each in wrapped.files if each.startswith("etc/")}:
+        if os.path.lexists(f"/etc/{name}"):
+            raise SandboxError(
+                f"The program's profile needs /etc/{name}, but this machine has its own.",
+                "Make a profile of your own that includes its settings, or use --profile none.",
+            )
+        link = os.fsencode(f"/etc/{name}")
+        plan.mounts.append((wire.LINK, link, WRAPPED_FILES.encode() + link))
     if wrapped.home:
         os.makedirs(wrapped.home, 0o700, exist_ok=True)
         source = os.fsencode(f"{os.path.realpath(wrapped.home)}/{plan.user[0]}")

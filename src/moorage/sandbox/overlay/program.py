@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import socket
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from moorage.core.errors import NotFoundError, SandboxError
@@ -42,6 +44,7 @@ class ProgramSandbox(OverlaySandbox):
             end.setblocking(True)
 
     async def launch(self, launch: Launch, label: bytes) -> Process:
+        _write_files(Path(self._warm.claim.path, "files"), launch.files)
         limits = self._spec.limits
         guards = (limits.memory_bytes, limits.processes), scope_mounts(self._spec)
         with self._leaders_end, open(linux.memory_file(b"script"), "wb", buffering=0) as script:
@@ -131,3 +134,13 @@ class ProgramSandbox(OverlaySandbox):
             b"exec -- %s 4>&-" % b" ".join(map(quoted, launch.arguments)),
         ]
         return b"\n".join(lines)
+
+
+def _write_files(directory: Path, files: Mapping[str, bytes]) -> None:
+    """Whatever the umask, since the program may run as another user."""
+    for name, content in files.items():
+        for parent in reversed(Path(name).parents):
+            (directory / parent).mkdir(exist_ok=True)
+            (directory / parent).chmod(0o755)
+        (directory / name).write_bytes(content)
+        (directory / name).chmod(0o755 if content.startswith(b"#!") else 0o644)
