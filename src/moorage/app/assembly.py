@@ -24,6 +24,7 @@ from moorage.core.text import listed
 from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.session import checked_mode
 from moorage.runtime.workspace import Workspace
+from moorage.sandbox.busy_views import busy_views
 from moorage.sandbox.selection import BUILT_IN, BestProvider, abandoned_views
 from moorage.sandbox.setup.home import package_hosts
 from moorage.sandbox.toolchains import trusted_program
@@ -132,6 +133,7 @@ class Assembly:
             shown=(*shown_paths(asked.paths, roots, hidden, self._on_progress), *borrowed),
             environ=os.environ,
             package_hosts=partial(package_hosts, os.environ, roots),
+            busy_views=busy_views,
         )
 
     def _find_setup(self, program: str, profile: str | None) -> "Setup":

@@ -59,6 +59,10 @@ class LiveView(Protocol):
         """By `time.monotonic`, the first and the last change that has not been collected."""
 
     @property
+    def is_wanted(self) -> bool:
+        """Whether another process has asked for those changes to be collected now."""
+
+    @property
     def is_behind(self) -> bool:
         """Whether the roots may have changes that `follow` would bring in."""
 
@@ -84,6 +88,16 @@ class LiveView(Protocol):
         """Show others' changes to the roots, except where the program has unsettled changes."""
 
     def close(self, *, is_saved: bool) -> None: ...
+
+
+class BusyView(Protocol):
+    """A `LiveView` of any process, which has changes that are not collected yet."""
+
+    @property
+    def label(self) -> bytes: ...
+
+    async def ask_to_collect(self) -> None:
+        """Return once its owner has done so, or has not answered for a few seconds."""
 
 
 class Process(Protocol):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from moorage.core import events
 from moorage.core.progress import Progress
+from moorage.core.store import WorkspaceStore
 from moorage.runtime.agent.caches import Models
 from moorage.runtime.agent.programs import agent_programs
 from moorage.runtime.applier import applier_of
@@ -162,7 +163,12 @@ class Runtime:
     def _revisions(self) -> "Revisions":
         from moorage.runtime.control.revisions import Revisions
 
-        return Revisions(self.store, self.branches, self.scheduler, self._policy.build_output)
+        find_output, checkpoint = self._policy.build_output, self._checkpoint_wrapped
+        return Revisions(self.store, self.branches, self.scheduler, find_output, checkpoint)
+
+    async def _checkpoint_wrapped(self, files: WorkspaceStore, session: str | None) -> None:
+        for view in self.dependencies.busy_views(self.store.scratch):
+            await self.wrapping.hurry(view, files, session)
 
     def _branching(self) -> "Branching":
         from moorage.runtime.control.branching import Branching

@@ -18,7 +18,7 @@ from moorage.core.store import WorkspaceStore
 if TYPE_CHECKING:
     from moorage.core.connector import ConnectorLibrary
     from moorage.core.profile import Setup
-    from moorage.core.wrapping import LiveView
+    from moorage.core.wrapping import BusyView, LiveView
 
 
 class Dependencies(Struct, frozen=True):
@@ -55,3 +55,4 @@ class Dependencies(Struct, frozen=True):
     """The user's variables, which may name a proxy."""
     package_hosts: Callable[[], Collection[str]] = tuple
     """The servers that the user's package managers use."""
+    busy_views: "Callable[[str], Sequence[BusyView]]" = lambda scratch: []

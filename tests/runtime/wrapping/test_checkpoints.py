@@ -169,6 +169,18 @@ async def test_a_new_host_is_refused_until_it_is_approved(workspace, session):
         [approval] = await workspace.approvals()
         assert (approval.kind, approval.subject) == ("host", "wrapped.invalid")
         assert (await workspace.deny()).state == "completed"
+        await shell.run("curl -s http://other.invalid/")
+    assert "refused other.invalid." in shell.program.notes[0] and not await workspace.approvals()
+
+
+async def test_an_undo_takes_back_a_turn_whose_end_was_never_marked(workspace, session, folder):
+    async with wrapped_shell(session) as shell:
+        await shell.turn("echo 1 >first")
+        await shell.program.begin_turn("Interrupted")
+        await shell.run("echo 2 >second")
+        await shell.program.catch_up()
+        assert paths_of(await workspace.undo()) == ["second"]
+        assert await shell.sees("ls") == "first\n"
 
 
 async def test_a_hidden_path_is_not_copied_in(workspace, session, folder):

@@ -80,9 +80,9 @@ async def _wrap(options: Options, arguments: Sequence[str], profile: str | None)
                 return _missing(arguments[0], workspace)
             with passing_signals(partial(_pass_on, program)):
                 code = await relay(program)
-        for note in program.notes:
+        for note in () if options.as_json else program.notes:
             Terminal(sys.stderr).line(note)
-        is_waiting = await _conclude(options, workspace, session, after, code)
+        is_waiting = await _conclude(options, workspace, session, after, code, program.notes)
     return Status.WAITING if is_waiting and code == 0 else code
 
 
@@ -115,7 +115,12 @@ def _missing(program: str, workspace: Workspace) -> int:
 
 
 async def _conclude(
-    options: Options, workspace: Workspace, session: Session, after: int, code: int
+    options: Options,
+    workspace: Workspace,
+    session: Session,
+    after: int,
+    code: int,
+    notes: Sequence[str],
 ) -> bool:
     """Offer what waits for approval, and say what was recorded. Return whether files still wait."""
     attendant = Attendant(options, workspace, effects_only=True)
@@ -130,7 +135,7 @@ async def _conclude(
     ]
     if options.as_json:  # Standard output is the program's.
         summary = {"session": session.id, "exit_code": code, "turns": turns}
-        summary["approvals"] = [approval.id for approval in approvals]
+        summary |= {"approvals": [approval.id for approval in approvals], "notes": notes}
         click.echo(msgspec.json.encode(summary), err=True)
     elif turns and os.isatty(2):
         flag = f" --branch {options.branch}" if options.branch else ""

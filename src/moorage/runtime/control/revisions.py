@@ -45,6 +45,7 @@ class Revisions:
     branches: Branches
     scheduler: Scheduler
     find_output: FindOutput
+    checkpoint_wrapped: Callable[[WorkspaceStore, str | None], Awaitable[None]]
 
     async def within(
         self, session: str | None, branch: str | None = None, turn: str | None = None
@@ -78,6 +79,8 @@ class Revisions:
                 undone = events.EffectsUndone(turn.id, changes, left, outside, notes, is_partial)
                 return undone if dry_run else await self._reverse(turn, undone, reverter.blobs)
 
+        if id is None and not dry_run:
+            await self.checkpoint_wrapped(self.store, session)
         return await self._exclusively("undo", work)
 
     async def redo(

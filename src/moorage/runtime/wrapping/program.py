@@ -50,7 +50,7 @@ class WrappedProgram:
         self.terminal = process.terminal
         """The master side of its pseudo-terminal, if it has one."""
         self.notes: tuple[str, ...] = ()
-        """Once it has ended, any reason for which Moorage ended it."""
+        """Once it has ended, what the user should know, such as why Moorage ended it."""
         self._process = process
         self._view = process.view
         self._checkpoints = checkpoints
@@ -185,9 +185,9 @@ class WrappedProgram:
 
     async def _do_what_is_due(self) -> None:
         await self._view.look()
-        if (times := self._view.changed_at) and not self._is_in_turn:
+        if times := self._view.changed_at:
             due = max(min(times[0] + _LONGEST_BURST, times[1] + _QUIET), self._rests_until)
-            if time.monotonic() >= due:
+            if self._view.is_wanted or (time.monotonic() >= due and not self._is_in_turn):
                 await self._take()
         has_moved = await self._branch_number() != self._followed_number
         if self._view.is_behind or has_moved or await self._checkpoints.is_decided():

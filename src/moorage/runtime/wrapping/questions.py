@@ -7,6 +7,7 @@ from moorage.core.errors import StateError
 from moorage.core.events import ApprovalDecided, ApprovalKind, Concern, ConnectorRequest
 from moorage.core.records import new_id
 from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.log.recovery import halt
 from moorage.runtime.policy.live_approvals import Questions
 
 _MOST_REQUESTS = 64
@@ -19,6 +20,7 @@ class LaterQuestions(Questions):
         self._name = name
         self._new_recorder = new_recorder
         self._asked: set[tuple[str, str | None]] = set()
+        self._for_hosts: dict[str, Recorder] = {}
 
     @property
     def execution(self) -> str:
@@ -46,4 +48,16 @@ class LaterQuestions(Questions):
             events.CommandFinished(execution, "exited", 0, "unchanged"),
             events.TurnWaiting(approval),
         )
+        if kind == "host":
+            self._for_hosts[subject] = recorder
         return None
+
+    async def withdraw(self) -> list[str]:
+        """Once the program has ended, it has no use for a host. Return those that still waited."""
+        withdrawn = []
+        for host, recorder in self._for_hosts.items():
+            async with recorder.lease.held():
+                if (turn := await recorder.store.turn(recorder.turn)) and turn.state == "waiting":
+                    await halt(recorder.store, turn.id, events.TurnCancelled())
+                    withdrawn.append(host)
+        return withdrawn

@@ -16,8 +16,9 @@ from moorage.core.progress import Progress
 from moorage.core.records import new_id
 from moorage.core.results import Mode
 from moorage.core.sandbox import WRAPPED_PROGRAMS, Wrapped, networked
-from moorage.core.text import counted
-from moorage.core.wrapping import Launch, LiveView, WrappingSandbox
+from moorage.core.store import WorkspaceStore
+from moorage.core.text import counted, listed
+from moorage.core.wrapping import BusyView, Launch, LiveView, WrappingSandbox
 from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.programs import SHIM, Caller, Reply
@@ -57,7 +58,7 @@ class Wrapping:
         caller = Caller(
             session,
             mode,
-            LaterQuestions(setup.name, new_recorder),
+            questions := LaterQuestions(setup.name, new_recorder),
             hosts=setup.profile.hosts,
             programs={"checkpoint": partial(_mark_turn, started), "history": _refuse_history},
         )
@@ -85,6 +86,11 @@ class Wrapping:
             started.set_result(program := WrappedProgram(process, checkpoints, find_mode, number))
             stack.push_async_callback(program.aclose)
             yield program
+        if hosts := await questions.withdraw():
+            told = (
+                f"{setup.name} was refused {listed(hosts)}. The setting network.allow adds a host."
+            )
+            program.notes += (told,)
 
     async def recover(self, views: Sequence[LiveView]) -> None:
         """A view that cannot be saved now stays for the next process to try."""
@@ -95,6 +101,14 @@ class Wrapping:
                 told = f"A wrapped program's last changes could not be recovered yet. {error}"
             if told:
                 self.dependencies.on_progress(Progress(told))
+
+    async def hurry(self, view: BusyView, files: WorkspaceStore, session: str | None) -> None:
+        """Before an undo of these files, have a program's newest work recorded. An agent may not
+        have marked the end of a prompt that failed or was interrupted."""
+        label = msgspec.json.decode(view.label, type=Label)
+        is_reached = session in (None, label.session) and label.mode != "read-only"
+        if is_reached and await self.parts.branches.store_for(label.session) is files:
+            await view.ask_to_collect()
 
     def _setup(self, launch: Launch, profile: str | None) -> Setup:
         if not (launch.arguments and launch.arguments[0]):

@@ -21,6 +21,7 @@ from moorage.core.file_clock import dividing_time, file_time
 from moorage.core.sandbox import SandboxSpec
 from moorage.core.scope import Scope
 from moorage.core.wrapping import LiveView, Snapshot
+from moorage.sandbox.busy_views import BusySign
 from moorage.sandbox.cooperative import readable, run_paced
 from moorage.sandbox.layered import cursor_in
 from moorage.sandbox.native.overlay_supervisor import wire
@@ -66,6 +67,7 @@ class OverlayView:
         self.changed_at: tuple[float, float] | None = None
         self._directory = directory
         self._header = header
+        self._sign = BusySign(directory)
         self._opener = opener
         self._spec = SandboxSpec(header.roots, os.path.dirname(directory), layers=header.layers)
         self._watches = Watches[tuple[int, bool, bytes]]()
@@ -87,6 +89,10 @@ class OverlayView:
     @property
     def is_intact(self) -> bool:
         return self._header.boot == _boot()
+
+    @property
+    def is_wanted(self) -> bool:
+        return self._sign.is_wanted
 
     @property
     def is_behind(self) -> bool:
@@ -129,7 +135,10 @@ class OverlayView:
             everywhere = self._follows_everywhere = True
         if everywhere or any(side.written for side in self._sides):
             self._watches.has_overflowed = False
+            was_busy = self.changed_at is not None
             await self._run(self._noticing(everywhere))
+            if self.changed_at and not was_busy:
+                self._sign.put_up(self.label)
         if everywhere:
             ended = time.monotonic()
             self._next_scan = ended + max(_SECONDS_BETWEEN_SCANS, 20 * (ended - began))
@@ -142,6 +151,9 @@ class OverlayView:
         await self._run(self._collecting(blobs))
         is_unfinished = any(side.outgoing.changed for side in self._sides)
         self.changed_at = (time.monotonic(), time.monotonic()) if is_unfinished else None
+        self._sign.take_down()
+        if is_unfinished:
+            self._sign.put_up(self.label)
         steps = [step for side in self._sides for step in side.outgoing.steps]
         return Snapshot(
             [step for step in steps if self._header.scope.can_write(step.root, step.path)],
@@ -163,6 +175,7 @@ class OverlayView:
 
     def close(self, *, is_saved: bool) -> None:
         self._watches.close()
+        self._sign.take_down()
         for mount in self._mounts:
             os.close(mount)
         self._mounts = ()
