@@ -19,7 +19,7 @@ from benchmarks.parallel import children_of
 
 # The program itself echoes each key, as an editor or an agent does.
 ECHO = ["sh", "-c", "stty raw -echo; printf ready; exec cat"]
-IDLE_SECONDS = 15
+IDLE_SECONDS = 10
 
 
 @contextmanager

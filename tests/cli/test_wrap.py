@@ -3,6 +3,7 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import termios
 
@@ -14,6 +15,13 @@ from tests.support.trees import git, repository, write
 from tests.support.wrapping import wait_until
 
 BASH = {"SHELL": "/bin/bash", "EDITOR": "vim"}
+SERVE = """#!/usr/bin/perl -l
+use IO::Socket::INET;
+$server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8000", Listen => 1);
+print "listening";
+$server->accept->print("inside");
+sleep;
+"""
 
 
 def titles(folder):
@@ -37,6 +45,21 @@ def test_pipes_and_the_status_pass_through(folder):
     problem, summary = done.stderr.splitlines()
     assert (done.returncode, done.stdout, problem) == (7, "TEXT\n" * 100_000, "problem")
     assert len(json.loads(summary)["turns"]) == 1 and (folder / "a").stat().st_size == 500_000
+
+
+def test_variables_paths_and_ports_are_let_in(folder, tmp_path):
+    write(tmp_path, {"user/.bashrc": "GREETING=hello\n", "user/tools/serve": SERVE})
+    (tmp_path / "user/tools/serve").chmod(0o755)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = ["--env", "EDITOR=chosen", "--show", tmp_path / "user/.bashrc"]
+    options += ["--show", tmp_path / "user/tools", "--publish", f"{port}:8000"]
+    environ = BASH | {"HOME": str(tmp_path / "user")}
+    with OnScreen("shell", "-C", folder, *options, environ=environ) as screen:
+        screen.type("echo $GREETING $EDITOR; ~/tools/serve\r")
+        screen.wait_for("hello chosen\nlistening")
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            assert client.recv(6) == b"inside"
 
 
 def test_a_redirected_file_cannot_be_reopened(folder, tmp_path):
@@ -105,7 +128,7 @@ def test_the_terminal_is_a_real_one_and_not_the_users(folder):
         screen.wait_for("^C")
         screen.type("echo status=$?; rm precious\r")
         screen.wait_for("status=130")
-        screen.wait_for("is needed for 1 change")
+        screen.wait_for("Approval is needed for 1 change")
         screen.type(f"{push}; exit 4\r")
         screen.wait_for("Apply?")
         assert screen.is_echoing

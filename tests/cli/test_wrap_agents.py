@@ -47,6 +47,7 @@ def test_one_undo_takes_back_one_prompt(kind, folder, home, tmp_path):
 
     looking = agent.read(edited), agent.shell(f"cat shell.txt; {SEARCH} | sort -u"), "Finished-3"
     prompts = {"Alpha job": work(1), "Bravo job": work(2), "Charlie job": looking}
+    prompts["Delta job"] = agent.shell("echo x >.envrc"), "Finished-4"
     with ModelServer(then=Script(agent, prompts)) as model:
         environ = {
             "PATH": f"{programs}:{os.environ['PATH']}",
@@ -69,7 +70,10 @@ def test_one_undo_takes_back_one_prompt(kind, folder, home, tmp_path):
             assert moorage("undo", "-C", folder).returncode == 0
             assert files() == {"edited.txt": "version-1\n", "shell.txt": "shell-1\n", "made-1": ""}
             terminal.submit("Charlie job", "Finished-3")
-            terminal.submit(agent.leave, "status=0")
+            terminal.submit("Delta job", "Finished-4")
+            terminal.wait_for("Approval is needed")
+            terminal.submit(agent.leave, "Apply?")
+            terminal.submit("later", "status=75")
 
     bodies = [json.dumps(request.body) for request in model.requests]
     last = next(body for body in reversed(bodies) if "call_2_1" in body)

@@ -6,7 +6,8 @@ import signal
 import pytest
 
 import moorage
-from moorage.core.errors import NotFoundError, SandboxError, UsageError
+from moorage.core.errors import NotFoundError, SandboxError, StoreError, UsageError
+from moorage.runtime.log.recorder import Recorder
 from moorage.sandbox.overlay.live import watches
 from tests.support.trees import git, repository, snapshot, write
 from tests.support.wrapping import eventually, paths_of, wrapped_shell
@@ -145,6 +146,14 @@ async def test_a_file_that_stays_open_keeps_its_later_writes(workspace, session,
         assert result.outcome == "pending" and await shell.run("cat log") == "1\n2\n3\n"
 
 
+async def test_a_write_through_one_hard_link_is_found_under_each_name(workspace, session):
+    async with wrapped_shell(session) as shell:
+        await shell.turn("echo 1 >a; ln a b")
+        assert paths_of(await shell.turn("echo 2 >>b")) == ["a", "b"]
+        await workspace.undo()
+        assert await shell.sees("cat a b") == "1\n1\n"
+
+
 async def test_git_inside_and_outside_share_the_index(workspace, session, folder):
     repository(folder, {"a": "1\n"})
     async with wrapped_shell(session) as shell:
@@ -181,6 +190,24 @@ async def test_an_undo_takes_back_a_turn_whose_end_was_never_marked(workspace, s
         await shell.program.catch_up()
         assert paths_of(await workspace.undo()) == ["second"]
         assert await shell.sees("ls") == "first\n"
+
+
+@pytest.mark.parametrize("is_waiting", [False, True])
+async def test_a_checkpoint_that_fails_loses_nothing(
+    workspace, session, folder, monkeypatch, is_waiting
+):
+    async def fail(*_, **__):
+        raise StoreError("The disk is full.")
+
+    async with wrapped_shell(session) as shell:
+        await shell.turn("echo x >.envrc" if is_waiting else "true")
+        with monkeypatch.context() as broken, pytest.raises(StoreError):
+            broken.setattr(Recorder, "record" if is_waiting else "apply", fail)
+            await shell.turn("echo a >a")
+        assert await shell.sees("cat a") == "a\n"
+    if is_waiting:
+        await workspace.approve()
+    assert sorted(os.listdir(folder)) == [".envrc", "a"][not is_waiting :]
 
 
 async def test_a_hidden_path_is_not_copied_in(workspace, session, folder):

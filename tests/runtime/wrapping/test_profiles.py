@@ -11,6 +11,7 @@ from moorage.runtime.wrapping.api_relay import scrubbed
 from tests.support.model_server import ModelServer, Reply
 from tests.support.trees import write
 from tests.support.wrapping import wrapped_shell
+from tests.test_manual import blocks, execute
 
 KEY = "sk-real-0123456789abcdef"
 PROFILE = """\ufeffprograms = ["bash"]\r
@@ -102,3 +103,12 @@ async def test_a_key_is_withheld_however_the_answer_is_cut(parts, size):
 
     passed = b"".join([chunk async for chunk in scrubbed(chunks(), [KEY.encode()])])
     assert passed == data.replace(KEY.encode(), b"[key withheld]")
+
+
+async def test_the_manuals_examples_work(home, folder, monkeypatch):
+    [profile], [program] = blocks("docs/wrap.md", "toml"), blocks("docs/wrap.md", "python")
+    write(home, {"profiles/mine.toml": profile})
+    assert find_setup(home, {"EXAMPLE_API_KEY": KEY}, "my-agent", None).upstreams
+    monkeypatch.chdir(folder)
+    assert (await execute(program))["result"].outcome == "applied"
+    assert (folder / "greeting").read_text() == "hello\n"

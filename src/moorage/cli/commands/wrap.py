@@ -65,6 +65,8 @@ async def shell_command(options: Options) -> int:
 
 
 async def _wrap(options: Options, arguments: Sequence[str], profile: str | None) -> int:
+    if not arguments[0]:
+        raise click.UsageError("The program's name is empty.")
     # What can fail is tried before a new session is made, since `--continue` would take that one.
     find_setup(find_home(), os.environ, arguments[0], profile)
     async with options.workspace() as workspace:

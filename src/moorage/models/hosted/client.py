@@ -9,6 +9,7 @@ import httpx2
 import msgspec
 
 from moorage.core.errors import ModelError
+from moorage.core.http_client import http_client
 from moorage.core.model import Finish, ModelEvent, ModelRequest, TextPiece, Usage
 from moorage.core.text import byte_size, inert_line
 from moorage.models.hosted.adapter import Route
@@ -21,7 +22,6 @@ from moorage.models.hosted.failures import (
     cut_short,
 )
 from moorage.models.hosted.retries import Retrier
-from moorage.models.network import http_client
 from moorage.models.prices import PriceEntry
 
 _NAMES_RESPONSES = re.compile(r"v1\\?/responses|responses api", re.IGNORECASE)

@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct, field
 
 from moorage.core.errors import ModelError
+from moorage.core.http_client import http_client
 from moorage.core.text import inert_line
 from moorage.models.hosted.endpoint import join_url, read_key
-from moorage.models.network import http_client
 
 RETRY_DELAY = 1.0
 _RETRIES = 3

@@ -8,6 +8,7 @@ import h11
 import httpx2
 
 from moorage.core.hosts import Host
+from moorage.core.http_client import http_client
 from moorage.core.profile import Upstream, stand_in
 from moorage.core.settings import Network
 from moorage.runtime.egress.proxy import refuse
@@ -22,7 +23,6 @@ _NOT_PASSED = frozenset(
 )
 _LARGEST_REQUEST = 256 << 20
 _SHORTEST_SECRET = 8
-_TIMEOUT = httpx2.Timeout(None, connect=30)
 
 
 class ApiRelay:
@@ -31,7 +31,7 @@ class ApiRelay:
     def __init__(self, upstreams: Sequence[Upstream], network: Network) -> None:
         self._upstreams = upstreams
         self._network = network
-        self._client = httpx2.AsyncClient(timeout=_TIMEOUT)
+        self._client = http_client({}, None, follow_redirects=False)
 
     async def serve(self, first_line: bytes, client: Streams) -> None:
         connection = h11.Connection(h11.SERVER)

@@ -61,12 +61,14 @@ class Checkpoints:
     folder is always at some point of the program's history, and one answer decides all of it.
     """
 
-    def __init__(self, parts: Checkpointing, view: LiveView) -> None:
+    def __init__(self, parts: Checkpointing, view: LiveView, *, is_recovered: bool = False) -> None:
         self.label = msgspec.json.decode(view.label, type=Label)
         self._parts = parts
         self._view = view
-        self._prompt = self.label.prompts[-1:]
-        self._is_collected = False
+        self._earlier_prompts = self.label.prompts
+        self._prompt: tuple[str, ...] = ()
+        self.is_unfinished = is_recovered
+        """Whether a checkpoint was begun and not recorded."""
 
     def set_prompt(self, prompt: str | None) -> None:
         """Name the work from now on."""
@@ -92,25 +94,21 @@ class Checkpoints:
             await self._catch_up()
             recorder = await self._parts.branches.recorder(self.label.session, new_id("t"), mode)
             blobs = recorder.store.blob_batch()
-            snapshot, self._is_collected = await self._view.collect(blobs), True
+            self.is_unfinished = True
+            snapshot = await self._view.collect(blobs)
             verdict = await self._judge(recorder, snapshot, blobs)
-            if self.label.waiting and (turn := await self._parts.store.turn(self.label.waiting)):
-                execution = (await read_progress(self._parts.store, turn)).execution
-                effects = execution and execution.effects
-                if (
-                    execution
-                    and effects
-                    and (effects.outcome, effects.changes) == (verdict.outcome, verdict.changes)
-                ):
-                    return execution.result()
-                await halt(self._parts.store, turn.id, events.TurnCancelled())
+            if result := await self._kept_waiting(verdict):
+                self.is_unfinished = False
+                return result
             if verdict.outcome != "unchanged":
                 finished = events.CommandFinished(
                     new_id("x"), "exited", code, "discarded", notes=notes
                 )
                 verdict = await self._record(recorder, finished, verdict, snapshot, blobs)
+            self.is_unfinished = False
             if verdict.outcome == "pending":
-                self._relabel(mode=mode, prompts=self._prompts(), waiting=recorder.turn)
+                self._earlier_prompts = self._prompts()
+                self._relabel(mode=mode, prompts=self._earlier_prompts, waiting=recorder.turn)
             else:
                 self._settle()
         return recorder.progress.execution.result() if recorder.progress.execution else None
@@ -121,14 +119,28 @@ class Checkpoints:
         if await self.is_decided():
             self._settle()
 
+    async def _kept_waiting(self, verdict: Verdict) -> BashResult | None:
+        """The result of the checkpoint that waits, if it has just these changes. Else cancel it."""
+        store = self._parts.store
+        if not (self.label.waiting and (turn := await store.turn(self.label.waiting))):
+            return None
+        execution = (await read_progress(store, turn)).execution
+        assert execution is not None
+        result = execution.result()
+        if (result.outcome, result.changes) == (verdict.outcome, verdict.changes):
+            return result
+        await halt(store, turn.id, events.TurnCancelled())
+        return None
+
     def _settle(self) -> None:
-        if self._is_collected:  # Not so in a recovered view, which no longer has the snapshot.
+        # Otherwise the view's last snapshot is not the one that was decided, and is taken again.
+        if not self.is_unfinished:
             self._view.settle()
-        self._relabel(prompts=self._prompt, waiting=None)
+            self._earlier_prompts = ()
+        self._relabel(prompts=self._prompts(), waiting=None)
 
     def _prompts(self) -> tuple[str, ...]:
-        earlier = self.label.prompts if self.label.waiting else ()
-        return tuple(dict.fromkeys([*earlier, *self._prompt]))[-_MOST_PROMPTS:]
+        return tuple(dict.fromkeys([*self._earlier_prompts, *self._prompt]))[-_MOST_PROMPTS:]
 
     def _relabel(self, **changes: object) -> None:
         if (label := replace(self.label, **changes)) != self.label:
@@ -213,7 +225,7 @@ async def recover(parts: Checkpointing, view: LiveView) -> str:
     """Take the checkpoint that a dead process could not. Return what to tell the user, if any."""
     is_saved = False
     try:
-        checkpoints = Checkpoints(parts, view)
+        checkpoints = Checkpoints(parts, view, is_recovered=True)
         label = checkpoints.label
         await view.look(everywhere=True)
         note = "Moorage stopped while the program was running, so its work may be half done."

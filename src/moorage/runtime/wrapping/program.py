@@ -163,10 +163,7 @@ class WrappedProgram:
             async with self._lock:
                 self._has_ended = True
                 await self._view.look(everywhere=True)
-                if self._view.changed_at or self._checkpoints.label.waiting:
-                    await self._checkpoints.take(
-                        await self._find_mode(), code=code, notes=self.notes
-                    )
+                await self._checkpoints.take(await self._find_mode(), code=code, notes=self.notes)
             is_saved = True
             return code
         finally:
@@ -185,7 +182,9 @@ class WrappedProgram:
 
     async def _do_what_is_due(self) -> None:
         await self._view.look()
-        if times := self._view.changed_at:
+        if self._checkpoints.is_unfinished:
+            await self._take()
+        elif times := self._view.changed_at:
             due = max(min(times[0] + _LONGEST_BURST, times[1] + _QUIET), self._rests_until)
             if self._view.is_wanted or (time.monotonic() >= due and not self._is_in_turn):
                 await self._take()
@@ -196,7 +195,8 @@ class WrappedProgram:
     async def _take(self) -> BashResult | None:
         """In read-only mode the changes stay in the view, and are discarded at its end."""
         await self._view.look(everywhere=self._view.is_deaf)
-        if not self._view.changed_at or (mode := await self._find_mode()) == "read-only":
+        has_work = self._view.changed_at or self._checkpoints.is_unfinished
+        if not has_work or (mode := await self._find_mode()) == "read-only":
             return None
         began, number = time.monotonic(), await self._branch_number()
         result = await self._checkpoints.take(mode)

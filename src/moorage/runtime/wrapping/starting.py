@@ -1,7 +1,7 @@
 """Starting a wrapped program with its profile, its way out and its checkpoints."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -76,7 +76,8 @@ class Wrapping:
                 stack.push_async_callback(relay.aclose)
                 caller.api = relay.serve
             admitting = self.gateway.admitting(caller, sandbox.gateway_port)
-            launch = _completed(launch, setup, await stack.enter_async_context(admitting))
+            gateway = await stack.enter_async_context(admitting)
+            launch = _completed(launch, setup, gateway, self.dependencies.variables)
             for note in caller.notes:  # Of the ports that were to be published.
                 self.dependencies.on_progress(Progress(note))
             label = msgspec.json.encode(Label(session, mode, setup.name))
@@ -87,10 +88,8 @@ class Wrapping:
             stack.push_async_callback(program.aclose)
             yield program
         if hosts := await questions.withdraw():
-            told = (
-                f"{setup.name} was refused {listed(hosts)}. The setting network.allow adds a host."
-            )
-            program.notes += (told,)
+            remedy = "To allow a host, list it under network.allow in the settings."
+            program.notes += (f"{setup.name} was refused {listed(hosts)}. {remedy}",)
 
     async def recover(self, views: Sequence[LiveView]) -> None:
         """A view that cannot be saved now stays for the next process to try."""
@@ -136,11 +135,15 @@ class Wrapping:
         return (await self.parts.branches.view(name).log.state()).number if name else 0
 
 
-def _completed(launch: Launch, setup: Setup, gateway: dict[str, str]) -> Launch:
+def _completed(
+    launch: Launch, setup: Setup, gateway: dict[str, str], passed: Container[str]
+) -> Launch:
+    """Variables that the user has `passed` in stay as they are, unless they hold an API's key."""
     port, _, token = gateway["MOORAGE_GATEWAY"].partition(":")
     api_url = f"http://127.0.0.1:{port}/api/{token}"
-    variables = {**(setup.terminal_variables if launch.wiring.on_terminal else {}), **gateway}
+    variables = {**(setup.terminal_variables if launch.wiring.on_terminal else {})}
     variables |= setup.profile.variables
+    variables = {name: value for name, value in variables.items() if name not in passed} | gateway
     for number, upstream in enumerate(setup.upstreams):
         variables[upstream.api.url_variable] = f"{api_url}/{number}"
         variables |= {name: stand_in(name) for name in upstream.keys}
@@ -167,12 +170,15 @@ async def _mark_turn(
             await program.begin_turn(given.prompt)
         case ["begin", *words]:
             await program.begin_turn(" ".join(words))
-        case ["end"]:
+        case ["end"] | ["end", "--json"]:
             if (result := await program.end_turn()) and result.outcome == "pending":
                 waiting = counted(len(result.changes), "change")
-                return Reply(stderr=f"moorage: approval {result.id} is needed for {waiting}.\n")
+                told = f"Approval is needed for {waiting}. In another terminal, run `moorage diff`."
+                if arguments[1:]:  # The form in which several agents' hooks address the user.
+                    return Reply(msgspec.json.encode({"systemMessage": told}))
+                return Reply(stderr=f"{told}\n")
         case _:
-            raise UsageError("Usage: checkpoint begin [PROMPT | -] | checkpoint end")
+            raise UsageError("Usage: checkpoint begin [PROMPT | -] | checkpoint end [--json]")
     return Reply()
 
 

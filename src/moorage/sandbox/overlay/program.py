@@ -24,7 +24,7 @@ from moorage.sandbox.pool import OnRelease
 from moorage.sandbox.shell_state import quoted
 
 # The lasting home gets links to the settings that every command has, and to the workspace's cache.
-_MOVE_HOME = b"""for path in ~/.[!.]*; do
+_MOVE_HOME = b"""for path in ~/* ~/.[!.]*; do
   if [[ $path == ~/.cache ]]; then ln -sT "$path" %(home)s/.cache; else cp -Rsn "$path" %(home)s; fi
 done 2>/dev/null
 export HOME=%(home)s""" % {b"home": LASTING_HOME.encode()}
@@ -94,9 +94,9 @@ class ProgramSandbox(OverlaySandbox):
         try:
             _, code, excess, _, _ = await self._warm.next_offer()
         except SandboxError as error:
+            self.view.detach(has_supervisor=False)
             return _KILLED, (error.cause,)
-        finally:
-            self.view.detach()
+        self.view.detach(has_supervisor=True)
         return code, tuple(ending_notes(code, excess, [], self._spec.limits))
 
     async def release(self) -> None:

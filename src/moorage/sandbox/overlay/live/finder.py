@@ -1,7 +1,9 @@
 """Looking up paths, following no link, in a tree that changes meanwhile."""
 
 import os
+import stat
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Self
 
 from moorage.sandbox.tree import Cursor
@@ -52,3 +54,15 @@ def parent_of(path: bytes) -> bytes:
 
 def name_of(path: bytes) -> bytes:
     return path.rpartition(b"/")[2]
+
+
+def open_unlocking(directory: int, name: bytes, flags: int) -> int:
+    """An `Opener` for when there is no supervisor to ask. It changes modes for a moment."""
+    with ExitStack() as restoring:
+        if not (mode := stat.S_IMODE(os.fstat(directory).st_mode)) & stat.S_IXUSR:
+            os.fchmod(directory, mode | stat.S_IXUSR)
+            restoring.callback(os.fchmod, directory, mode)
+        if not (mode := os.lstat(name, dir_fd=directory).st_mode) & stat.S_IRUSR:
+            os.chmod(name, stat.S_IMODE(mode) | stat.S_IRUSR, dir_fd=directory)
+            restoring.callback(os.chmod, name, stat.S_IMODE(mode), dir_fd=directory)
+        return os.open(name, flags, dir_fd=directory)

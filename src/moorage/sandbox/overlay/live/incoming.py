@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -43,6 +43,7 @@ class Incoming:
     view: Finder
     watch: Callable[[int, bytes], bool]
     may_follow: Callable[[bytes], bool]
+    on_changed: Callable[[bytes], None]
 
     def following(self, paths: Iterable[bytes], is_deep: bool) -> Iterator[int]:
         """A directory is finished after its contents, and only then gets its mode or is removed."""
@@ -68,8 +69,11 @@ class Incoming:
         if record is None and not self.ledger.is_hidden(path):
             return None
         record, ours = record or Record(None, None, True), self.upper.status(path)
-        if version_of(ours) != record.view or not self.may_follow(path):
+        if not _is_same_copy(version_of(ours), record.view):
+            self.on_changed(path)
             return None  # It is followed once the program's own change has been settled.
+        if not self.may_follow(path):
+            return None
         mark = mark_of(theirs := self.root.status(path))
         if is_directory(mark_of(ours)):
             return self._contents(path, is_deep or mark != record.root, record.hides)
@@ -82,7 +86,8 @@ class Incoming:
         ):
             self.ledger.update({path: replace(record, root=mark)})
             return None
-        self._replace(path, record.view)
+        with self._in_parent_of(path):
+            self._replace(path, record.view)
         return self._contents(path, True, hides=True) if is_directory(mark) else None
 
     def _contents(self, directory: bytes, is_deep: bool, hides: bool) -> list[bytes]:
@@ -107,16 +112,29 @@ class Incoming:
             self.ledger.update(
                 {path: Record(version_of(self.upper.status(path)), mark, record.hides)}
             )
-        elif self.view.enter(parent_of(path)):
+            return
+        with self._in_parent_of(path):
             os.rmdir(name_of(path), dir_fd=self.view.cursor.fd)
             self.ledger.update(dict.fromkeys(self.ledger.children(path)))
             self._record(path, None, is_copy=False)
             self._replace(path, None)
 
+    @contextmanager
+    def _in_parent_of(self, path: bytes) -> Iterator[None]:
+        """Take `view` there. A read-only directory can be written within the block."""
+        if not self.view.enter(parent_of(path)):
+            raise FileNotFoundError
+        mode = stat.S_IMODE(os.fstat(directory := self.view.cursor.fd).st_mode)
+        with ExitStack() as restoring:
+            if mode | stat.S_IRWXU != mode:
+                os.fchmod(directory, mode | stat.S_IRWXU)
+                restoring.callback(os.fchmod, directory, mode)
+            yield
+
     def _replace(self, path: bytes, ours: Version | None) -> None:
         """Put the root's version in place of anything but a directory."""
         name, theirs = name_of(path), self.root.status(path)
-        if not self.view.enter(parent_of(path)) or (ours and self._is_being_written(path, ours)):
+        if ours and self._is_being_written(path, ours):
             return
         directory, spare = self.view.cursor.fd, SPARE + os.urandom(8).hex().encode()
         is_copied = theirs and (stat.S_ISREG(theirs.st_mode) or stat.S_ISLNK(theirs.st_mode))
@@ -157,11 +175,8 @@ class Incoming:
             return bool(lease_says_open(file.fileno()))
 
     def _is_displaced(self, spare: bytes, ours: Version) -> bool:
-        """Whether that is the agreed version, which the rename has given a new change time."""
         found = version_of(self.upper.status(spare))
-        return (
-            found is not None and found[:2] == ours[:2] and not self._is_being_written(spare, ours)
-        )
+        return _is_same_copy(found, ours) and not self._is_being_written(spare, ours)
 
     def _copy(
         self, name: bytes, status: os.stat_result, directory: int, spare: bytes
@@ -184,6 +199,11 @@ class Incoming:
         times = (status.st_atime_ns, status.st_mtime_ns)
         os.utime(spare, ns=times, dir_fd=directory, follow_symlinks=False)
         return status
+
+
+def _is_same_copy(found: Version | None, agreed: Version | None) -> bool:
+    """A rename gives a file a new change time, as does removing another of its names."""
+    return (found and found[:2]) == (agreed and agreed[:2])
 
 
 def _give_owner(directory: int, name: bytes, status: os.stat_result) -> None:

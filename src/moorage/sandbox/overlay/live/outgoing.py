@@ -66,7 +66,7 @@ class Outgoing:
         self, paths: Iterable[bytes], upper: Finder, root: Finder, since: Since, is_deep: bool
     ) -> Iterator[bool]:
         """Look at these paths and in any new directory. Yield whether each one has changed."""
-        pending = sorted(paths, reverse=True)
+        pending, names = sorted(paths, reverse=True), None
         while pending:
             if name_of(path := pending.pop()).startswith(SPARE):
                 continue
@@ -76,6 +76,10 @@ class Outgoing:
                 self.changed.add(path)
                 if path not in self._bases:
                     self._bases[path] = self._base(path, root, since, is_file(mark_of(status)))
+            if status and has_changed and status.st_nlink > 1 and is_file(mark_of(status)):
+                # The kernel tells only of the name through which a file was written.
+                names = self._names_by_inode() if names is None else names
+                pending += names.pop(status.st_ino, ())
             is_entered = (not path or is_directory(mark_of(status))) and upper.enter(path)
             if is_entered and (self._watch(upper.cursor.fd, path) or is_deep):
                 pending += {*upper.children(path), *self._ledger.children(path)}
@@ -117,6 +121,13 @@ class Outgoing:
 
     def is_unsettled(self, path: bytes) -> bool:
         return path in self.changed or path in self._collected
+
+    def _names_by_inode(self) -> dict[int, list[bytes]]:
+        names: dict[int, list[bytes]] = {}
+        for path, record in (self._ledger.records | self._collected).items():
+            if record and record.view:
+                names.setdefault(record.view[1], []).append(path)
+        return names
 
     def _differs(self, path: bytes, status: os.stat_result | None) -> bool:
         record = self._collected.get(path, self._ledger.records.get(path))

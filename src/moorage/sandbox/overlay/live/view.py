@@ -3,7 +3,6 @@
 import asyncio
 import os
 import select
-import stat
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
@@ -25,7 +24,7 @@ from moorage.sandbox.busy_views import BusySign
 from moorage.sandbox.cooperative import readable, run_paced
 from moorage.sandbox.layered import cursor_in
 from moorage.sandbox.native.overlay_supervisor import wire
-from moorage.sandbox.overlay.live.finder import Finder, joined
+from moorage.sandbox.overlay.live.finder import Finder, joined, open_unlocking
 from moorage.sandbox.overlay.live.incoming import Incoming
 from moorage.sandbox.overlay.live.ledger import Ledger
 from moorage.sandbox.overlay.live.outgoing import Outgoing, Since
@@ -105,9 +104,10 @@ class OverlayView:
     def attach(self, mounts: Sequence[int], refresh: Callable[[], Awaitable[None]]) -> None:
         self._mounts, self._refresh = mounts, refresh
 
-    def detach(self) -> None:
-        """The program has ended, and its supervisor may have too."""
-        self._refresh, self._opener = None, _open_unlocking
+    def detach(self, *, has_supervisor: bool) -> None:
+        """The program has ended."""
+        self._refresh = None
+        self._opener = self._opener if has_supervisor else open_unlocking
 
     def set_label(self, label: bytes) -> None:
         self._save(replace(self._header, label=label))
@@ -120,7 +120,8 @@ class OverlayView:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await readable(fd)
-            self._quiet_until = time.monotonic()
+            if not self.is_deaf:
+                self._quiet_until = time.monotonic()
         return None
 
     async def look(self, *, everywhere: bool = False) -> None:
@@ -231,21 +232,21 @@ class OverlayView:
     def _following(self, everywhere: bool) -> Iterator[int]:
         for index, (side, mount) in enumerate(zip(self._sides, self._mounts, strict=True)):
             paths, side.stale = {b""} if everywhere else side.stale, set()
-            if paths:
-                upper, root = self._finders(side)
-                with (
+            if not paths:
+                continue
+            upper, root = self._finders(side)
+            open_view = partial(Cursor, f"/proc/self/fd/{mount}", self._opener)
+            with upper, root, Finder(open_view) as view:
+                yield from Incoming(
+                    side.root.name,
+                    side.ledger,
                     upper,
                     root,
-                    Finder(partial(Cursor, f"/proc/self/fd/{mount}", self._opener)) as view,
-                ):
-                    watch, may_follow = (
-                        partial(self._watch, index, False),
-                        partial(self._may_follow, side),
-                    )
-                    incoming = Incoming(
-                        side.root.name, side.ledger, upper, root, view, watch, may_follow
-                    )
-                    yield from incoming.following(paths, everywhere)
+                    view,
+                    watch=partial(self._watch, index, False),
+                    may_follow=partial(self._may_follow, side),
+                    on_changed=side.written.add,
+                ).following(paths, everywhere)
 
     def _may_follow(self, side: _Side, path: bytes) -> bool:
         is_shown = side.root.name != FOLDER or self._header.scope.can_read(os.fsdecode(path))
@@ -266,7 +267,7 @@ class _Recovered(OverlayView):
     """Whatever the user has changed since the last checkpoint counts as changed meanwhile."""
 
     def __init__(self, claim: Claim, header: _Header) -> None:
-        super().__init__(claim.path, header, _open_unlocking)
+        super().__init__(claim.path, header, open_unlocking)
         self._claim = claim
         self._watches.close()
         for side in self._sides:
@@ -288,18 +289,6 @@ def recovered(claim: Claim) -> LiveView | None:
         os.close(claim.lock)
         return None
     return _Recovered(claim, header)
-
-
-def _open_unlocking(directory: int, name: bytes, flags: int) -> int:
-    """With no supervisor to ask, open one of the user's own files by changing its mode a moment."""
-    mode = os.lstat(name, dir_fd=directory).st_mode
-    if stat.S_ISLNK(mode):
-        raise PermissionError(name)
-    os.chmod(name, stat.S_IMODE(mode) | 0o500, dir_fd=directory)
-    try:
-        return os.open(name, flags, dir_fd=directory)
-    finally:
-        os.chmod(name, stat.S_IMODE(mode), dir_fd=directory)
 
 
 def _boot() -> str:

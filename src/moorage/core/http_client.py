@@ -1,4 +1,4 @@
-"""The HTTP client that model servers and the model hub share."""
+"""The HTTP client for models' APIs and the model hub. Import it late, since httpx2 is slow."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ _UNPROXIED = ("http://localhost", "http://127.0.0.1", "http://[::1]")
 
 
 def http_client(
-    headers: Mapping[str, str], timeout: float, *, follow_redirects: bool
+    headers: Mapping[str, str], timeout: float | None, *, follow_redirects: bool
 ) -> httpx2.AsyncClient:
     try:
         return httpx2.AsyncClient(
