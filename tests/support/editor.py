@@ -62,7 +62,7 @@ async def editor(*arguments, answers=()):
     )
     async with spawned as (client.agent, _):
         files = schema.FileSystemCapabilities(read_text_file=True, write_text_file=True)
-        await client.agent.initialize(
+        client.greeting = await client.agent.initialize(
             protocol_version=PROTOCOL_VERSION,
             client_capabilities=schema.ClientCapabilities(fs=files, terminal=True),
         )

@@ -26,13 +26,14 @@ from moorage.runtime.workspace import Workspace
 from moorage.runtime.wrapping.program import WrappedProgram
 
 _OPTIONS = ("mode", "sandbox", "newest", "session")
+profile_option = click.option(
+    "--profile", metavar="NAME", help="Use this profile, or none (default: by the program's name)."
+)
 
 
 @click.command("wrap", context_settings={"allow_interspersed_args": False})
 @click.argument("program", nargs=-1, required=True)
-@click.option(
-    "--profile", metavar="NAME", help="Use this profile, or none (default: by the program's name)."
-)
+@profile_option
 @shared_options(*_OPTIONS, branch=True)
 @asynchronous
 async def wrap_command(options: Options, program: tuple[str, ...], profile: str | None) -> int:
@@ -71,7 +72,7 @@ async def _wrap(options: Options, arguments: Sequence[str], profile: str | None)
     find_setup(find_home(), os.environ, arguments[0], profile)
     async with options.workspace() as workspace:
         if not _is_on_the_host(arguments[0], workspace) and options.branch is None:
-            return _missing(arguments[0], workspace)
+            return missing_program(arguments[0], workspace)
         session = await options.chosen_or_new_session(workspace)
         after = (await session.info()).last_seq
         async with AsyncExitStack() as stack:
@@ -79,7 +80,7 @@ async def _wrap(options: Options, arguments: Sequence[str], profile: str | None)
                 starting = session.wrap(arguments, profile=profile, wiring=own_wiring())
                 program = await stack.enter_async_context(starting)
             except NotFoundError:
-                return _missing(arguments[0], workspace)
+                return missing_program(arguments[0], workspace)
             with passing_signals(partial(_pass_on, program)):
                 code = await relay(program)
         for note in () if options.as_json else program.notes:
@@ -104,7 +105,7 @@ def _is_on_the_host(program: str, workspace: Workspace) -> bool:
     )
 
 
-def _missing(program: str, workspace: Workspace) -> int:
+def missing_program(program: str, workspace: Workspace) -> int:
     name = inert_line(program)
     cause = f"There is no program {name}. Check its name, and that it is on PATH."
     if _is_on_the_host(program, workspace):

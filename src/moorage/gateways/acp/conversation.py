@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Sequence
 
-from acp import Client, RequestError, schema
+from acp import Client, schema
 
 from moorage.core import events
-from moorage.core.errors import ModelError, MoorageError, NotFoundError, StateError
+from moorage.core.errors import ModelError, MoorageError, StateError
 from moorage.gateways.acp import permissions, slash_commands
 from moorage.gateways.acp.transcript import Transcript, Update, said
 from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.session import Session
-from moorage.runtime.workspace import Approval, Workspace
+from moorage.runtime.workspace import Workspace
 
 
 class Conversation:
@@ -64,11 +64,11 @@ class Conversation:
             # A loaded session may still wait for an answer. The message then joins that turn.
             waiting = await self._workspace.approvals(self.session.id)
             if waiting and await self.session.steer(text, images=images):
-                turn = await self._ask(waiting[-1])
+                turn = await self._ask(waiting[-1].id)
             else:
                 turn = await self.session.start(text, images=images)
             while turn and isinstance(last := await self._watch(turn), events.TurnWaiting):
-                turn = await self._ask_by_id(last.approval)
+                turn = await self._ask(last.approval)
             if turn and isinstance(last, events.TurnFailed):
                 raise ModelError(last.message)
 
@@ -83,7 +83,7 @@ class Conversation:
                 if isinstance(data, events.ApprovalRequested) and (
                     data.kind != "files" or event.turn != turn.id
                 ):
-                    questions.append(asyncio.create_task(self._ask_by_id(data.id)))
+                    questions.append(asyncio.create_task(self._ask(data.id)))
             return data
         finally:
             for question in questions:
@@ -94,25 +94,16 @@ class Conversation:
             self._shown = event.seq
             await self.send(await self._transcript.update_for(event.data))
 
-    async def _ask_by_id(self, id: str) -> Turn | None:
+    async def _ask(self, approval: str) -> Turn | None:
         try:
-            return await self._ask(await self._workspace.approval(id))
-        except NotFoundError:
-            await self.send(said("That was decided elsewhere, and the turn goes on there."))
+            return await permissions.ask(self._workspace, approval, self.session.id, self._put)
+        except MoorageError as error:
+            await self.send(said(str(error)))
             return None
 
-    async def _ask(self, approval: Approval) -> Turn | None:
-        request = await permissions.request_for(self._workspace, approval, self.session.id)
-        later = f"Decide with `moorage approve {approval.id}` or `moorage deny {approval.id}`."
-        try:
-            response = await self._client.request_permission(
-                request.session_id, request.tool_call, request.options
-            )
-            if turn := await permissions.decide(self._workspace, approval, response):
-                return turn
-        except NotFoundError:
-            raise
-        except (RequestError, MoorageError) as error:
-            later = f"{error} {later}"
-        await self.send(said(f"The request is still waiting. {later}"))
-        return None
+    async def _put(
+        self, request: schema.RequestPermissionRequest
+    ) -> schema.RequestPermissionResponse:
+        return await self._client.request_permission(
+            request.session_id, request.tool_call, request.options
+        )

@@ -1,7 +1,10 @@
 """Putting an approval to the person, as the editor's request for permission."""
 
-from acp import schema
+from collections.abc import Awaitable, Callable
 
+from acp import RequestError, schema
+
+from moorage.core.errors import MoorageError, NotFoundError, StateError
 from moorage.core.text import inert_line
 from moorage.gateways import wording
 from moorage.gateways.acp.content import change_contents, text_content
@@ -9,10 +12,27 @@ from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.policy.rules import describe_rule
 from moorage.runtime.workspace import Approval, Workspace
 
+Put = Callable[[schema.RequestPermissionRequest], Awaitable[schema.RequestPermissionResponse]]
+
 _ALLOW, _ALWAYS, _DENY = "allow", "always", "deny"
 
 
-async def request_for(
+async def ask(workspace: Workspace, id: str, session: str, put: Put) -> Turn:
+    """Return the approval's turn going on. An error's message says how things stand instead."""
+    try:
+        approval = await workspace.approval(id)
+        response = await put(await _request_for(workspace, approval, session))
+        if (choice := getattr(response.outcome, "option_id", None)) not in (_ALLOW, _ALWAYS, _DENY):
+            raise StateError("Nothing was chosen.")
+        return await workspace.decide(id, approved=choice != _DENY, always=choice == _ALWAYS)
+    except NotFoundError:
+        raise NotFoundError("That was decided elsewhere, and the turn goes on there.") from None
+    except (RequestError, MoorageError) as error:
+        later = f"Decide with `moorage approve {id}` or `moorage deny {id}`."
+        raise StateError(f"{error} The request is still waiting.", later) from None
+
+
+async def _request_for(
     workspace: Workspace, approval: Approval, session: str
 ) -> schema.RequestPermissionRequest:
     """An approval of files has the ID of its command, and so belongs to that tool call."""
@@ -31,13 +51,3 @@ async def request_for(
         options.append(schema.PermissionOption(option_id=_ALWAYS, name=name, kind="allow_always"))
     options.append(schema.PermissionOption(option_id=_DENY, name="Deny", kind="reject_once"))
     return schema.RequestPermissionRequest(session_id=session, tool_call=call, options=options)
-
-
-async def decide(
-    workspace: Workspace, approval: Approval, response: schema.RequestPermissionResponse
-) -> Turn | None:
-    """Its turn going on, or `None` if the person chose nothing."""
-    choice = getattr(response.outcome, "option_id", None)
-    if choice not in (_ALLOW, _ALWAYS, _DENY):
-        return None
-    return await workspace.decide(approval.id, approved=choice != _DENY, always=choice == _ALWAYS)
