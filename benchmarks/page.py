@@ -24,24 +24,19 @@ TURN_EVENTS = 33
 _UNTIL_SHOWN = """async ([action, selector]) => {
     const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
     const began = action ? performance.now() : 0;
-    const tree = document.querySelector(".tree");
     const filter = document.querySelector("[type=search]");
     const type = (text) => Object.assign(filter, { value: text }).dispatchEvent(new Event("input"));
     ({
         back: () => history.back(),
         review: () => document.querySelector(".review-button").click(),
-        end: () => tree.dispatchEvent(new KeyboardEvent("keydown", { key: "End" })),
-        scroll: () => tree.scrollTo(0, 0),
-        filter: () => type("file-1"),
+        filter: () => type("d2/file-42"),
     })[action]?.();
     do await frame(); while (!document.querySelector(selector));
     return (performance.now() - began) / 1000;
 }"""
 _STEPS = {
     "Open the review, with a diff": ("review", ".selected .line"),
-    "Jump to the last file's diff": ("end", ".selected:has(+ .pager) .line"),
-    "Scroll the tree to its top": ("scroll", "[aria-level='1'][aria-posinset='1']"),
-    "Filter by path": ("filter", ".tree"),
+    "Filter by path": ("filter", "[data-path$='/file-42'] .line"),
 }
 
 

@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 
 from tests.cluster.test_store import run
 from tests.gateways.page.conftest import browser, new_context  # noqa: F401
-from tests.gateways.page.test_files import upload
-from tests.support.browser import approval, button, conversation, send
+from tests.support.browser import approval, button, conversation, send, upload
 from tests.support.model_server import bash, say
 
 pytestmark = pytest.mark.slow
@@ -35,8 +34,8 @@ def test_the_operator_works_on_one_node_and_a_reviewer_on_another(fleet, model, 
     button(reviewer.get_by_role("dialog"), "Approve").click()
     expect(page.locator(".reply strong")).to_have_text("tidy")
 
-    button(reviewer, "Undo").click()
-    expect(reviewer.locator(".toast")).to_contain_text("may not run")
+    expect(button(reviewer, "Diff")).to_be_visible()
+    expect(button(reviewer, "Undo")).to_be_hidden()
     button(page, "Undo").click()
     expect(conversation(reviewer)).to_contain_text("Undone: 1 restored, 1 removed")
 
@@ -44,7 +43,7 @@ def test_the_operator_works_on_one_node_and_a_reviewer_on_another(fleet, model, 
     page.get_by_label("Folder (optional)").press("Enter")
     expect(page.locator(".switcher option:checked")).to_have_text("fork")
     page.get_by_role("link", name="Files").click()
-    upload(page, "notes.txt", b"n" * 99_999)
+    upload(page, {"notes.txt": b"n" * 99_999})
     expect(page.locator(".toast")).to_contain_text("Uploaded 1 file")
     with page.expect_download() as download:
         button(page, "Export").click()

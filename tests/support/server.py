@@ -68,7 +68,7 @@ class Server:
         self.process.stdout.close()
         self.http.close()
 
-    def get(self, path, **query):
+    def get(self, path, /, **query):
         return self.http.get(path, params=query).raise_for_status().json()
 
     def post(self, path, **body):

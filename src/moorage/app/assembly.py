@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from moorage.app.cluster import shared_cabinet
 from moorage.app.environment import passed_variables, shown_paths
-from moorage.app.settings import FOLDER_FILE, save_rules, tightened
+from moorage.app.rules_file import load_rules, remove_rule, save_rules
+from moorage.app.settings import FOLDER_FILE, tightened
 from moorage.app.settings_file import LARGEST
 from moorage.core.cluster import Role, SharedWorkspace
 from moorage.core.documents import DocumentStore, FolderDocuments
@@ -61,6 +62,8 @@ class Assembly:
         cluster: "Cluster | None" = None,
         role: Role = "alone",
     ) -> None:
+        # Rules that a program gave are its own, and no edit of the file changes them.
+        self._follows_file = settings.rules == load_rules(home)
         self.home = home
         self.settings = settings
         self.cluster = cluster
@@ -116,6 +119,8 @@ class Assembly:
             hidden=hidden,
             on_progress=self._on_progress,
             save_rules=partial(save_rules, self.home),
+            load_rules=partial(load_rules, self.home) if self._follows_file else None,
+            remove_rule=partial(remove_rule, self.home),
             catalog=self.catalog,
             open_connectors=partial(self._connectors, store),
             find_git=partial(trusted_program, "git", os.environ, roots),

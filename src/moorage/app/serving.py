@@ -23,6 +23,7 @@ from moorage.gateways.ripdock.service import RipDockOptions, ripdock_service
 from moorage.gateways.ripdock.trust.operator import Operator
 from moorage.runtime.pool import WorkspacePool
 from moorage.runtime.workspace import Workspace
+from moorage.runtime.workspace_labels import WorkspaceLabels
 from moorage.store.sqlite.catalog import SqliteCatalog
 
 # By default, a few exports or slow downloads would leave none for a probe or a named token.
@@ -64,16 +65,17 @@ async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[En
         stack.push_async_callback(pool.close)
         workspace = await _first_workspace(assembly, pool, options)
         stack.enter_context(pool.keeping(workspace.id))
-        token = api_token(assembly.cabinet, os.environ)
+        token, labels = api_token(assembly.cabinet, os.environ), WorkspaceLabels(assembly.cabinet)
         registry = await stack.enter_async_context(open_registry(assembly.home, cluster))
         mode, state = assembly.settings.mode, ripdock_folder(assembly.home)
         ripdock = await stack.enter_async_context(
             ripdock_service(registry, workspace, mode, state, options.ripdock)
         )
-        devices = device_operations(Operator(registry), ripdock.listener)
+        await asyncio.to_thread(labels.change, workspace.id, forgotten=False)
+        devices = device_operations(Operator(registry), ripdock.listener, workspace.id)
         hosts = (options.api.host, *options.hosts)
         more = [*devices, *mcp_operations(assembly.settings.limits)]
-        api = Api(pool, token, hosts, more, Tokens(assembly.cabinet))
+        api = Api(pool, token, hosts, more, Tokens(assembly.cabinet), labels)
         monitor = Monitor(api.gate, cluster.check if cluster else lambda: None, Page(api))
         url = await stack.enter_async_context(listening(monitor, options.api))
         stack.callback(api.end_streams)

@@ -1,28 +1,25 @@
 """The user's settings, in Moorage's home, and a folder's own, which can only tighten them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from moorage.app.settings_file import decoded, parse, read_text
-from moorage.core.atomic_write import write_private
-from moorage.core.errors import UsageError
 from moorage.core.results import stricter
-from moorage.core.settings import Rule, Settings
+from moorage.core.settings import Settings
 from moorage.core.text import valid_text
-from moorage.store.layout import locked
 
 FOLDER_FILE = ".moorage.toml"
-_USER_FILE = "settings.toml"
+USER_FILE = "settings.toml"
 _FROM_VARIABLES = ("reasoning_effort", "context_window")
 _TIGHTENING = ("mode", "limits", "network", "scope", "protect")
 
 
 def load_settings(home: Path, environ: Mapping[str, str]) -> Settings:
-    settings, _ = parse(home / _USER_FILE, read_text(home / _USER_FILE), Settings)
+    settings, _ = parse(home / USER_FILE, read_text(home / USER_FILE), Settings)
     for name in _FROM_VARIABLES:
         if value := environ.get(variable := f"MOORAGE_{name.upper()}", "").strip():
             line = f"{name} = {msgspec.json.encode(valid_text(value).lower()).decode()}"
@@ -75,25 +72,3 @@ def tightened(
         scope=settings.scope & own.scope,
         protect=(*settings.protect, *own.protect),
     ), ignored
-
-
-def save_rules(home: Path, rules: Sequence[Rule]) -> None:
-    """Append to the user's file, so that their comments and layout stay."""
-    path = home / _USER_FILE
-    try:
-        with locked(home):
-            old = read_text(path)
-            added = "".join(map(_as_toml, rules)).replace("\n", "\r\n" if "\r\n" in old else "\n")
-            text = (old + added).lstrip()
-            parse(path, text, Settings)
-            # People keep settings in a repository, behind a link.
-            write_private(Path(os.path.realpath(path)), text.encode())
-    except (OSError, UnicodeError) as error:
-        raise UsageError(f"Could not add the rule to {path}: {error}.", "Approve once.") from error
-
-
-def _as_toml(rule: Rule) -> str:
-    # JSON's strings and lists are also TOML's, but for the one character that TOML wants escaped.
-    given = [(key, value) for key, value in msgspec.structs.asdict(rule).items() if value]
-    lines = [f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in given]
-    return "\n[[rules]]\n" + "".join(lines).replace("\x7f", "\\u007f")

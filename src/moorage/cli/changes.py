@@ -1,6 +1,5 @@
 """Showing changes in a terminal."""
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Collection
@@ -12,7 +11,7 @@ from moorage.core.effects import Change, ChangeKind, path_label
 from moorage.core.text import counted, inert_line
 from moorage.runtime.diffs import FileDiff
 from moorage.runtime.log.tool_results import is_housekeeping
-from moorage.runtime.path_kinds import runs_outside
+from moorage.runtime.path_kinds import output_folder, runs_outside
 from moorage.runtime.workspace import Workspace
 
 _COLOURS: dict[ChangeKind, str] = {
@@ -28,9 +27,6 @@ _BRIEF_LINES_IN_ALL = 200
 _BRIEF_WIDTH = 400
 _BRIEF_OUTPUT_FILES = 10
 _NAMED_FILES = 200
-_OUTPUT_FOLDER = re.compile(
-    rb"((?:[^/]+/)*?(?:node_modules|\.?venv|\.tox|\.next|_?build|dist|target|htmlcov|_site))/"
-)
 
 
 def tally(changes: list[Change]) -> str:
@@ -90,12 +86,6 @@ async def show_brief(
         only_housekeeping = len(shown) == len(leading) + len(rest)
         where = " to git's files or caches" if only_housekeeping else ""
         terminal.line(f"  … {counted(left_out, 'change')}{where} not shown", dim=True)
-
-
-def output_folder(path: bytes) -> str:
-    """The outermost folder on this path whose name says that a tool fills it, or else nothing."""
-    found = _OUTPUT_FOLDER.match(path + b"/")
-    return found[1].decode(errors="replace") if found else ""
 
 
 def show_names(terminal: Terminal, heading: str, names: list[str]) -> None:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from moorage.cli.changes import output_folder, show_names
+from moorage.cli.changes import show_names
 from moorage.cli.terminal import Terminal
 from moorage.core.effects import Change, Entry
 from moorage.core.errors import NotFoundError
 from moorage.core.git_index import staged_paths
 from moorage.core.git_paths import git_path
 from moorage.core.text import counted, inert_line
+from moorage.runtime.path_kinds import output_folder
 from moorage.runtime.workspace import Workspace
 
 

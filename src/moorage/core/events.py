@@ -167,6 +167,19 @@ class OutputDelta(Payload, frozen=True):
     text: str
 
 
+class OutputTail(Payload, frozen=True):
+    """The newest text of a stream whose deltas have stopped. It replaces the tail before it.
+
+    `left_out` counts the bytes between the last delta and this text.
+    """
+
+    type = "output.tail"
+    execution: str
+    stream: Stream
+    text: str
+    left_out: int
+
+
 class CommandFinished(Payload, frozen=True):
     """An `effects.reported` follows in the same commit unless `outcome` is `unchanged`."""
 
@@ -401,6 +414,7 @@ EventData = (
     | CallAnswered
     | CommandStarted
     | OutputDelta
+    | OutputTail
     | CommandFinished
     | ShellChanged
     | ScopeSet

@@ -3,11 +3,14 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from contextvars import Context, ContextVar
 from typing import TypeVar
 
 from moorage.core.progress import Progress, ProgressSink
 
 T = TypeVar("T")
+
+_stopping: ContextVar[threading.Event | None] = ContextVar("stopping", default=None)
 
 
 async def run_stoppable(work: Callable[[ProgressSink], T], on_progress: ProgressSink) -> T:
@@ -19,7 +22,15 @@ async def run_stoppable(work: Callable[[ProgressSink], T], on_progress: Progress
             raise asyncio.CancelledError
         on_progress(progress)
 
-    return await run_to_end(lambda: work(report), on_cancel=stopping.set)
+    context = Context()
+    context.run(_stopping.set, stopping)
+    return await run_to_end(lambda: context.run(work, report), on_cancel=stopping.set)
+
+
+def stop_if_cancelled() -> None:
+    """For work under `run_stoppable`, just before a step that it could not take back."""
+    if (stopping := _stopping.get()) and stopping.is_set():
+        raise asyncio.CancelledError
 
 
 async def run_to_end(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:

@@ -188,7 +188,9 @@ class Runtime:
 
         gateway, asked = self._gateway, self.dependencies.settings.environment.publish
         if gateway.publisher is None:
-            gateway.publisher = Publisher(asked, gateway.running, self.deployment.documents)
+            gateway.publisher = Publisher(
+                asked, gateway.running, self.deployment.documents, self.store.scratch
+            )
         return gateway.publisher
 
     async def _run_history(self, caller: Caller, words: list[str]) -> Reply:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from moorage.core.effects import Change, changes_of
+from moorage.core.effects import Change
 from moorage.core.results import BashResult, Mode
 from moorage.core.text_merge import Keep
 from moorage.runtime.assembly import Runtime
@@ -24,7 +24,7 @@ class Branch(Undoable):
 
     async def changes(self) -> list[Change]:
         """From the merge base of each path to the branch's version: all that is not yet merged."""
-        return changes_of((await (await self._branches.existing(self.name)).files()).net_steps)
+        return [*(await (await self._branches.existing(self.name)).files()).changes]
 
     async def merge(
         self,

@@ -31,6 +31,9 @@ class Dependencies(Struct, frozen=True):
     hidden: tuple[str, ...] = ()
     on_progress: ProgressSink = ignore_progress
     save_rules: Callable[[Sequence[Rule]], None] = lambda rules: None
+    load_rules: Callable[[], Sequence[Rule]] | None = None
+    """The rules that the settings file has now. Without it, those of `settings` hold."""
+    remove_rule: Callable[[Rule], None] = lambda rule: None
     catalog: Catalog | None = None
     open_connectors: "Callable[[], ConnectorLibrary] | None" = None
     find_git: Callable[[], str | None] = lambda: None

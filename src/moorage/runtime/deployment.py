@@ -34,7 +34,9 @@ class Deployment:
         self.settings = dependencies.settings
         self.documents: DocumentStore = FolderDocuments(Path(store.scratch))
         self.approvals = ApprovalBroker()
-        self.rules = RuleBook(self.settings, store.roots[0].place, self._save_rules)
+        self.rules = RuleBook(
+            self.settings, store.roots[0].place, self._save_rules, dependencies.load_rules
+        )
         self._dependencies = dependencies
 
     def sign_of_life(
@@ -77,6 +79,10 @@ class Deployment:
         raise UsageError(
             "On one machine the rules are in settings.toml, in MOORAGE_HOME.", "Edit that file."
         )
+
+    def remove_rule(self, rule: Rule) -> None:
+        self._dependencies.remove_rule(rule)
+        self.rules.discard(rule)
 
     def close(self) -> None:
         """Called when no turn runs any more."""

@@ -38,12 +38,18 @@ class Files:
             yield chunk
 
     async def upload(
-        self, session: str, path: str | bytes, content: IO[bytes], *, replace: bool = False
+        self,
+        session: str,
+        path: str | bytes,
+        content: IO[bytes],
+        *,
+        replace: bool = False,
+        turn_id: str | None = None,
     ) -> list[Change]:
         """Write an open file to `path` as a turn of its own, which `undo` takes back.
 
         It is the user's own act, so no mode holds it up: a gateway must decide who may upload
-        where. Missing folders are made.
+        where. Missing folders are made. If nothing changes, there is no turn.
         """
         exact = _exact(path)
         if not is_plain_path(exact) or max(map(len, exact.split(b"/"))) > _LONGEST_NAME:
@@ -54,7 +60,7 @@ class Files:
         async with nullcontext() if self._is_shared else self._lease.held():
             digest, size = await run_to_end(partial(blobs.put_file, content.fileno()))
         held = await self._deployment.pack(blobs.held)
-        request = Upload(session, exact, Content(digest, size, held), replace)
+        request = Upload(session, exact, Content(digest, size, held), replace, turn_id)
         return await self._router.submit(request)
 
 

@@ -34,6 +34,9 @@ _ALWAYS_OUTPUT = _Pattern(
        | (^|/)(\.ninja_(log|deps) | [^/]+\.tsbuildinfo)$""",
     re.VERBOSE,
 )
+_OUTPUT_FOLDER = re.compile(
+    rb"((?:[^/]+/)*?(?:node_modules|\.?venv|\.tox|\.next|_?build|dist|target|htmlcov|_site))/"
+)
 _OBJECT_SUFFIXES = (b".o", b".class")
 _LIBRARY_SUFFIXES = (b".a", b".so", b".dylib", b".wasm")
 _CACHE = _Pattern(
@@ -84,6 +87,12 @@ def is_cache(path: bytes) -> bool:
 
 def is_always_output(path: bytes) -> bool:
     return is_cache(path) or _ALWAYS_OUTPUT.search(path) is not None
+
+
+def output_folder(path: bytes) -> str:
+    """The outermost folder on this path whose name says that a tool fills it, or else nothing."""
+    found = _OUTPUT_FOLDER.match(path + b"/")
+    return found[1].decode(errors="replace") if found else ""
 
 
 def is_object_file(path: bytes) -> bool:

@@ -81,7 +81,7 @@ class Session(Undoable):
         title: str | None = None,
         archived: bool | None = None,
     ) -> None:
-        """Store new values. A turn that has begun keeps the mode and model that it began with."""
+        """Store new values. An open turn keeps its model, and takes only a stricter mode."""
         if mode is not None:
             checked_mode(mode)
         if model is not None:
@@ -234,10 +234,11 @@ class Session(Undoable):
             raise StateError("This session has no interrupted turn.")
         return await self._router.start(requests.Resume(turn))
 
-    async def cancel(self) -> None:
-        """Cancel every turn of this session that has not ended, and drop its pending changes."""
-        for turn in await self._store.turns(self.id, states=OPEN_STATES):
-            await self._router.submit(requests.Cancel(self.id, turn.id))
+    async def cancel(self, turn: str | None = None) -> None:
+        """Cancel `turn`, or else every turn that has not ended, and drop its pending changes."""
+        for info in await self._store.turns(self.id, states=OPEN_STATES):
+            if turn in (None, info.id):
+                await self._router.submit(requests.Cancel(self.id, info.id))
 
     async def changes(self) -> list[Change]:
         """What its turns changed in all, less what was undone."""

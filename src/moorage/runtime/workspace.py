@@ -38,6 +38,7 @@ from moorage.runtime.workspace_history import WorkspaceHistory, newest_wanted
 if TYPE_CHECKING:
     from moorage.runtime.attempts import Attempt
     from moorage.runtime.egress.connectors.access import Connectors
+    from moorage.runtime.presence import Presence
 
 _PATHS_SELECT_NOTHING = (
     "`paths` only shapes the rule that `always` saves, so the whole change is decided. "
@@ -179,6 +180,12 @@ class Workspace(WorkspaceHistory):
         """Newest first."""
         return await self._store.sessions(limit)
 
+    def presences(self) -> "list[Presence]":
+        """The wrapped programs that run, and the ports that are published, on this machine."""
+        from moorage.runtime.presence import present_in
+
+        return present_in(self._store.scratch)
+
     async def changes_of(self, id: str) -> list[Change]:
         """Those of a turn, of a pending approval, or of a command whose changes were kept."""
         if await self._store.turn(valid_text(id)):
@@ -273,6 +280,14 @@ class Workspace(WorkspaceHistory):
         """What is allowed here without asking."""
         self._deployment.refresh_rules()
         return list(self._deployment.rules)
+
+    def remove_rule(self, rule: Rule) -> None:
+        """Take one of `rules` out of the user's settings, or out of a cluster's workspace."""
+        if rule not in self.rules():
+            raise NotFoundError("No such rule holds here.", "It may have been removed.")
+        self._deployment.remove_rule(rule)
+        if rule in self.rules():
+            raise UsageError("That rule was given by the program that opened the workspace.")
 
     def forget_rules(self) -> None:
         """Drop what "always allow" has saved in a cluster's workspace."""

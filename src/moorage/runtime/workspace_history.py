@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from moorage.core.effects import Change
 from moorage.core.errors import UsageError
+from moorage.core.events import CommandFinished
 from moorage.core.records import TurnInfo, TurnState
 from moorage.core.results import Revision
 from moorage.core.text import valid_text
@@ -53,6 +54,13 @@ class WorkspaceHistory(Undoable):
     async def turn(self, id: str) -> TurnInfo:
         return await journal.find_turn(self._store, valid_text(id))
 
+    async def exit_code(self, turn: str) -> int | None:
+        """That of the turn's last command, if it has one that exited."""
+        info, types = await self.turn(turn), [CommandFinished.type]
+        found = await self._store.read_events(info.session, info.first_seq, turn=turn, types=types)
+        last = found[-1].data if found else None
+        return last.exit_code if isinstance(last, CommandFinished) else None
+
     async def last_changed_turn(self, session: str | None = None) -> TurnInfo | None:
         """The turn that `undo` would take back."""
         return await journal.turn_to_undo(await self._runtime.branches.store_for(session), session)
@@ -96,7 +104,10 @@ class WorkspaceHistory(Undoable):
         force: bool = False,
         dry_run: bool = False,
     ) -> Revision:
-        """Apply `kept` changes as a new turn. `force` is `keep="incoming"`. See `approve`."""
+        """Apply `kept` changes as a new turn. `force` is `keep="incoming"`. See `approve`.
+
+        A `dry_run` also takes the ID of a pending approval.
+        """
         if force and keep not in (None, "incoming"):
             raise UsageError(f"Forcing keeps the incoming side, so it cannot keep {keep}.")
         selection = self._selection(only, hunks, "incoming" if force else keep)

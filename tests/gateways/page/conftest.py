@@ -20,9 +20,9 @@ def server(folder, model):
         yield running
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
-    """One for each test: while Playwright runs, no async test can use this thread's event loop."""
+    """One for each module: while Playwright runs, no async test can use this thread's loop."""
     expect.set_options(timeout=PATIENCE_MS)
     with chromium() as running:
         yield running
@@ -31,20 +31,22 @@ def browser():
 @pytest.fixture
 def new_context(browser):
     """Makes browser profiles in which any script error or breach of the policy fails the test."""
-    faults = []
+    faults, contexts = [], []
 
     def note(message):
         if message.type == "error" and "Failed to load resource" not in message.text:
             faults.append(message.text)
 
     def make(device=DESKTOP, **options):
-        context = browser.new_context(**device, **options)
+        contexts.append(context := browser.new_context(**device, **options))
         context.set_default_timeout(PATIENCE_MS)
         context.on("weberror", lambda fault: faults.append(fault.error.stack))
         context.on("console", note)
         return context
 
     yield make
+    for context in contexts:
+        context.close()
     assert not faults
 
 

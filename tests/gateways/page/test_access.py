@@ -1,12 +1,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import DESKTOP, PHONE, approval, assert_usable, button
+from tests.support.browser import DESKTOP, approval, assert_usable, button, phone
 from tests.support.model_server import bash, say
 from tests.support.trees import write
 
 pytestmark = pytest.mark.slow
 
+PHONE = phone()
 REPLY = """# Plan
 
 1. A [link](https://example.invalid) and `code`

@@ -1,14 +1,26 @@
 """The parts of the page that show hosts, jobs, connectors and Devices."""
 
 import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import approval, assert_usable, button, conversation, send, session_link
+from tests.support.browser import (
+    approval,
+    assert_usable,
+    button,
+    conversation,
+    go_to,
+    send,
+    session_link,
+)
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.model_server import call, say
+from tests.support.network import free_port
+from tests.support.trees import write
 from tests.support.web import serving
+from tests.support.wrapping import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -75,9 +87,9 @@ def test_a_connectors_write_is_shown_whole_and_undo_says_that_it_stays(tmp_path,
     assert "a-secret-value" not in page.content()
 
 
-def test_a_job_shows_its_log_until_it_is_stopped(folder, model, page):
+def test_a_job_shows_its_log_until_it_is_stopped_or_lost(folder, model, server, page):
     job = {"command": "echo made >a; echo listening; sleep 600", "background": True}
-    model.add(call(job), say("Started."))
+    model.add(call(job), say("Started."), call(job), say(""))
     send(page, "Serve")
     expect(page.get_by_role("region", name="Job 1").locator(".output")).to_have_text("listening")
     button(page, "Stop").click()
@@ -85,8 +97,18 @@ def test_a_job_shows_its_log_until_it_is_stopped(folder, model, page):
     expect(page.get_by_role("region", name="Job 1")).to_be_hidden()
     assert (folder / "a").exists()
 
+    send(page, "Again")
+    expect(conversation(page)).to_contain_text("The model’s reply was empty.")
+    expect(page.get_by_role("region", name="Job 2")).to_be_visible()
+    expect(page.locator(".lost")).to_be_hidden()
+    server.kill()
+    server.start()
+    expect(page.locator(".lost")).to_contain_text("Job 2 is not running")
 
-def test_devices_are_paired_rejected_approved_and_revoked(tmp_path, monkeypatch, server, page):
+
+def test_devices_are_paired_rejected_approved_and_revoked(
+    tmp_path, folder, monkeypatch, server, page
+):
     def ask(name):
         """Run the command that the page shows, as another computer would."""
         button(page, "Pair a device").click()
@@ -105,12 +127,57 @@ def test_devices_are_paired_rejected_approved_and_revoked(tmp_path, monkeypatch,
     with ask("phone") as app:
         button(phone, "Approve").click()
         assert app.wait() == 0
-    phone.get_by_label("Undo and redo").click()
-    expect(phone.get_by_label("Undo and redo")).not_to_be_checked()
+    expect(phone.get_by_role("checkbox", checked=True)).to_have_count(2)
+    phone.locator(":checked").evaluate_all("boxes => boxes.forEach((box) => box.click())")
+    expect(phone.get_by_role("checkbox", checked=True)).to_have_count(0)
     assert_usable(page)
     button(phone, "Revoke").click()
     button(page.get_by_role("dialog"), "Revoke").click()
     expect(phone).to_contain_text("Revoked")
     devices = {device["name"]: device for device in server.get("/v1/devices")}
     assert (devices["<b>stranger"]["state"], devices["phone"]["state"]) == ("rejected", "revoked")
-    assert devices["phone"]["grants"] == ["approve"]
+    assert devices["phone"]["grants"] == []
+
+    button(phone, "Forget").click()
+    expect(phone).to_be_hidden()
+    expect(page.get_by_role("img", name="QR code")).to_be_hidden()  # Its code stays used.
+
+    (other := tmp_path / "other").mkdir()
+    second = server.post("/v1/workspaces", folder=str(other))["id"]
+    page.goto(f"{server.endpoints['api']}/#w={second}&view=devices")
+    expect(page.locator(".reach.warning")).to_contain_text(f"A Device works in {folder}")
+
+
+def test_a_wrapped_program_is_listed_with_its_port_and_its_conflict_is_resolved(folder, page):
+    write(folder, {"list": "milk\n", "index.html": "served"})
+    script = (
+        "checkpoint begin Shop; echo oat >list; echo written; read; checkpoint end; "
+        f"exec {sys.base_prefix}/bin/python3 -m http.server {(port := free_port())}"
+    )
+    command = [*MOORAGE, "wrap", "-C", folder, "--publish", str(port), "--", "bash", "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        try:
+            assert program.stdout.readline() == b"written\n"
+            go_to(page, "Branches")
+            listed = page.get_by_role("region", name="At work in the folder")
+            expect(listed).to_contain_text("RunningWrapped: bash")
+            write(folder, {"list": "soy\n"})
+            program.stdin.close()
+            expect(listed).to_contain_text("Waiting for you")
+            listed.get_by_role("link").click()
+            expect(page.locator(".presences")).to_contain_text("bash is running")
+            button(page, "Approve").click()
+            expect(page.locator(".sides pre")).to_have_text(["soy", "oat"])
+            page.get_by_label("Take the incoming change").check()
+            button(page, "Resolve").click()
+            expect(conversation(page)).to_contain_text("Applied")
+            assert (folder / "list").read_text() == "oat\n"
+
+            fetch = ["curl", "-s", "--noproxy", "*", f"http://127.0.0.1:{port}/"]
+            wait_until(lambda: subprocess.run(fetch, capture_output=True).stdout == b"served")
+            with page.expect_popup() as opened:
+                page.get_by_role("link", name=f"Open localhost:{port}").click()
+            expect(opened.value.locator("body")).to_have_text("served")
+        finally:
+            program.kill()
+    expect(page.locator(".presences")).to_be_hidden()

@@ -39,23 +39,28 @@ def module(page, name):
     return page.evaluate_handle(load, name)
 
 
-def test_every_row_of_a_diff_has_its_true_number_and_spans_split_no_character(page):
+def test_every_row_of_a_diff_has_its_true_number_and_marks_lose_no_text(page):
     hunks = module(page, "review/hunks.js")
+    read = """({ hunksOf, changedWords, markedRuns, pairsOf }, text) => {
+        const rows = hunksOf(text).flatMap(({ rows }) => rows);
+        const spans = changedWords(rows);
+        const runs = (row) => markedRuns([{ text: row.text }], spans.get(row) ?? []);
+        const marked = rows.map((row) => ({ ...row, runs: runs(row) }));
+        return [marked, [0, 1].map((side) => pairsOf(rows).flatMap((pair) => pair[side] ?? []))];
+    }"""
 
     @given(LINES, LINES)
     def check(old, new):
         body = [f"{line}\n" for line in difflib.unified_diff(old, new, lineterm="")][2:]
-        rows = hunks.evaluate("(m, text) => m.markSpans(m.rowsOf(text))", "".join(body))
-        assert len(rows) == len(body)
-        for row, line in zip(rows, body, strict=True):
-            for side, lines, signs in (("before", old, " -"), ("after", new, " +")):
-                assert (
-                    lines[row[side] - 1] == row["text"] if line[0] in signs else not row.get(side)
-                )
-            for edge in row.get("span", ()):
-                assert row["text"].startswith(
-                    row["text"].encode("utf-16-le")[: edge * 2].decode("utf-16-le")
-                )
+        rows, columns = hunks.evaluate(read, "".join(body))
+        lines = [line for line in body if not line.startswith("@@")]
+        for row, line in zip(rows, lines, strict=True):
+            for side, text, signs in (("before", old, " -"), ("after", new, " +")):
+                assert text[row[side] - 1] == row["text"] if line[0] in signs else not row.get(side)
+            pieces = [piece["text"] for run in row["runs"] for piece in run["pieces"]]
+            assert "".join(pieces) == row["text"] and all(piece.encode() for piece in pieces)
+        for column, signs in zip(columns, (" -", " +"), strict=True):
+            assert [row["text"] for row in column] == [x[1:-1] for x in lines if x[0] in signs]
 
     check()
 
@@ -69,6 +74,7 @@ def test_no_markdown_makes_an_element_that_fetches_or_runs(page):
         const made = [...root.querySelectorAll(":not(.button, .button *)")];
         return made.map((element) => [element.localName, element.href]);
     }"""
+    made = "made.map((element) => [element.localName, element.href])"
     harmless = (
         r"[ap]|blockquote|[bht]r|code|del|div|em|h[2-6]|li|[ou]l|pre|strong|t(able|body|d|h|head)"
     )
@@ -80,3 +86,11 @@ def test_no_markdown_makes_an_element_that_fetches_or_runs(page):
             assert tag != "a" or href.startswith("https://")
 
     check()
+
+    for text, shown in {
+        "~/a to b~c": "~/a to b~c",
+        "&copy; &#233; &#x1F642; &amp;lt; &nonsense; `&copy;`": "© é 🙂 &lt; &nonsense; &copy;",
+        "- &hearts; a &#x202e;b": r"♥ a \u202eb",
+    }.items():
+        assert markdown.evaluate(draw.replace(made, "root.textContent"), text) == shown
+    assert ["del", None] in markdown.evaluate(draw, "~~gone~~")

@@ -91,6 +91,7 @@ def test_the_policy_would_stop_markup_and_remote_images_anyway(browser, server):
             ]""",
             elsewhere,
         )
+    page.close()
     assert refusals == ["markup", "fetch", "image"] and not requests
 
 
@@ -120,6 +121,7 @@ def test_another_origin_can_do_nothing(browser, server):
             assert outcomes == ["refused", "refused", "refused", 0]
             with page.expect_console_message(lambda message: "frame-ancestors" in message.text):
                 page.set_content(f'<iframe src="{api}/sign-in"></iframe>')
+    context.close()
     assert server.get(sessions) == []
     seen_cookie = requests[0]["Cookie"]
     assert seen_cookie.startswith("moorage-")

@@ -190,10 +190,14 @@ def test_a_large_change_draws_little_and_leads_with_what_is_flagged(folder, page
     assert page.get_by_role("treeitem").count() < 60
 
     page.keyboard.press("Home")
-    expect(page.locator(".file-diff").nth(0)).to_contain_text("too large to show, 2.0 MB")
-    expect(page.locator(".file-diff").nth(1)).to_contain_text("binary, 9 bytes")
-    button(page, "Show more").click()
-    expect(page.locator(".file-diff").nth(2).locator(".line")).to_have_count(900)
+    expect(page.locator(".file-diff").nth(1)).to_contain_text("299,801 lines not shown")
+    expect(page.locator(".file-diff").nth(2)).to_contain_text("binary, 9 bytes")
+    button(long := page.locator(".file-diff").nth(3), "Show more").press("Enter")
+    expect(long.locator(".line")).to_have_count(900)
+    expect(long.locator(".line").nth(199)).to_be_focused()
+    page.get_by_role("tree").press("End")
+    expect(page.locator(".file-diff.selected .text")).to_have_text("1500")
+    page.get_by_role("tree").press("Home")
     page.get_by_role("treeitem", name="many/").click()
     expect(page.get_by_role("treeitem")).to_have_count(6)
     page.get_by_role("treeitem", name="many/").click()

@@ -14,6 +14,7 @@ from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal, print_json
 from moorage.core.catalog import WorkspaceInfo
 from moorage.core.text import byte_size, counted, inert_line
+from moorage.runtime.workspace_labels import WorkspaceLabels
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -24,7 +25,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 async def workspaces_command(options: Options) -> None:
     """List every workspace of this machine or of the cluster, newest first."""
     async with open_assembly() as assembly:
-        infos = await assembly.catalog.workspaces()
+        infos = WorkspaceLabels(assembly.cabinet).named(await assembly.catalog.workspaces())
     if options.as_json:
         print_json(infos)
         return

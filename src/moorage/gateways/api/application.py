@@ -14,23 +14,29 @@ from starlette.types import Receive, Scope, Send
 
 from moorage.core.errors import MoorageError
 from moorage.gateways.api import (
+    activity,
     approvals,
     branches,
     files,
     history,
     jobs,
+    reviews,
     revisions,
+    rules,
     sessions,
     stream,
     workspaces,
 )
 from moorage.gateways.api.gate import Gate
+from moorage.gateways.api.idempotency import Replies
+from moorage.gateways.api.listings import Listings
 from moorage.gateways.api.openapi import document
 from moorage.gateways.api.operations import NOTED, Call, Operation
 from moorage.gateways.api.problems import Problem, response_for
 from moorage.gateways.api.sign_in import sign_in_operations
 from moorage.gateways.api.tokens import Tokens
 from moorage.runtime.pool import WorkspacePool
+from moorage.runtime.workspace_labels import WorkspaceLabels
 
 OPERATIONS = [
     operation
@@ -42,6 +48,9 @@ OPERATIONS = [
         history,
         revisions,
         branches,
+        activity,
+        reviews,
+        rules,
         files,
         jobs,
     )
@@ -69,7 +78,9 @@ class Api:
         hosts: Iterable[str] = (),
         more: Iterable[Operation] = (),
         named: Tokens | None = None,
+        labels: WorkspaceLabels | None = None,
     ) -> None:
+        self._shared = Replies(), Listings(), labels
         self._pool = pool
         self.gate = Gate(token, hosts, named)
         self._closing = asyncio.Event()
@@ -119,7 +130,7 @@ class Api:
                     noted |= {"method": operation.method, "route": operation.path}
                     if workspace := request.path_params.get("workspace"):
                         until_sent.enter_context(self._pool.keeping(workspace))
-                    call = Call(request, self._pool, self._closing, self.gate, grant)
+                    call = Call(request, self._pool, self._closing, self.gate, grant, *self._shared)
                     return await operation.respond(call)
                 methods.append(operation.method)
         if allowed := ", ".join(methods):

@@ -10,6 +10,7 @@ from moorage.core.settings import Rule
 from moorage.core.text_merge import Keep
 from moorage.gateways.api.diffs import DiffPage, DiffRange, diff_page
 from moorage.gateways.api.operations import WORKSPACE, Call, Operations, require_operator
+from moorage.gateways.api.paging import Paged
 from moorage.runtime.workspace import Approval
 
 _APPROVAL = WORKSPACE + "/approvals/{approval}"
@@ -17,11 +18,13 @@ _APPROVAL = WORKSPACE + "/approvals/{approval}"
 operations = Operations()
 
 
-class ApprovalFilter(Struct, forbid_unknown_fields=True):
-    """With `changes` false, each approval's list of them is left empty."""
+class ApprovalFilter(Paged, forbid_unknown_fields=True):
+    """With `changes` false, each approval's list of them is left empty. So it is with `paths`, for
+    each concern."""
 
     session: str | None = None
     changes: bool = True
+    paths: bool = True
 
 
 class Decision(Struct, forbid_unknown_fields=True):
@@ -42,8 +45,14 @@ class Decision(Struct, forbid_unknown_fields=True):
 @operations.add("GET", WORKSPACE + "/approvals")
 async def list_approvals(call: Call, query: ApprovalFilter) -> list[Approval]:
     """List what is pending, oldest first."""
-    approvals = await (await call.workspace()).approvals(query.session)
-    return approvals if query.changes else [replace(each, changes=[]) for each in approvals]
+    return [
+        replace(
+            each,
+            changes=each.changes if query.changes else [],
+            concerns=tuple(c if query.paths else replace(c, paths=()) for c in each.concerns),
+        )
+        for each in query.of(await (await call.workspace()).approvals(query.session))
+    ]
 
 
 @operations.add("GET", _APPROVAL)

@@ -1,15 +1,20 @@
 """Operations on the folder's files and on stored content."""
 
 import base64
+import hashlib
 from collections.abc import AsyncIterator
+from typing import Annotated
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
 from starlette.responses import Response, StreamingResponse
 
 from moorage.core.effects import Change
 from moorage.core.errors import UsageError
+from moorage.core.records import new_id
 from moorage.core.store import FileInfo
 from moorage.gateways.api.operations import SESSION, WORKSPACE, Call, Operations
+from moorage.gateways.api.paging import Paged
 from moorage.runtime.workspace import Workspace
 
 _UPLOAD_LIMIT = 1 << 30
@@ -38,10 +43,34 @@ class UploadLocation(Location):
     replace: bool = False
 
 
+class Directory(Location):
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=0)] | None = None
+    directories_first: bool = False
+
+
+class FileStart(Location):
+    size: Annotated[int, Meta(ge=1, le=32 << 20)] = _CHUNK
+
+
 @operations.add("GET", WORKSPACE + "/files")
-async def list_files(call: Call, query: Location) -> list[FileInfo]:
+async def list_files(call: Call, query: Directory) -> list[FileInfo]:
     """List a directory. No link is followed."""
-    return await (await call.workspace()).files.directory(query.exact())
+    found = await (await call.workspace()).files.directory(query.exact())
+    if query.directories_first:
+        found.sort(key=lambda info: info.type != "directory")
+    return Paged(offset=query.offset, limit=query.limit).of(found)
+
+
+@operations.add("GET", WORKSPACE + "/file/digest")
+async def digest_file(call: Call, query: FileStart) -> str:
+    """Give the SHA-256 of a file's first `size` bytes, to tell whether they have changed."""
+    digest, wanted = hashlib.sha256(), query.size
+    async for chunk in (await call.workspace()).files.read(query.exact()):
+        digest.update(chunk[:wanted])
+        if (wanted := wanted - len(chunk)) <= 0:
+            break
+    return digest.hexdigest()
 
 
 @operations.add("GET", WORKSPACE + "/file", gives=_BYTES)
@@ -51,16 +80,19 @@ async def read_file(call: Call, query: Location) -> Response:
 
 
 @operations.add("PUT", SESSION + "/file", takes=_BYTES, needs=("run", "approve"))
-async def upload_file(call: Call, query: UploadLocation) -> list[Change]:
+async def upload_file(call: Call, query: UploadLocation) -> list[Change] | Response:
     """Write a file of up to 1 GiB, as a turn that can be undone.
 
-    A file that exists is a conflict unless `replace` is true.
+    A file that exists is a conflict unless `replace` is true. The header `Moorage-Turn` names the
+    turn. If the file had that content already, there is no change and no turn.
     """
     workspace, session = await call.workspace(), await call.session()
     async with call.body_file(_UPLOAD_LIMIT) as content:
-        return await workspace.files.upload(
-            session.id, query.exact(), content, replace=query.replace
+        changes = await workspace.files.upload(
+            session.id, query.exact(), content, replace=query.replace, turn_id=(turn := new_id("t"))
         )
+    headers = {"Moorage-Turn": turn} if changes else {}
+    return Response(msgspec.json.encode(changes), headers=headers, media_type="application/json")
 
 
 @operations.add("GET", WORKSPACE + "/blobs/{digest}", gives=_BYTES)

@@ -7,22 +7,26 @@ from msgspec import Meta, Struct
 from starlette.responses import Response, StreamingResponse
 
 from moorage.core.effects import Change
-from moorage.core.errors import NotFoundError, UsageError
-from moorage.core.events import EffectsRedone, EffectsReported, EffectsUndone
+from moorage.core.errors import UsageError
 from moorage.core.records import TurnInfo
 from moorage.gateways.api.diffs import DiffPage, DiffRange, diff_page
 from moorage.gateways.api.operations import SESSION, WORKSPACE, Call, Operations
+from moorage.gateways.api.review_subjects import event_changes
 from moorage.runtime.workspace import Workspace
 
 operations = Operations()
 
 
 class TurnFilter(Struct, forbid_unknown_fields=True):
-    """With `path`, those that changed that file, or a file in that directory."""
+    """With `path`, those that changed that file, or a file in that directory.
+
+    With `in_folder`, only those that are on no branch.
+    """
 
     session: str | None = None
     path: str | None = None
     branch: str | None = None
+    in_folder: bool = False
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 200
 
 
@@ -48,7 +52,7 @@ class PatchSubject(Span, forbid_unknown_fields=True):
 async def list_turns(call: Call, query: TurnFilter) -> list[TurnInfo]:
     """List turns, newest first."""
     return await (await call.workspace()).turns(
-        query.session, query.limit, path=query.path, branch=query.branch
+        query.session, query.limit, path=query.path, branch=query.branch, in_folder=query.in_folder
     )
 
 
@@ -74,11 +78,9 @@ async def diff_turn(call: Call, query: DiffRange) -> DiffPage:
 @operations.add("GET", SESSION + "/events/{seq}/diff")
 async def diff_event(call: Call, query: DiffRange) -> DiffPage:
     """Show the changes that an `effects.*` event lists, whether or not they were applied."""
-    session, seq = await call.session(), call.number("seq")
-    for event in await session.read_events(seq - 1, limit=1):
-        if isinstance(event.data, EffectsReported | EffectsUndone | EffectsRedone):
-            return await diff_page(await call.workspace(), event.data.changes, query)
-    raise NotFoundError(f"Event {seq} lists no changes.")
+    workspace = await call.workspace()
+    changes = await event_changes(workspace, call.part("session"), call.number("seq"))
+    return await diff_page(workspace, changes, query)
 
 
 @operations.add("GET", WORKSPACE + "/changes")

@@ -11,12 +11,14 @@ from starlette.responses import Response
 from moorage.core.event_schema import Schema, envelope_schema
 from moorage.core.events import PAYLOAD_TYPES, Event
 from moorage.core.version import VERSION
+from moorage.gateways.api.idempotency import HEADER
 from moorage.gateways.api.operations import Operation
 from moorage.gateways.api.problems import ErrorReply
 
 _REFERENCE = "#/components/schemas/{name}"
 _EVENT = {"$ref": _REFERENCE.format(name="Event")}
 _JSON = "application/json"
+_KEY = HEADER, "A repeat with the same key gets the first reply, and does nothing more."
 
 
 def document(operations: Sequence[Operation]) -> Schema:
@@ -76,14 +78,17 @@ def _describe(operation: Operation, schema_of: Callable[[Any], Schema]) -> Schem
 
 
 def _parameters(operation: Operation) -> list[Schema]:
-    text = {"type": "string"}
+    text, is_remembered = (
+        {"type": "string"},
+        operation.method != "GET" and not operation.handles_key,
+    )
     parameters: list[Schema] = [
         {"name": name, "in": "path", "required": True, "schema": text}
         for name in re.findall(r"{(\w+)}", operation.path)
     ]
     parameters += [
         {"name": name, "in": "header", "description": description, "schema": text}
-        for name, description in operation.headers
+        for name, description in (*operation.headers, *([_KEY] if is_remembered else []))
     ]
     if query := operation.types.get("query"):
         [whole] = msgspec.json.schema_components([query])[1].values()

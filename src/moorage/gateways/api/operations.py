@@ -5,21 +5,27 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any, TypeVar, get_type_hints
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from moorage.core.blobs import digest_of
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.gateways.api.gate import Gate
+from moorage.gateways.api.idempotency import HEADER, Replies
+from moorage.gateways.api.listings import Listings
 from moorage.gateways.api.problems import Problem
 from moorage.gateways.api.tokens import OPERATOR, Grant, Right
 from moorage.runtime.pool import WorkspacePool
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
+from moorage.runtime.workspace_labels import WorkspaceLabels
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
+T = TypeVar("T")
 
 WORKSPACE = "/v1/workspaces/{workspace}"
 SESSION = WORKSPACE + "/sessions/{session}"
@@ -47,6 +53,13 @@ class Call:
     closing: asyncio.Event
     gate: Gate
     grant: Grant
+    replies: Replies
+    listings: Listings
+    labels: WorkspaceLabels | None
+
+    @property
+    def key(self) -> str | None:
+        return self.request.headers.get(HEADER) or None
 
     def part(self, name: str) -> str:
         return str(self.request.path_params[name])
@@ -73,6 +86,20 @@ class Call:
                 raise too_large
             yield chunk
 
+    async def while_connected(self, work: Awaitable[T]) -> T:
+        """Cancel the work if the client gives up. The body must have been read."""
+        working = asyncio.ensure_future(work)
+        leaving = asyncio.ensure_future(self.request.receive())
+        try:
+            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+            working.cancel()
+            await asyncio.wait([working])
+        if working.cancelled():
+            raise ClientDisconnect
+        return working.result()
+
     @asynccontextmanager
     async def body_file(self, limit: int) -> AsyncIterator[IO[bytes]]:
         with tempfile.NamedTemporaryFile(prefix="moorage-upload-") as file:
@@ -88,6 +115,7 @@ class Operation:
 
     `takes` and `gives` are media types other than JSON. `headers` describes request headers.
     `needs` are the rights that a named token must have. Without them, only the operator may.
+    One that `handles_key` deals with a repeated `Idempotency-Key` itself.
     """
 
     method: str
@@ -99,20 +127,29 @@ class Operation:
     gives: str | None = None
     headers: tuple[tuple[str, str], ...] = ()
     needs: tuple[Right, ...] | None = None
+    body_limit: int = JSON_LIMIT
+    handles_key: bool = False
 
     async def respond(self, call: Call) -> Response:
         self._authorise(call)
-        arguments = {}
+        arguments, data = {}, b""
         try:
             if "query" in self.types:
                 given = dict(call.request.query_params)
                 arguments["query"] = msgspec.convert(given, self.types["query"], strict=False)
             if "body" in self.types:
-                data = b"".join([chunk async for chunk in call.chunks(JSON_LIMIT)])
+                data = b"".join([chunk async for chunk in call.chunks(self.body_limit)])
                 text = data.removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
                 arguments["body"] = msgspec.json.decode(text, type=self.types["body"])
         except (ValueError, RecursionError) as error:
             raise UsageError(f"The request is not valid: {error}.", "See /openapi.json.") from error
+        run, request = partial(self._run, call, arguments), call.request
+        if self.method == "GET" or self.handles_key or call.key is None:
+            return await run()
+        key = call.grant.name, self.method, request.scope["path"], call.key
+        return await call.replies.once(key, digest_of(request.scope["query_string"] + data), run)
+
+    async def _run(self, call: Call, arguments: dict[str, Any]) -> Response:
         result = await self.handler(call, **arguments)
         if isinstance(result, Response):
             return result

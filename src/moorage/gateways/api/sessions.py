@@ -1,5 +1,6 @@
 """Operations on sessions, and the ways to start or stop a turn."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -8,10 +9,12 @@ from msgspec import Meta, Struct
 from moorage.core.blobs import digest_of
 from moorage.core.errors import NotFoundError, StateError
 from moorage.core.events import TurnStarted
+from moorage.core.images import LARGEST_IMAGE, MOST_IMAGES
 from moorage.core.records import SessionInfo, TurnInfo
 from moorage.core.results import Mode, stricter
 from moorage.core.settings import Seconds
 from moorage.gateways.api.operations import (
+    JSON_LIMIT,
     SESSION,
     WORKSPACE,
     Call,
@@ -25,6 +28,8 @@ from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
 
 Short = Annotated[str, Meta(max_length=1000)]
+
+_MESSAGE_LIMIT = JSON_LIMIT + MOST_IMAGES * LARGEST_IMAGE * 4 // 3
 
 operations = Operations()
 
@@ -58,7 +63,14 @@ class NewTurn(Struct, forbid_unknown_fields=True):
 
 
 class NewMessage(Struct, forbid_unknown_fields=True):
-    text: str
+    """Each of `images` is a PNG, JPEG, GIF or WebP file, in base64."""
+
+    text: Annotated[str, Meta(max_length=JSON_LIMIT)]
+    images: list[bytes] = []
+
+
+class Defaults(Struct, frozen=True):
+    mode: Mode
 
 
 @operations.add("GET", WORKSPACE + "/sessions")
@@ -78,6 +90,12 @@ async def create_session(call: Call, body: NewSession) -> SessionOutlook:
     return await session.outlook()
 
 
+@operations.add("GET", WORKSPACE + "/defaults")
+async def get_defaults(call: Call) -> Defaults:
+    """Tell what a new session gets unless it asks for something else."""
+    return Defaults((await call.workspace()).default_mode)
+
+
 @operations.add("GET", SESSION)
 async def get_session(call: Call) -> SessionOutlook:
     """Describe a session."""
@@ -86,7 +104,7 @@ async def get_session(call: Call) -> SessionOutlook:
 
 @operations.add("PATCH", SESSION, needs=("run",))
 async def change_session(call: Call, body: SessionChange) -> SessionOutlook:
-    """Change a session. A turn that has begun keeps its mode and model."""
+    """Change a session. An open turn keeps its model, and takes only a stricter mode."""
     session = await call.session()
     _check_choices(call, body, (await session.choices())[0])
     await session.configure(
@@ -101,6 +119,7 @@ async def change_session(call: Call, body: SessionChange) -> SessionOutlook:
     status=202,
     needs=("run",),
     headers=(("Idempotency-Key", "A repeat with the same key gets the same turn, for ever."),),
+    handles_key=True,
 )
 async def start_turn(call: Call, body: NewTurn) -> TurnInfo:
     """Start a turn. Follow it in the session's events.
@@ -108,16 +127,23 @@ async def start_turn(call: Call, body: NewTurn) -> TurnInfo:
     A session has one open agent turn at a time; while it has, this answers 409.
     """
     workspace, session = await call.workspace(), await call.session()
-    key = call.request.headers.get("idempotency-key")
-    # The key names the turn, so the log itself remembers it, across restarts and machines.
-    turn_id = f"t_{digest_of(f'{session.id} {key}'.encode())[:24]}" if key else None
+    return await _start(workspace, session, _turn_id(call, session), body)
+
+
+async def _start(
+    workspace: Workspace,
+    session: Session,
+    turn_id: str | None,
+    body: NewTurn,
+    images: Sequence[bytes] = (),
+) -> TurnInfo:
     if earlier := await _repeated(workspace, session, turn_id, body):
         return earlier
     try:
         if body.kind == "exec":
             turn = await session.start_bash(body.input, timeout=body.timeout, turn_id=turn_id)
         else:
-            turn = await session.start(body.input, turn_id=turn_id)
+            turn = await session.start(body.input, turn_id=turn_id, images=images)
     except StateError:
         if earlier := await _repeated(workspace, session, turn_id, body):
             return earlier
@@ -125,12 +151,27 @@ async def start_turn(call: Call, body: NewTurn) -> TurnInfo:
     return await workspace.turn(turn.id)
 
 
-@operations.add("POST", SESSION + "/messages", status=202, needs=("run",))
+@operations.add(
+    "POST", SESSION + "/messages", status=202, needs=("run",), body_limit=_MESSAGE_LIMIT
+)
 async def send_message(call: Call, body: NewMessage) -> TurnInfo:
     """Add a message to the open agent turn, or start a turn with it if there is none."""
     workspace, session = await call.workspace(), await call.session()
-    turn_id = await session.steer(body.text) or (await session.start(body.text)).id
-    return await workspace.turn(turn_id)
+    turn_id, task = _turn_id(call, session), NewTurn(body.text)
+    if earlier := await _repeated(workspace, session, turn_id, task):
+        return earlier
+    if joined := await session.steer(body.text, images=body.images):
+        return await workspace.turn(joined)
+    return await _start(workspace, session, turn_id, task, body.images)
+
+
+@operations.add("POST", WORKSPACE + "/turns/{turn}/cancel", needs=("run",))
+async def cancel_turn(call: Call) -> TurnInfo:
+    """Cancel one turn, and wait until it has ended. The session's other turns go on."""
+    workspace = await call.workspace()
+    turn = await workspace.turn(call.part("turn"))
+    await (await workspace.session(turn.session)).cancel(turn.id)
+    return await workspace.turn(turn.id)
 
 
 @operations.add("POST", SESSION + "/cancel", needs=("run",))
@@ -146,6 +187,11 @@ async def resume_turn(call: Call) -> TurnInfo:
     """Go on with the session's interrupted turn."""
     turn = await (await call.session()).resume()
     return await (await call.workspace()).turn(turn.id)
+
+
+def _turn_id(call: Call, session: Session) -> str | None:
+    """The key names the turn, so the log itself remembers it, across restarts and machines."""
+    return call.key and f"t_{digest_of(f'{session.id} {call.key}'.encode())[:24]}"
 
 
 def _check_choices(call: Call, body: NewSession | SessionChange, current: Mode) -> None:

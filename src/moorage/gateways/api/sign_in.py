@@ -1,11 +1,14 @@
 """Trading the token for what a browser may keep."""
 
+from typing import get_args
+
 import msgspec
 from msgspec import Struct
 from starlette.responses import Response
 
 from moorage.gateways.api.gate import Gate, cookie_name
 from moorage.gateways.api.operations import Call, Operations
+from moorage.gateways.api.tokens import OPERATOR, Right
 
 _COOKIE_SECONDS = 30 * 24 * 3600
 
@@ -14,6 +17,12 @@ class SignedIn(Struct, frozen=True):
     """Send `key` as the header `Moorage-Key`. With the cookie, it stands for the token."""
 
     key: str
+
+
+class Caller(Struct, frozen=True):
+    name: str
+    rights: list[Right]
+    operator: bool
 
 
 def sign_in_operations(gate: Gate) -> Operations:
@@ -36,6 +45,12 @@ def sign_in_operations(gate: Gate) -> Operations:
             samesite="strict",
         )
         return response
+
+    @operations.add("GET", "/v1/sign-in", needs=())
+    async def get_caller(call: Call) -> Caller:
+        """Tell what this token may do."""
+        rights = [right for right in get_args(Right) if call.grant.allows(right)]
+        return Caller(call.grant.name, rights, call.grant is OPERATOR)
 
     @operations.add("DELETE", "/v1/sign-in", needs=())
     async def sign_out(call: Call) -> Response:

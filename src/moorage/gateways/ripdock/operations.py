@@ -3,7 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from moorage.core.catalog import WorkspaceInfo
 from moorage.gateways.api.operations import Call, Operations
+from moorage.gateways.api.workspaces import described
 from moorage.gateways.ripdock.trust.devices import Grant
 from moorage.gateways.ripdock.trust.operator import DeviceInfo, Operator, Pairing
 from moorage.gateways.ripdock.trust.registry import Listener
@@ -26,8 +28,13 @@ class Permissions(Struct, forbid_unknown_fields=True):
     grants: list[Grant] | None = None
 
 
-def device_operations(operator: Operator, listener: Listener) -> Operations:
+def device_operations(operator: Operator, listener: Listener, workspace: str) -> Operations:
     operations = Operations()
+
+    @operations.add("GET", _DEVICES + "/workspace")
+    async def get_devices_workspace(call: Call) -> WorkspaceInfo:
+        """Describe the one workspace that this server's Devices work in."""
+        return await described(call, workspace)
 
     @operations.add("GET", _DEVICES)
     async def list_devices(call: Call) -> list[DeviceInfo]:

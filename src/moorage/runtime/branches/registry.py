@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from moorage.core.effects import changes_of
 from moorage.core.errors import NotFoundError, StateError, StoreError, UsageError
 from moorage.core.events import BranchEntryKind
 from moorage.core.records import TurnInfo
@@ -155,5 +154,5 @@ class Branches:
 
 
 def _described(name: str, files: "BranchFiles", is_running: bool, is_dropped: bool) -> BranchInfo:
-    count = len(changes_of(files.net_steps))
+    count = len(files.changes)
     return BranchInfo(name, files.created_at, files.updated_at, count, is_running, is_dropped)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import cast
 
-from moorage.core.effects import Change, Entry, Step, same_entry, steps_of
+from moorage.core.effects import Change, Entry, Step, changes_of, same_entry, steps_of
 from moorage.core.entries import is_directory
 from moorage.core.events import BranchChanged
 from moorage.core.git_paths import git_path
@@ -24,10 +24,18 @@ class BranchFiles:
         self.retimed: set[Place] = set()
         self.journal: list[JournalEntry] = []
         self._fingerprints: dict[Place, int] = {}
+        self._changes: tuple[Change, ...] | None = None
 
     @property
     def net_steps(self) -> list[Step]:
         return [step for place, step in self.steps.items() if place not in self.retimed]
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """`net_steps` as changes. They are remembered, since a review asks for them often."""
+        if self._changes is None:
+            self._changes = tuple(changes_of(self.net_steps))
+        return self._changes
 
     def own_step(self, place: Place) -> Step | None:
         """`None` if the path shows the folder's version."""
@@ -68,7 +76,7 @@ class BranchFiles:
                 self._set(Step(*place_of(step), step.after, own.after))
 
     def _set(self, step: Step) -> set[Place]:
-        place = place_of(step)
+        place, self._changes = place_of(step), None
         if old := self.steps.pop(place, None):
             self._count(old)
         self.retimed.discard(place)

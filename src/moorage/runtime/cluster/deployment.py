@@ -60,6 +60,10 @@ class Cluster(Deployment):
     def forget_rules(self) -> None:
         self._saved_rules.clear()
 
+    def remove_rule(self, rule: Rule) -> None:
+        if not self._saved_rules.remove(rule):
+            raise UsageError("That rule is in settings.toml.", "Remove it on every machine.")
+
     def _save_rules(self, rules: Sequence[Rule]) -> None:
         self._saved_rules.add(rules)
 

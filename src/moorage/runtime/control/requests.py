@@ -10,7 +10,7 @@ from msgspec import Struct
 from moorage.core import events
 from moorage.core.effects import Change
 from moorage.core.model import Image
-from moorage.core.records import TurnInfo
+from moorage.core.records import TurnInfo, new_id
 from moorage.core.results import BashResult, Mode, Revision
 from moorage.core.settings import Rule
 from moorage.core.store import WorkspaceStore
@@ -251,10 +251,14 @@ class Upload(Request[list[Change]], frozen=True, tag="Upload"):
     path: bytes
     content: Content
     replace: bool
+    turn: str | None = None
 
     async def carry_out(self, control: Control) -> list[Change]:
         store = await control.branches.store_for(self.session)
-        work = partial(store_upload, store, self.session, self.path, self.content, self.replace)
+        turn = self.turn or new_id("t")
+        work = partial(
+            store_upload, store, self.session, turn, self.path, self.content, self.replace
+        )
         return await control.scheduler.write(work, changes_files=True)
 
 

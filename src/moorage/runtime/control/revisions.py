@@ -24,7 +24,7 @@ from moorage.runtime.branches.registry import Branches
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.history.approving import prepare
 from moorage.runtime.history.journal import entries_since, find_turn, turn_to_redo, turn_to_undo
-from moorage.runtime.history.kept import KeptChanges, find_kept
+from moorage.runtime.history.kept import KeptChanges, find_kept, find_pending
 from moorage.runtime.history.refusals import refusal
 from moorage.runtime.history.reverting import Reverter
 from moorage.runtime.history.selection import Selection
@@ -130,7 +130,8 @@ class Revisions:
         return await self._exclusively("restore", work)
 
     async def apply(self, id: str, selection: Selection, dry_run: bool) -> Revision:
-        kept = await find_kept(self.store, id)
+        pending = await find_pending(self.store, id) if dry_run else None
+        kept = pending or await find_kept(self.store, id)
         return await (await self.within(kept.session))._apply(kept, selection, dry_run)
 
     async def _apply(self, kept: KeptChanges, selection: Selection, dry_run: bool) -> Revision:

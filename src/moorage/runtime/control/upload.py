@@ -20,7 +20,7 @@ class Content(Struct, frozen=True):
 
 
 async def store_upload(
-    store: WorkspaceStore, session: str, path: bytes, content: Content, replace: bool
+    store: WorkspaceStore, session: str, turn: str, path: bytes, content: Content, replace: bool
 ) -> list[Change]:
     """Needs the sole right to the files."""
     blobs = store.blob_batch()
@@ -40,7 +40,6 @@ async def store_upload(
     while (parent := parent.rpartition(b"/")[0]) and not await store.capture(parent, blobs):
         steps.append(Step(FOLDER, parent, None, Entry("directory", 0o755)))
     if changes := changes_of(steps):
-        turn = new_id("t")
         payloads: list[events.EventData] = [
             events.TurnStarted("upload", path.decode(errors="replace"), info.mode),
             events.EffectsReported(new_id("x"), "applied", changes),

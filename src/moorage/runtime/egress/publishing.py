@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from moorage.runtime.egress.programs import Caller, Reply
 from moorage.runtime.egress.relay import relay
 from moorage.runtime.egress.streams import Streams
 from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.presence import Presence, announced
 from moorage.runtime.private_state import PrivateState
 
 _MOST_CONNECTIONS = 256
@@ -41,6 +42,7 @@ class Publisher:
         asked: Sequence[int | str],
         running: Callable[[], list[Caller]],
         documents: DocumentStore,
+        scratch: str,
     ) -> None:
         self.published: dict[int, _Published] = {}
         self._asked = dict(map(parse_ports, asked))
@@ -50,6 +52,8 @@ class Publisher:
         self._following: dict[int, asyncio.Task[None]] = {}
         self._opening = asyncio.Lock()
         self._told: set[str] = set()
+        self._scratch = scratch
+        self._notices = ExitStack()
 
     async def open_asked(self, caller: Caller) -> None:
         """Before each command, since a port that was taken may have been freed."""
@@ -85,6 +89,7 @@ class Publisher:
                 await self._open(*parse_ports(request.subject.split()[-1]), recorder.session)
 
     async def close(self) -> None:
+        self._notices.close()
         for published in self.published.values():
             for listener in published.listeners:
                 listener.close()
@@ -133,6 +138,7 @@ class Publisher:
             with suppress(OSError):  # Browsers try this one first, where there is IPv6.
                 listeners.append(await asyncio.start_server(accept, "::1", outer))
             self.published[outer] = _Published(inner, session, listeners)
+            self._notices.enter_context(announced(self._scratch, Presence(session, port=outer)))
 
     def _accept(
         self, outer: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter

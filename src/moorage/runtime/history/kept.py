@@ -43,6 +43,17 @@ async def find_kept(store: WorkspaceStore, id: str) -> KeptChanges:
     )
 
 
+async def find_pending(store: WorkspaceStore, id: str) -> KeptChanges | None:
+    """The changes that wait for the approval `id`, in the same form."""
+    for asked in await store.pending_approvals():
+        if getattr(asked.data, "id", None) == id and asked.turn:
+            [event] = await store.read_events(asked.session, asked.seq - 2, limit=1)
+            if isinstance(report := event.data, EffectsReported):
+                place = id, asked.session, asked.turn, event.at
+                return KeptChanges(*place, report.outcome, report.changes, report.raced)
+    return None
+
+
 async def _kept_in(store: WorkspaceStore, session: str) -> AsyncIterator[KeptChanges]:
     asked = set()
     for event in await store.read_events(session, types=[EffectsReported.type]):

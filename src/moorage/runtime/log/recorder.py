@@ -6,14 +6,22 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from moorage.core.events import Event, EventData, MessageQueued, OutputDelta, TextDelta
-from moorage.core.results import Mode
+from moorage.core.events import (
+    Event,
+    EventData,
+    MessageQueued,
+    OutputDelta,
+    OutputTail,
+    SessionUpdated,
+    TextDelta,
+)
+from moorage.core.results import Mode, stricter
 from moorage.core.store import Commit, FileUpdate, Moment, WorkspaceStore
 from moorage.runtime.applier import applier_of
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.log.turn_state import TurnProgress
 
-Delta = TextDelta | OutputDelta
+Delta = TextDelta | OutputDelta | OutputTail
 
 _DELTA_INTERVAL = 0.025
 
@@ -33,6 +41,11 @@ class Recorder:
     first_seq: int = 0
     """Of the first event stored through this recorder."""
     last_seq: int = 0
+    _mode_read_through: int = field(default=0, init=False)
+    _first_mode: Mode = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._first_mode = self.mode
 
     async def record(
         self,
@@ -68,12 +81,29 @@ class Recorder:
         progress.read_through = max(after, own, *(event.seq for event in found))
         return progress.queued_messages
 
+    async def follow_the_mode(self) -> None:
+        """Take up the session's newest mode, but none that is looser than the turn's first."""
+        if not (after := self._mode_read_through):
+            if (turn := await self.store.turn(self.turn)) is None:
+                return
+            after = turn.first_seq
+        self._mode_read_through = max(after, self.last_seq)
+        if chosen := await mode_chosen_since(self.store, self.session, after):
+            self.mode = stricter(self._first_mode, chosen)
+
     def _follow(self, stored: list[Event]) -> list[Event]:
         self.first_seq = self.first_seq or stored[0].seq
         self.last_seq = stored[-1].seq
         for event in stored:
             self.progress.add(event.data)
         return stored
+
+
+async def mode_chosen_since(store: WorkspaceStore, session: str, seq: int) -> Mode | None:
+    for event in reversed(await store.read_events(session, seq, types=[SessionUpdated.type])):
+        if isinstance(event.data, SessionUpdated) and event.data.mode:
+            return event.data.mode
+    return None
 
 
 class DeltaBuffer:

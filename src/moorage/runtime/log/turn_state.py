@@ -10,7 +10,11 @@ from moorage.core.records import TurnInfo
 from moorage.core.results import BashResult
 from moorage.core.store import WorkspaceStore
 
-_TYPES = frozenset(PAYLOAD_TYPES) - {events.TextDelta.type, events.OutputDelta.type}
+_TYPES = frozenset(PAYLOAD_TYPES) - {
+    events.TextDelta.type,
+    events.OutputDelta.type,
+    events.OutputTail.type,
+}
 
 
 @dataclass

@@ -55,6 +55,7 @@ class Policy:
     ) -> tuple[Concern, ...]:
         """The reasons to ask about `changes`. With none, they may be applied."""
         rules, steps = self._rules, [*steps_of(changes)]
+        rules.reload()
         losses = await self._losses(session, mode, steps, contents)
         if mode == "trust":
             return ()

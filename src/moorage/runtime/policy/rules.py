@@ -21,28 +21,43 @@ _LEFTOVERS = frozenset({".bak", ".log", ".o", ".orig", ".out", ".rej", ".swp", "
 
 
 class RuleBook:
-    """The rules that hold in one folder. `save` puts new ones into the user's settings."""
+    """The rules that hold in one folder. `save` puts new ones into the user's settings.
+
+    `load` gives those that the settings have by now, since people edit them while a server runs.
+    """
 
     def __init__(
-        self, settings: Settings, folder: str, save: Callable[[Sequence[Rule]], None]
+        self,
+        settings: Settings,
+        folder: str,
+        save: Callable[[Sequence[Rule]], None],
+        load: Callable[[], Sequence[Rule]] | None = None,
     ) -> None:
         self.folder = folder
         self._protect = settings.protect
         self._build_output = settings.build_output
         self._save = save
-        self._settled = [
-            rule
-            for rule in settings.rules
-            if rule.folder is None or os.path.realpath(os.path.expanduser(rule.folder)) == folder
-        ]
-        self._rules = [*self._settled]
+        self._load = load or (lambda: settings.rules)
+        self._saved: list[Rule] = []
+        self._rules: list[Rule] = []
+        self.reload()
 
     def __iter__(self) -> Iterator[Rule]:
+        self.reload()
         return iter(self._rules)
+
+    def reload(self) -> None:
+        """Call this before a run of calls to `allows`."""
+        configured = (
+            rule
+            for rule in self._load()
+            if not rule.folder or os.path.realpath(os.path.expanduser(rule.folder)) == self.folder
+        )
+        self._rules = [*dict.fromkeys((*configured, *self._saved))]
 
     @property
     def hosts(self) -> list[str]:
-        return [host for rule in self._rules for host in rule.hosts]
+        return [host for rule in self for host in rule.hosts]
 
     def allows(self, effect: str, path: str) -> bool:
         return any(effect in rule.effects and _matches(path, rule.paths) for rule in self._rules)
@@ -58,12 +73,15 @@ class RuleBook:
 
     def adopt(self, saved: Iterable[Rule]) -> None:
         """Go by these, which other machines may have changed, besides those of the settings."""
-        self._rules = [*self._settled, *saved]
+        self._saved = [*saved]
+
+    def discard(self, rule: Rule) -> None:
+        self._saved = [each for each in self._saved if each != rule]
 
     def add(self, rules: Sequence[Rule]) -> None:
-        if new := [rule for rule in rules if rule not in self._rules]:
+        if new := [rule for rule in rules if rule not in self]:
             self._save(new)
-            self._rules += new
+            self._saved += [rule for rule in new if rule not in self._load()]
 
 
 def rules_for(
@@ -156,6 +174,10 @@ class SavedRules:
     def add(self, rules: Sequence[Rule]) -> None:
         with self._notes.changing() as saved:
             saved |= {repr(rule): rule for rule in rules}
+
+    def remove(self, rule: Rule) -> bool:
+        with self._notes.changing() as saved:
+            return saved.pop(repr(rule), None) is not None
 
     def clear(self) -> None:
         with self._notes.changing() as saved:

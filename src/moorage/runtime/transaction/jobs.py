@@ -18,6 +18,7 @@ from moorage.core.settings import Limits
 from moorage.core.store import WorkspaceStore
 from moorage.core.text import counted, inert_line
 from moorage.runtime.egress.programs import Caller, Reply
+from moorage.runtime.log.recorder import mode_chosen_since
 from moorage.runtime.log.tool_results import job_ending
 from moorage.runtime.path_kinds import is_cache
 from moorage.runtime.transaction.execution import Attempt, ExecutionResult
@@ -218,13 +219,8 @@ class Jobs:
     async def follow_the_mode(self, job: Job) -> None:
         """A user who has tightened the session since the job began expects that to hold for it."""
         caller = job.attempt.caller
-        types = [events.SessionUpdated.type]
-        for event in reversed(
-            await self._store.read_events(caller.session, job.started_seq, types=types)
-        ):
-            if isinstance(event.data, events.SessionUpdated) and event.data.mode:
-                caller.mode = stricter(caller.mode, event.data.mode)
-                return
+        if chosen := await mode_chosen_since(self._store, caller.session, job.started_seq):
+            caller.mode = stricter(caller.mode, chosen)
 
 
 async def _run(job: Job, run: Callable[[Job], Awaitable[BashResult]]) -> None:

@@ -118,6 +118,8 @@ class Transactions:
                 queue = self._session_queues.setdefault(recorder.session, asyncio.Lock())
                 await stack.enter_async_context(queue)
                 await stack.enter_async_context(self._slots)
+            if _started(recorder).call:  # An `exec` has only just been given its mode.
+                await recorder.follow_the_mode()
             inherited = await self._shell_states.inherited(recorder)
             scope = self._settings.scope & inherited.scope & command.scope
             task = _Task(recorder, command, inherited, scope, token)
@@ -229,13 +231,17 @@ class Transactions:
         def on_text(stream: Stream, text: str) -> None:
             deltas.add(events.OutputDelta(execution, stream, ""), text)
 
-        attempt.outputs.on_text = on_text
+        def on_tail(stream: Stream, text: str, left_out: int) -> None:
+            deltas.add(events.OutputTail(execution, stream, "", left_out), text)
+
+        attempt.outputs.on_text, attempt.outputs.on_tail = on_text, on_tail
         attempt.caller.questions = questions = Questions(self._deployment.approvals, recorder)
         try:
             result = await attempt.execute(
                 execution, await applier_of(recorder.store).now(), task.token
             )
         finally:
+            attempt.outputs.on_tail = None
             unsent: list[EventData] = [*await deltas.drain()]
             await questions.close()
         assert recorder.progress.execution is not None
@@ -280,6 +286,8 @@ class Transactions:
         def describe(verdict: Verdict) -> list[EventData]:
             return [*before, *outcome_events(started, finished, undecided, verdict)]
 
+        if result.report.steps:
+            await recorder.follow_the_mode()
         if verdict := await apply_if_allowed(recorder, result, self._policy, blobs, describe):
             if has_lost and await has_lost(verdict):
                 return False

@@ -1,5 +1,6 @@
 """Keeping a command's output in bounded memory, as text that is safe to pass on."""
 
+import asyncio
 import codecs
 import re
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from moorage.core.text import inert
 from moorage.runtime.egress.programs import Caller, Reply
 
 _LIVE_BYTES = 256 * 1024
+_TAIL_BYTES = 2000
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 # Colours, cursor moves and titles say nothing to a reader, so they are dropped, not spelled out.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
 
@@ -30,15 +33,26 @@ def plain_text(text: str) -> str:
 
 
 class Outputs:
-    """Both streams of one command. `on_text`, if it is set, is given the start of each."""
+    """Both streams of one command. `on_text`, if it is set, is given the start of each.
+
+    After that, `on_tail` is now and then given a stream's end, and how many bytes lie between.
+    """
 
     def __init__(self, limits: Limits, scratch: str) -> None:
         self.on_text: Callable[[Stream, str], None] | None = None
+        self.on_tail: Callable[[Stream, str, int], None] | None = None
+        self._tails_due: set[Stream] = set()
+        self._tails_sent = 0
         self._stdout = Capture(partial(self._pass_on, "stdout"), limits, scratch)
         self._stderr = Capture(partial(self._pass_on, "stderr"), limits, scratch)
 
     def add(self, stream: Stream, data: bytes) -> None:
-        (self._stdout if stream == "stdout" else self._stderr).add(data)
+        (capture := self._stdout if stream == "stdout" else self._stderr).add(data)
+        if self.on_tail and capture.is_past_live and stream not in self._tails_due:
+            self._tails_due.add(stream)
+            # Ever less often, so that an hour of output adds only about 1 MB to the log.
+            delay = 0.5 + self._tails_sent / 60
+            asyncio.get_running_loop().call_later(delay, self._send_tail, stream, capture)
 
     def added_to(self, finished: CommandFinished, blobs: BlobWriter) -> CommandFinished:
         stdout, stdout_spill = self._stdout.finish(blobs)
@@ -58,6 +72,12 @@ class Outputs:
     def _pass_on(self, stream: Stream, text: str) -> None:
         if self.on_text:
             self.on_text(stream, text)
+
+    def _send_tail(self, stream: Stream, capture: "Capture") -> None:
+        self._tails_due.remove(stream)
+        self._tails_sent += 1
+        if self.on_tail:
+            self.on_tail(stream, *capture.live_tail())
 
 
 class Capture:
@@ -85,6 +105,15 @@ class Capture:
         self._tail = (self._tail + data[-limit:])[-limit:]
         self._size += len(data)
 
+    @property
+    def is_past_live(self) -> bool:
+        return self._size > _LIVE_BYTES
+
+    def live_tail(self) -> tuple[str, int]:
+        unseen = self._size - _LIVE_BYTES
+        tail = self._tail[-min(unseen, _TAIL_BYTES) :].lstrip(_CONTINUATION_BYTES)
+        return plain_text(tail.decode(errors="replace")), unseen - len(tail)
+
     def finish(self, blobs: BlobWriter) -> tuple[str, Spill | None]:
         if self._size <= self._limits.output_bytes:
             text = plain_text(self._head.decode(errors="replace"))
@@ -94,7 +123,7 @@ class Capture:
         half = self._limits.output_bytes // 2
         # Cut between characters: leave out a partial one at the end, and at the start.
         head = codecs.utf_8_decode(self._head[:half], "replace", False)[0]
-        tail = self._tail[len(self._tail) - half :].lstrip(bytes(range(0x80, 0xC0)))
+        tail = self._tail[len(self._tail) - half :].lstrip(_CONTINUATION_BYTES)
         gap = f"\n[{self._size - 2 * half:,} of {self._size:,} bytes left out]\n"
         text = plain_text(head) + gap + plain_text(tail.decode(errors="replace"))
         if self._spill is None:

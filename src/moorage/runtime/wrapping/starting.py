@@ -24,6 +24,7 @@ from moorage.runtime.deployment import Deployment
 from moorage.runtime.egress.programs import SHIM, Caller, Reply
 from moorage.runtime.egress.server import Gateway
 from moorage.runtime.log.recorder import Recorder
+from moorage.runtime.presence import Presence, announced
 from moorage.runtime.transaction.manager import Transactions
 from moorage.runtime.wrapping.checkpoints import Checkpointing, Checkpoints, Label, recover
 from moorage.runtime.wrapping.program import WrappedProgram
@@ -82,6 +83,7 @@ class Wrapping:
                 self.dependencies.on_progress(Progress(note))
             label = msgspec.json.encode(Label(session, mode, setup.name))
             process = await cast(WrappingSandbox, sandbox).launch(launch, label)
+            stack.enter_context(announced(self.parts.store.scratch, Presence(session, setup.name)))
             checkpoints = Checkpoints(self.parts, process.view)
             number = partial(self._branch_number, session)
             started.set_result(program := WrappedProgram(process, checkpoints, find_mode, number))

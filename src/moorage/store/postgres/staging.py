@@ -12,6 +12,7 @@ from moorage.core.catalog import Arrival
 from moorage.core.effects import Entry
 from moorage.core.entries import is_directory
 from moorage.core.errors import StoreError
+from moorage.core.threads import stop_if_cancelled
 from moorage.store.content.writing import Batch
 from moorage.store.durable import sync_filesystem
 from moorage.store.manifest import new_manifest
@@ -77,6 +78,7 @@ class _Staging:
                (SELECT count(*) FROM journal WHERE workspace = %s) WHERE workspace = %s""",
             *(sum(built.replay.last_seqs.values()), id, id),
         )
+        stop_if_cancelled()
         if self._folder and self.files:
             sync_filesystem(str(self.files))
             staging.move_into(self.files, self._folder)

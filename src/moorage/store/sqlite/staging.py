@@ -8,6 +8,7 @@ from pathlib import Path
 
 from moorage.core.catalog import Arrival
 from moorage.core.errors import StoreError
+from moorage.core.threads import stop_if_cancelled
 from moorage.store import layout
 from moorage.store.content.reading import Blobs
 from moorage.store.content.writing import Batch
@@ -53,6 +54,7 @@ class _Staging:
             manifest = built.manifest(self._blank, inherited)
             write_manifest(self.state, manifest, built.header.manifest)
             sync_filesystem(str(self.files))
+            stop_if_cancelled()
             directory = layout.directory_of(manifest, self._home)
             earlier = layout.set_aside(directory)
             self.state.rename(directory)

@@ -1,7 +1,7 @@
-import { ApiError, connection, get, refresh, send } from "./api.js";
+import { ApiError, connection, get, refresh } from "./api.js";
 import { Cell } from "./cell.js";
 import { routes } from "./route.js";
-import { browserStore } from "./storage.js";
+import { browserStore, forgetEverything } from "./storage.js";
 
 /** Why the last attempt to sign in failed. */
 export const signInFailure = new Cell("");
@@ -33,8 +33,19 @@ export async function signInFromLink() {
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
+/** The cookie is of no use without the key, so this holds even if the server is not there. */
 export async function signOut() {
-  await send("DELETE", "/v1/sign-in");
-  browserStore.set("key", null);
+  const headers = { "Moorage-Key": browserStore.get("key") ?? "" };
+  leave();
+  await fetch("/v1/sign-in", { method: "DELETE", headers }).catch(() => {});
+}
+
+function leave() {
+  forgetEverything();
   connection.set("signed-out");
 }
+
+// Signing out in another tab counts for this one too.
+addEventListener("storage", ({ key }) => {
+  if (key === null && connection.value !== "signed-out") leave();
+});

@@ -6,77 +6,63 @@ import { html } from "../ui/html.js";
 const KINDS = ["created", "modified", "renamed", "deleted"];
 const SIGNS = { created: "+", modified: "±", renamed: "→", deleted: "−" };
 const FLAGS = {
+  conflict: "Conflict",
   deletes: "Deletion",
   empties: "Emptied",
   overwrites: "Overwritten",
   protected: "Protected",
+  "loses-history": "Loses git history",
   "runs-outside": "Runs outside the sandbox",
 };
 
 const labelOf = (root, path) => (root === "folder" ? path : `<${root}>/${path}`);
 
-/** For each change: `{ change, index, label, isDirectory, concerns }`. `index` finds its diff. */
-export function entriesOf(changes, concerns = []) {
-  const byPath = new Map();
-  for (const concern of concerns) {
-    for (const path of concern.paths) byPath.set(path, [...(byPath.get(path) ?? []), concern]);
-  }
-  return changes.map((change, index) => {
-    const label = labelOf(change.root, change.path);
-    const source = change.old_path && byPath.get(labelOf(change.root, change.old_path));
-    const isDirectory = [change.before, change.after].every(
-      (entry) => !entry || entry.type === "directory",
-    );
-    return { change, index, label, isDirectory, concerns: byPath.get(label) ?? source ?? [] };
-  });
-}
-
-/** A change that runs code or is protected must not be lost among a thousand deletions. */
-function weight({ change, concerns, isDirectory, label }) {
-  if (concerns.some(({ rule }) => rule !== "deletes")) return 0;
-  if (concerns.length) return isDirectory ? 2 : 1;
-  if (change.root !== "folder" || /(^|\/)(\.git|__pycache__)(\/|$)/.test(label)) return 5;
-  return isDirectory ? 4 : 3;
-}
-
-export const mostNotable = (entries, count) =>
-  entries
-    .map((entry) => [weight(entry), entry])
-    .sort(([left], [right]) => left - right)
-    .slice(0, count)
-    .map(([, entry]) => entry);
-
-/** `words` has other words for some kinds. */
-export function summaryOf(changes, words = {}) {
-  const counts = KINDS.map((kind) => [
+/** The first few of an event's changes, in the form of a review's files. */
+export function mostNotable(changes, count) {
+  const files = changes.map(({ root, path, old_path, kind, before, after }) => ({
+    path: labelOf(root, path),
+    old_path,
     kind,
-    changes.filter((change) => change.kind === kind).length,
-  ]);
-  return counts
-    .flatMap(([kind, count]) => (count ? `${number(count)} ${words[kind] ?? kind}` : []))
+    directory: [before, after].every((entry) => !entry || entry.type === "directory"),
+  }));
+  const weight = ({ path, directory }) =>
+    /^<git>|(^|\/)(\.git|__pycache__|node_modules)(\/|$)/.test(path) ? 2 : Number(directory);
+  const weighed = Map.groupBy(files, weight);
+  return [0, 1, 2].flatMap((each) => weighed.get(each)?.slice(0, count) ?? []).slice(0, count);
+}
+
+/** `counts` are by kind. `words` has other words for some kinds. */
+export const describeCounts = (counts, words = {}) =>
+  KINDS.filter((kind) => counts[kind])
+    .map((kind) => `${number(counts[kind])} ${words[kind] ?? kind}`)
     .join(", ");
+
+export function summaryOf(changes, words) {
+  const counts = {};
+  for (const { kind } of changes) counts[kind] = (counts[kind] ?? 0) + 1;
+  return describeCounts(counts, words);
 }
 
 export const KindMark = ({ kind }) => html`
   <span class="kind ${kind}" role="img" aria-label=${kind} title=${kind}>${SIGNS[kind]}</span>
 `;
 
-export const ChangeName = ({ entry: { change, label, isDirectory } }) => html`
-  <span class="path ${change.kind}">
-    ${
-      change.old_path &&
-      html`
-        <span class="muted">${`${inertLine(change.old_path)} → `}</span>
-      `
-    }
-    ${inertLine(label)}${isDirectory && "/"}
+export const FileName = ({ file: { kind, path, old_path, directory } }) => html`
+  <span class="path ${kind}">
+    ${old_path && html`<span class="muted">${`${inertLine(old_path)} → `}</span>`}
+    ${inertLine(path)}${directory && "/"}
   </span>
 `;
 
-export const Flags = ({ entry }) =>
-  entry.concerns.map(({ rule, description }) => {
+export const Flags = ({ file: { flags = [] } }) =>
+  flags.map((rule) => {
     const tone = rule === "deletes" || rule === "empties" ? "danger" : "warning";
-    return html`
-      <span class="badge ${tone}" title=${description}>${FLAGS[rule] ?? rule}</span>
-    `;
+    return html`<span class="badge ${tone}">${FLAGS[rule] ?? rule}</span>`;
   });
+
+export const LineCounts = ({ added, removed }) => html`
+  <span class="counts">
+    ${added > 0 && html`<span class="added">+${number(added)}</span>`}
+    ${removed > 0 && html`<span class="removed">−${number(removed)}</span>`}
+  </span>
+`;

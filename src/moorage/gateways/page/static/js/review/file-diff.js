@@ -1,120 +1,195 @@
-import { useMemo, useState } from "preact/hooks";
-import { withQuery } from "../client/api.js";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { get } from "../client/api.js";
+import { useCell } from "../client/cell.js";
 import { useResource } from "../client/resource.js";
-import { Button, Prose } from "../ui/controls.js";
-import { counted, inert, number } from "../ui/format.js";
+import { useAction } from "../ui/action.js";
+import { languageOf, useColouring } from "../ui/code.js";
+import { Button, IconButton, Prose } from "../ui/controls.js";
+import { byteSize, counted, inert, inertLine, number } from "../ui/format.js";
 import { classes, html } from "../ui/html.js";
-import { ChangeName, Flags, KindMark } from "./changes.js";
-import { markSpans, rowsOf } from "./hunks.js";
+import { isPicture, LARGEST_PICTURE, StoredPicture } from "../ui/picture.js";
+import { FileName, Flags, KindMark, LineCounts } from "./changes.js";
+import { Context } from "./context.js";
+import { hunksOf } from "./hunks.js";
+import { Lines } from "./lines.js";
 
-const FIRST_ROWS = 300;
-const MORE_ROWS = 2000;
-const SIGNS = { added: "+", removed: "−" };
+const FIRST_ROWS = 200;
+const MORE_ROWS = 1000;
 
-export function FileDiff({ entry, diffPath, isSelected }) {
-  const query = { offset: entry.index, limit: 1 };
-  const { value, error } = useResource(withQuery(diffPath, query), { live: false });
-  const diff = value?.files[0];
+/** `parts` is what may be rejected: "hunks", "files" or nothing. */
+export function FileDiff({ review, version, file, parts, isSplit, isSelected }) {
+  const { path } = file;
+  const url = (route, range) => review.url(route, { version, path, ...range });
+  const { value: diff, error } = useResource(url("/diff", { limit: FIRST_ROWS }), { live: false });
+  const selection = useCell(review.selection);
+  const state = parts ? selection.stateOf(path) : "accepted";
   return html`
-    <div class=${classes("file-diff", isSelected && "selected")} data-index=${entry.index}>
-      <div class="file-head">
-        <${KindMark} kind=${entry.change.kind} />
-        <h3><${ChangeName} entry=${entry} /></h3>
-        <${Flags} entry=${entry} />
-        <span class="counts">
-          ${
-            diff?.added > 0 &&
-            html`
-              <span class="added">+${number(diff.added)}</span>
-            `
-          }
-          ${
-            diff?.removed > 0 &&
-            html`
-              <span class="removed">−${number(diff.removed)}</span>
-            `
-          }
-        </span>
+    <div class=${classes("file-diff", state, isSelected && "selected")} data-path=${path}>
+      <div class="file-head" tabindex="-1">
+        <${KindMark} kind=${file.kind} />
+        <h3><${FileName} file=${file} /></h3>
+        <${Flags} file=${file} />
+        <${LineCounts} ...${diff} />
+        ${parts &&
+        html`
+          <${AcceptBox}
+            label="Accept ${inertLine(path)}"
+            state=${state}
+            onToggle=${() => review.selection.set(selection.toggled(path))}
+          />
+        `}
       </div>
-      ${
-        error &&
-        html`
-          <p class="file-note" role="alert"><${Prose} text=${error.message} /></p>
-        `
-      }
-      ${
-        !diff &&
-        !error &&
-        html`
-          <p class="file-note">Loading…</p>
-        `
-      }
-      ${
-        diff &&
-        (diff.remark || !diff.hunks) &&
-        html`
-          <p class="file-note remark">${diff.remark || silence(entry)}</p>
-        `
-      }
-      ${
-        diff?.hunks &&
-        html`
-          <${Hunks} hunks=${diff.hunks} />
-        `
-      }
+      ${error && html`<p class="file-note" role="alert"><${Prose} text=${error.message} /></p>`}
+      ${!diff && !error && html`<p class="file-note">Loading…</p>`}
+      ${diff &&
+      (diff.remark || !diff.total) &&
+      html`<p class="file-note remark">${diff.remark || silence(file)}</p>`}
+      ${diff && isPicture(path) && html`<${Pictures} review=${review} change=${diff.change} />`}
+      ${diff?.total > 0 &&
+      html`
+        <${Hunks}
+          review=${review}
+          path=${path}
+          diff=${diff}
+          url=${url}
+          isSplit=${isSplit && file.kind === "modified"}
+          canReject=${parts === "hunks" && diff.hunks > 1}
+        />
+      `}
     </div>
   `;
 }
 
-function silence({ change, isDirectory }) {
-  if (isDirectory) return "a folder";
-  return change.kind === "renamed" ? "moved, with the same content" : "an empty file";
+export const AcceptBox = ({ label, state, onToggle, children }) => html`
+  <label class="accept">
+    <input
+      type="checkbox"
+      aria-label=${label}
+      checked=${state === "accepted"}
+      indeterminate=${state === "mixed"}
+      onChange=${onToggle}
+    />
+    ${children ?? "Accept"}
+  </label>
+`;
+
+function silence({ kind, directory }) {
+  if (directory) return "a folder";
+  return kind === "renamed" ? "moved, with the same content" : "an empty file";
 }
 
-function Hunks({ hunks }) {
-  const [limit, setLimit] = useState(FIRST_ROWS);
-  const rows = useMemo(() => visible(rowsOf(hunks)), [hunks]);
-  const drawn = useMemo(() => markSpans(rows.slice(0, limit)).map(drawRow), [rows, limit]);
+function Pictures({ review, change: { before, after } }) {
+  const sides = before?.digest === after?.digest ? { After: after } : { Before: before, After: after };
+  const drawSide = ([name, entry]) =>
+    entry?.type === "file" &&
+    entry.size <= LARGEST_PICTURE &&
+    html`
+      <figure class=${name.toLowerCase()}>
+        <figcaption>${name}, ${byteSize(entry.size)}</figcaption>
+        <${StoredPicture} workspace=${review.workspace} digest=${entry.digest} alt=${name} />
+      </figure>
+    `;
+  return html`<div class="pictures">${Object.entries(sides).map(drawSide)}</div>`;
+}
+
+function Hunks({ review, path, diff, url, isSplit, canReject }) {
+  const element = useRef();
+  const { text, unread, readMore, isReading } = useDiffText(diff, url, element);
+  const view = useLineView(review, path, isSplit);
+  const selection = useCell(review.selection);
+  const shown = useMemo(() => visibleForm(diff.text), [diff]);
+  const hunks = useMemo(() => {
+    const withText = (row) => ({ ...row, text: shown(row.text) });
+    return hunksOf(text).map((hunk) => ({ ...hunk, rows: hunk.rows.map(withText) }));
+  }, [text]);
+
+  function context(above, below) {
+    if (!diff.length || !diff.change.before) return;
+    const end = above?.rows.findLast((row) => row.after)?.after ?? 0;
+    const oldEnd = above?.rows.findLast((row) => row.before)?.before ?? 0;
+    return html`
+      <${Context}
+        first=${end + 1}
+        last=${below ? below.after - 1 : diff.length}
+        shift=${oldEnd - end}
+        hasHunkAbove=${Boolean(above)}
+        hasHunkBelow=${Boolean(below)}
+        url=${(range) => url("/context", range)}
+        shown=${shown}
+        view=${view}
+      />
+    `;
+  }
+
+  function drawHunk(hunk, index) {
+    const state = canReject && !selection.hasHunk(path, hunk.number) ? "rejected" : "accepted";
+    const toggle = () => review.selection.set(selection.withHunkToggled(path, hunk.number, diff.hunks));
+    const name = `hunk ${number(hunk.number)} of ${number(diff.hunks)}`;
+    return html`
+      ${context(hunks[index - 1], hunk)}
+      <div class="hunk ${state}">
+        <div class="hunk-head" tabindex="-1" role="group" aria-label=${name}>
+          <code>${hunk.header}</code>
+          <${IconButton} icon="message" tone="quiet small" label="Comment" onClick=${commentOnHunk} />
+          ${canReject &&
+          html`<${AcceptBox} label="Accept ${name}" state=${state} onToggle=${toggle} />`}
+        </div>
+        <${Lines} rows=${hunk.rows} view=${view} />
+      </div>
+    `;
+  }
+
   return html`
-    <div class="lines">${drawn}</div>
-    ${
-      rows.length > limit &&
-      html`
-        <p class="file-note">
-          <${Button} onClick=${() => setLimit(limit + MORE_ROWS)}>Show more<//>
-          ${" "}${counted(rows.length - limit, "line")} not shown
-        </p>
-      `
-    }
+    <div ref=${element}>${hunks.map(drawHunk)}${!unread && context(hunks.at(-1))}</div>
+    ${unread > 0 &&
+    html`
+      <p class="file-note">
+        <${Button} isBusy=${isReading} onClick=${readMore}>Show more<//>
+        ${` ${counted(unread, "line")} not shown`}
+      </p>
+    `}
   `;
+}
+
+function commentOnHunk({ currentTarget }) {
+  const hunk = currentTarget.closest(".hunk");
+  (hunk.querySelector(".added .gutter") ?? hunk.querySelector(".removed .gutter"))?.click();
+}
+
+/** The focus moves on to the first of the lines that "Show more" adds. */
+function useDiffText(diff, url, element) {
+  const [{ text, offset }, setRead] = useState({ text: diff.text, offset: FIRST_ROWS });
+  const lastSeen = useRef();
+  const [readMore, isReading] = useAction(async () => {
+    const more = await get(url("/diff", { offset, limit: MORE_ROWS }));
+    lastSeen.current = element.current?.querySelectorAll(".line[tabindex]").length;
+    setRead({ text: text + more.text, offset: offset + MORE_ROWS });
+  });
+  useLayoutEffect(() => {
+    if (lastSeen.current) element.current.querySelectorAll(".line[tabindex]")[lastSeen.current]?.focus();
+  }, [offset]);
+  return { text, unread: Math.max(diff.total - offset, 0), readMore, isReading };
+}
+
+/** See `Lines`. When a comment's form closes, the focus goes back to its line. */
+function useLineView(review, path, isSplit) {
+  const colour = useColouring(languageOf(path));
+  const comments = useCell(review.comments);
+  const [editing, setEditing] = useState(null);
+  function edit(anchor) {
+    let line = !anchor && document.activeElement.closest(".comment");
+    while (line && line.matches(".comment")) line = line.previousElementSibling;
+    if (line) (line.querySelector(".line[tabindex]:last-child") ?? line).focus();
+    setEditing(anchor);
+  }
+  return useMemo(() => {
+    const own = comments.filter((comment) => comment.path === path);
+    return { review, path, colour, isSplit, comments: own, editing, edit };
+  }, [colour, isSplit, comments, editing]);
 }
 
 /** A carriage return is spelled out only where some lines lack one, and so it may be the change. */
-function visible(rows) {
-  const isAllCrlf = rows.every(
-    ({ kind, text }) => kind === "gap" || kind === "remark" || text.endsWith("\r"),
-  );
-  return rows
-    .filter((row, index) => index > 0 || Math.max(rows[1].before ?? 0, rows[1].after ?? 0) > 1)
-    .map((row) => ({ ...row, text: inert(row.text.replace(/\r$/, isAllCrlf ? "" : "␍")) }));
-}
-
-function drawRow({ kind, text, before, after, span }) {
-  const content = span
-    ? [
-        text.slice(0, span[0]),
-        html`
-          <mark>${text.slice(...span)}</mark>
-        `,
-        text.slice(span[1]),
-      ]
-    : text;
-  return html`
-    <div class="line ${kind}">
-      <span class="number before" aria-hidden="true">${before}</span>
-      <span class="number after" aria-hidden="true">${after}</span>
-      <span class="sign">${SIGNS[kind]}</span>
-      <span class="text">${content}</span>
-    </div>
-  `;
+function visibleForm(sample) {
+  const isAllCrlf = sample.split("\n").every((line) => !/^[-+ ]/.test(line) || line.endsWith("\r"));
+  return (text) => inert(text.replace(/\r$/, isAllCrlf ? "" : "␍"));
 }

@@ -1,34 +1,32 @@
 // The changed files as a tree. Only the rows in view exist, so its size costs little.
 
-import { useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { inertLine, number } from "../ui/format.js";
 import { classes, html } from "../ui/html.js";
 import { Icon } from "../ui/icon.js";
 import { KindMark } from "./changes.js";
 
-const ROW_HEIGHT = 28;
+const ROW_HEIGHT = matchMedia("(pointer: coarse)").matches ? 44 : 28;
 const INDENT = 14;
 const SPARE_ROWS = 8;
+const TICKS = { accepted: "check", mixed: "minus", rejected: "close" };
 
-/** Every node, depth first. One that is itself a change has its `entry`. */
-export function nodesOf(entries) {
-  const root = { children: new Map(), depth: -1, path: "" };
-  for (const entry of entries) {
-    const names = entry.label.split("/");
+/** Every node, depth first. One that is itself a change has its `file`. */
+export function nodesOf(files) {
+  const root = { children: new Map(), depth: -1 };
+  for (const file of files) {
     let node = root;
-    names.forEach((name, depth) => {
-      // Two names that are not UTF-8 can read the same.
-      const isTaken = depth === names.length - 1 && node.children.get(name)?.entry;
-      const key = isTaken ? `${name}/${entry.index}` : name;
-      if (!node.children.has(key)) {
-        const child = { name, depth, path: `${node.path}/${key}`, parent: node, count: 0 };
-        node.children.set(key, { ...child, children: new Map(), position: node.children.size + 1 });
+    file.path.split("/").forEach((name, depth) => {
+      if (!node.children.has(name)) {
+        const path = depth ? `${node.path}/${name}` : name;
+        const child = { name, depth, path, parent: node, count: 0, children: new Map() };
+        node.children.set(name, { ...child, position: node.children.size + 1 });
       }
-      node = node.children.get(key);
-      node.count += entry.isDirectory ? 0 : 1;
-      node.isFlagged ||= entry.concerns.length > 0;
+      node = node.children.get(name);
+      node.count += file.directory ? 0 : 1;
+      node.isFlagged ||= Boolean(file.flags);
     });
-    node.entry = entry;
+    node.file = file;
   }
   const nodes = [];
   for (const stack = [root]; stack.length;) {
@@ -48,13 +46,15 @@ function unfolded(nodes, folded) {
   });
 }
 
-export function Tree({ nodes, selected, onSelect }) {
+/** `onMore` is there until `nodes` has every file. It is told whether to go to the very end. */
+export function Tree({ nodes, selected, selection, onSelect, onToggle, onMore }) {
   const [folded, setFolded] = useState(new Set());
   const [top, setTop] = useState(0);
   const rows = useMemo(() => unfolded(nodes, folded), [nodes, folded]);
   const active = Math.max(rows.indexOf(selected), 0);
   const element = useRef();
   const activeId = useId();
+  useLayoutEffect(() => element.current.focus(), []);
 
   useLayoutEffect(() => {
     const { scrollTop, clientHeight } = element.current;
@@ -63,7 +63,10 @@ export function Tree({ nodes, selected, onSelect }) {
       Math.max(scrollTop, edge + ROW_HEIGHT - clientHeight),
       edge,
     );
-  }, [selected]);
+  }, [selected?.path]);
+
+  const isNearTheEnd = top + 2 * innerHeight > rows.length * ROW_HEIGHT;
+  useEffect(() => void (isNearTheEnd && onMore?.(false)), [isNearTheEnd, nodes]);
 
   function toggle({ path }) {
     const next = new Set(folded);
@@ -82,7 +85,8 @@ export function Tree({ nodes, selected, onSelect }) {
       ArrowLeft: () => (isOpen ? toggle(node) : move(rows.indexOf(node.parent))),
       ArrowRight: () => (isOpen ? move(active + 1) : node.children.size && toggle(node)),
       Home: () => move(0),
-      End: () => move(rows.length - 1),
+      End: () => (onMore ? onMore(true) : move(rows.length - 1)),
+      " ": () => onToggle?.(node.path),
     }[event.key];
     if (action) event.preventDefault();
     action?.();
@@ -90,20 +94,22 @@ export function Tree({ nodes, selected, onSelect }) {
 
   function drawRow(index) {
     const node = rows[index];
-    const { children, entry } = node;
+    const { children, file } = node;
+    const state = selection?.stateOf(node.path);
     const isFolder = children.size > 0;
     return html`
       <div
         key=${node.path}
         id=${index === active ? activeId : undefined}
         role="treeitem"
-        class=${classes("tree-row", entry?.change.kind)}
+        class=${classes("tree-row", file?.kind, state)}
         style=${{ top: `${index * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px`, paddingLeft: `${8 + node.depth * INDENT}px` }}
         aria-level=${node.depth + 1}
         aria-posinset=${node.position}
         aria-setsize=${node.parent.children.size}
         aria-expanded=${isFolder ? !folded.has(node.path) : undefined}
         aria-selected=${index === active}
+        aria-checked=${state && (state === "mixed" ? state : state === "accepted")}
         onClick=${() => (onSelect(node), isFolder && toggle(node))}
       >
         ${
@@ -112,12 +118,13 @@ export function Tree({ nodes, selected, onSelect }) {
                 <${Icon} name="chevron" />
               `
             : html`
-                <${KindMark} kind=${entry.change.kind} />
+                <${KindMark} kind=${file.kind} />
               `
         }
-        <span class="name">${inertLine(node.name)}${(isFolder || entry.isDirectory) && "/"}</span>
+        <span class="name">${inertLine(node.name)}${(isFolder || file.directory) && "/"}</span>
         ${
           isFolder &&
+          !onMore &&
           html`
             <span class="muted">${number(node.count)}</span>
           `
@@ -130,8 +137,21 @@ export function Tree({ nodes, selected, onSelect }) {
             </span>
           `
         }
+        ${
+          state &&
+          html`
+            <span class="tick" aria-hidden="true" onClick=${(event) => tick(event, node)}>
+              <${Icon} name=${TICKS[state]} />
+            </span>
+          `
+        }
       </div>
     `;
+  }
+
+  function tick(event, node) {
+    event.stopPropagation();
+    onToggle(node.path);
   }
 
   const first = Math.max(Math.floor(top / ROW_HEIGHT) - SPARE_ROWS, 0);
@@ -144,11 +164,10 @@ export function Tree({ nodes, selected, onSelect }) {
     <div
       ref=${element}
       class="tree"
-      role="tree"
+      role=${rows.length ? "tree" : "group"}
       aria-label="Changed files"
       aria-activedescendant=${rows.length ? activeId : undefined}
       tabindex="0"
-      autofocus
       onScroll=${(event) => setTop(event.currentTarget.scrollTop)}
       onKeyDown=${onKeyDown}
     >

@@ -38,14 +38,14 @@ export const AlwaysDialog = ({ rules, decide, onClose }) => html`
     onClose=${onClose}
   >
     <p>
-      This goes into your settings file, where you can take it out again. You will no longer be
-      asked about:
+      You can take this back under Rules. You will no longer be asked about:
     </p>
-    <dl class="facts rules" tabindex="0">${rules.map(describe)}</dl>
+    <dl class="facts rules" tabindex="0">${rules.map(describeRule)}</dl>
   <//>
 `;
 
-function describe({ effects, paths, hosts, folder }) {
+/** As the terms and details of a list. */
+export function describeRule({ effects, paths, hosts, folder }) {
   const entry = (what, names) =>
     names.length > 0 &&
     html`

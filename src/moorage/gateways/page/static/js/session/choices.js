@@ -5,7 +5,7 @@ import { send } from "../client/api.js";
 import { useAction } from "../ui/action.js";
 import { Button } from "../ui/controls.js";
 import { Field, FormDialog } from "../ui/dialog.js";
-import { compact, inertLine, number } from "../ui/format.js";
+import { compact, dollars, inertLine, number } from "../ui/format.js";
 import { html } from "../ui/html.js";
 
 const MODES = {
@@ -15,9 +15,19 @@ const MODES = {
   trust: ["Trust", "Changes are applied without asking, and can still be undone"],
 };
 
+const looseness = (mode) => Object.keys(MODES).indexOf(mode);
+
+/** A stricter mode holds at once, but a looser one only from the next turn. */
+export function ModeInForce({ mode, turns }) {
+  const held = turns.find((turn) => looseness(turn.mode) < looseness(mode));
+  if (!held) return null;
+  const words = `This turn stays in ${MODES[held.mode][0]}. ${MODES[mode][0]} holds from the next.`;
+  return html`<p class="muted in-force" role="status">${words}</p>`;
+}
+
 export function Choices({ mode, model, onChange }) {
   const [isChoosingModel, setChoosingModel] = useState(false);
-  const [chooseMode] = useAction((mode) => onChange({ mode }));
+  const [chooseMode] = useAction((mode) => onChange({ mode }), { queues: true });
   return html`
     <select
       aria-label="Mode"
@@ -64,7 +74,7 @@ export function Choices({ mode, model, onChange }) {
 }
 
 export function UsageFigure({
-  usage: { input_tokens: input, output_tokens: output, cached_tokens: cached },
+  usage: { input_tokens: input, output_tokens: output, cached_tokens: cached, cost },
 }) {
   if (!input && !output) return null;
   const exact = `${number(input)} tokens in (${number(cached)} from a cache), ${number(output)} out`;
@@ -73,6 +83,7 @@ export function UsageFigure({
       <span class="unseen">Tokens:</span>
       <span>${compact(input)} in</span>
       <span>${compact(output)} out</span>
+      ${cost !== null && html`<span>${dollars(cost)}</span>`}
     </span>
   `;
 }

@@ -1,12 +1,16 @@
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { download } from "../client/api.js";
-import { ChangeList } from "../review/change-list.js";
-import { summaryOf } from "../review/changes.js";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { download, workspacePath } from "../client/api.js";
+import { useRights } from "../client/rights.js";
+import { ChangeList, LISTED_CHANGES } from "../review/change-list.js";
+import { mostNotable, summaryOf } from "../review/changes.js";
+import { openReview } from "../review/state.js";
 import { useAction } from "../ui/action.js";
 import { Badge, Button, Prose } from "../ui/controls.js";
 import { byteSize, duration, inert, listed } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { Icon, Spinner } from "../ui/icon.js";
+import { StoredPicture } from "../ui/picture.js";
+import { LostJob } from "./jobs.js";
 import { Write } from "./requests.js";
 
 const STOPS = {
@@ -23,7 +27,7 @@ const OUTCOMES = {
   undone: ["Undone", ""],
 };
 
-export function CommandCard({ item, path, onReview }) {
+export function CommandCard({ item, place }) {
   const { result, effects } = item;
   return html`
     <article class="card" aria-label="Command">
@@ -52,14 +56,14 @@ export function CommandCard({ item, path, onReview }) {
       ${
         item.output.length > 0 &&
         html`
-          <${Output} parts=${item.output} />
+          <${Output} parts=${item.output} tails=${item.tails} />
         `
       }
       ${["stdout", "stderr"].map(
         (stream) =>
           result?.[`${stream}_spill`] &&
           html`
-            <${Spill} path=${path} stream=${stream} spill=${result[`${stream}_spill`]} />
+            <${Spill} place=${place} stream=${stream} spill=${result[`${stream}_spill`]} />
           `,
       )}
       ${result?.notes.map(
@@ -67,12 +71,11 @@ export function CommandCard({ item, path, onReview }) {
           <p class="card-note"><${Prose} text=${note} /></p>
         `,
       )}
-      ${
-        effects &&
-        html`
-          <${Effects} item=${item} path=${path} onReview=${onReview} />
-        `
-      }
+      ${item.startedJob && html`<${LostJob} item=${item} place=${place} />`}
+      <${Images} images=${result?.images} place=${place} />
+      ${[effects, item.rest].map(
+        (each) => each && html`<${Effects} effects=${each} item=${item} place=${place} />`,
+      )}
       ${item.verdicts.map(
         (verdict) => html`
           <${Verdict} ...${verdict} />
@@ -86,6 +89,18 @@ export function CommandCard({ item, path, onReview }) {
     </article>
   `;
 }
+
+export const Images = ({ images = [], place: { workspace } }) =>
+  images.length > 0 &&
+  html`
+    <div class="images">
+      ${images.map(
+        ({ digest }, index) => html`
+          <${StoredPicture} workspace=${workspace} digest=${digest} alt="Attachment ${index + 1}" />
+        `,
+      )}
+    </div>
+  `;
 
 function Status({ result, startedAt }) {
   if (!result)
@@ -131,7 +146,7 @@ function Elapsed({ since }) {
 }
 
 /** It shows its last lines, as a terminal does, unless the user has scrolled up. */
-function Output({ parts }) {
+function Output({ parts, tails = {} }) {
   const element = useRef();
   const isAtEnd = useRef(true);
   useLayoutEffect(() => {
@@ -140,12 +155,14 @@ function Output({ parts }) {
       () => isAtEnd.current && element.current?.scrollTo(0, element.current.scrollHeight),
     );
     return () => cancelAnimationFrame(frame);
-  }, [parts]);
+  }, [parts, tails.stdout, tails.stderr]);
   function onScroll({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) {
     isAtEnd.current = scrollHeight - scrollTop - clientHeight < 40;
   }
-  const spans = parts.map(
-    ({ stream, text }) => html`
+  const spans = [...parts, ...Object.values(tails)].map(
+    ({ stream, text, left_out, isCut }) => html`
+      ${isCut && html`<span class="left-out">[Earlier output is left out]</span>`}
+      ${left_out > 0 && html`<span class="left-out">[${byteSize(left_out)} left out]</span>`}
       <span class=${stream}>${inert(text)}</span>
     `,
   );
@@ -154,8 +171,8 @@ function Output({ parts }) {
   `;
 }
 
-function Spill({ path, stream, spill }) {
-  const blobPath = path.replace(/\/sessions\/[^/]+$/, `/blobs/${encodeURIComponent(spill.digest)}`);
+function Spill({ place, stream, spill }) {
+  const blobPath = `${workspacePath(place.workspace)}/blobs/${encodeURIComponent(spill.digest)}`;
   const [save, isBusy] = useAction(() => download(blobPath, `${stream}.txt`));
   return html`
     <p class="card-note">
@@ -166,52 +183,38 @@ function Spill({ path, stream, spill }) {
   `;
 }
 
-function Effects({ item: { effects, verdicts, isUndone }, path, onReview }) {
-  const { changes, conflicts, notes = [], outcome, seq } = effects;
+function Effects({ effects, item: { isUndone }, place: { session } }) {
+  const { execution, changes, conflicts, notes = [], outcome, kept, seq } = effects;
+  const files = useMemo(() => mostNotable(changes, LISTED_CHANGES), [changes]);
   // A note gives the reason for each path that it starts with. The others were edited.
   const edited = conflicts.filter((name) => !notes.some((note) => note.startsWith(`${name} `)));
-  const [word, tone] = OUTCOMES[isUndone && outcome === "applied" ? "undone" : outcome] ?? [
-    outcome,
-  ];
-  const concerns = verdicts.find(({ request }) => request.kind === "files")?.request.concerns;
-  const open = (start) =>
-    onReview({
-      title: "Changes",
-      changes,
-      concerns,
-      start,
-      diffPath: `${path}/events/${seq}/diff`,
-    });
+  const shownOutcome = isUndone && outcome === "applied" ? "undone" : outcome;
+  const [word, tone] = OUTCOMES[shownOutcome] ?? [outcome];
+  const subject = { kind: "event", id: String(seq), session };
+  const open = (start) => openReview.set({ subject, title: "Changes", start });
+  const apply = () =>
+    openReview.set({ subject: { kind: "kept", id: execution }, title: "Kept changes" });
   // While they are pending, the approval panel lists them.
   const isListed = outcome !== "pending" && changes.length > 0;
+  const mayApply = useRights().approve && kept && isListed;
   return html`
     <div class="effects">
       <div class="effects-head">
         <${Badge} tone=${tone}>${word}<//>
-        <span class="muted">${summaryOf(changes)}</span>
-        ${
-          isListed &&
-          html`
-            <${Button} tone="quiet small" onClick=${() => open()}>View diff<//>
-          `
-        }
+        <span class="muted spacer">${summaryOf(changes)}</span>
+        ${isListed && html`<${Button} tone="quiet small" onClick=${() => open()}>View diff<//>`}
+        ${mayApply && html`<${Button} tone="small" onClick=${apply}>Apply…<//>`}
       </div>
-      ${
-        edited.length > 0 &&
-        html`
-          <p class="card-note">
-            Nothing was applied, because ${listed(edited)} changed in the meantime. Run the command
-            again.
-          </p>
-        `
-      }
+      ${edited.length > 0 &&
+      html`
+        <p class="card-note">
+          ${`Nothing was applied, because ${listed(edited)} changed in the meantime. `}
+          ${kept ? "The changes are kept." : "Run the command again."}
+        </p>
+      `}
       ${notes.map((note) => html`<p class="card-note">${note}</p>`)}
-      ${
-        isListed &&
-        html`
-          <${ChangeList} changes=${changes} concerns=${concerns} onOpen=${open} />
-        `
-      }
+      ${isListed &&
+      html`<${ChangeList} files=${files} total=${changes.length} onOpen=${open} />`}
     </div>
   `;
 }

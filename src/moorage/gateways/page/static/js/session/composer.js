@@ -1,39 +1,82 @@
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { post } from "../client/api.js";
-import { tabStore } from "../client/storage.js";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useCell } from "../client/cell.js";
+import { useRights } from "../client/rights.js";
 import { useAction } from "../ui/action.js";
-import { Button, IconButton } from "../ui/controls.js";
+import { Button, chooseFiles, IconButton } from "../ui/controls.js";
+import { inertLine } from "../ui/format.js";
 import { classes, html } from "../ui/html.js";
+import { Icon, Spinner } from "../ui/icon.js";
+import { asAttachment, Attachments, MOST_IMAGES } from "./attachments.js";
+import { sending } from "./outbox.js";
 
 const hasKeyboard = () => matchMedia("(hover: hover)").matches;
 
-/** If a reply is lost and the user sends again, the same `key` keeps it to one turn. */
-export const startTurn = (sessionPath, kind, input, key) =>
-  post(`${sessionPath}/turns`, { kind, input }, { "Idempotency-Key": key });
-
 export function focusComposer() {
-  if (hasKeyboard()) document.querySelector(".composer textarea")?.focus();
+  const input = hasKeyboard() && document.querySelector(".composer textarea");
+  if (!input) return;
+  input.focus();
+  input.setSelectionRange(input.value.length, input.value.length);
 }
 
-/** A draft that starts with "!" is a shell command. It is kept until it has been accepted. */
-export function Composer({ draftName, isSteering, onSubmit, onCancel, children }) {
-  const stored = `draft-${draftName}`;
-  const [draft, setDraft] = useState(() => tabStore.get(stored) ?? "");
-  const key = useMemo(() => crypto.getRandomValues(new Uint32Array(4)).join("-"), [draft]);
+/** `onSubmit` is given a message of the `outbox`, and resolves once the server has accepted it. */
+export function Composer(props) {
+  if (useRights().run) return html`<${Editor} ...${props} />`;
+  return html`<p class="muted no-composer">This token may not send messages or run commands.</p>`;
+}
+
+function Editor({ outbox, isSteering, onSubmit, onCancel, children }) {
+  const draft = useCell(outbox.draft).text;
+  const [images, setImages] = useState([]);
   const isShell = draft.startsWith("!");
   const text = isShell ? draft.slice(1) : draft;
   const input = useRef();
+  const write = (next) => outbox.draft.set({ text: next });
 
-  function write(next) {
-    setDraft(next);
-    tabStore.set(stored, next);
+  const [transmit] = useAction(
+    async (message) => {
+      try {
+        await onSubmit(message);
+        outbox.remove(message);
+      } catch (error) {
+        const returned = outbox.giveBack(message);
+        if (returned?.length) setImages(returned);
+        throw error;
+      } finally {
+        sending.set(sending.value.filter((key) => key !== message.key));
+      }
+    },
+    { queues: true },
+  );
+
+  function send(message) {
+    sending.set([...sending.value, message.key]);
+    transmit(message);
   }
 
-  const [submit] = useAction(async () => {
-    if (!text.trim()) return;
-    await onSubmit(isShell ? "exec" : "agent", text, key);
-    if (tabStore.get(stored) === draft) write(""); // Unless the user has typed on.
-  });
+  function submit() {
+    if (!outbox.draft.value.text.replace(/^!/, "").trim()) return;
+    send(outbox.take(isShell ? [] : images));
+    input.current.value = ""; // A key that comes before the next render starts afresh.
+    if (!isShell) setImages([]);
+  }
+
+  const [attach] = useAction(
+    async (files) => {
+      if (images.length + files.length > MOST_IMAGES)
+        throw new Error(`A message can have at most ${MOST_IMAGES} images.`);
+      const added = await Promise.all(files.map(asAttachment));
+      setImages((held) => [...held, ...added]);
+    },
+    { queues: true },
+  );
+
+  function receive(event) {
+    const { files, types } = event.clipboardData ?? event.dataTransfer;
+    // Office programs put a picture of the copied text on the clipboard too.
+    if (!files.length || (event.clipboardData && types.includes("text/rtf"))) return;
+    event.preventDefault();
+    attach([...files]);
+  }
 
   function onKeyDown(event) {
     if (event.key === "Backspace" && draft === "!") write("");
@@ -58,7 +101,13 @@ export function Composer({ draftName, isSteering, onSubmit, onCancel, children }
     ? "Add to the turn in progress…"
     : "Describe a task, or type ! for a command";
   return html`
-    <div class=${classes("composer", isShell && "shell")}>
+    <div
+      class=${classes("composer", isShell && "shell")}
+      onDragOver=${(event) => event.dataTransfer.types.includes("Files") && event.preventDefault()}
+      onDrop=${receive}
+    >
+      <${Unsent} outbox=${outbox} onRetry=${send} />
+      <${Attachments} images=${images} onChange=${setImages} />
       <textarea
         ref=${input}
         rows="1"
@@ -69,6 +118,7 @@ export function Composer({ draftName, isSteering, onSubmit, onCancel, children }
         value=${text}
         onInput=${(event) => write((isShell ? "!" : "") + event.currentTarget.value)}
         onKeyDown=${onKeyDown}
+        onPaste=${receive}
       />
       <div class="composer-tools">
         <${IconButton}
@@ -77,14 +127,15 @@ export function Composer({ draftName, isSteering, onSubmit, onCancel, children }
           aria-pressed=${isShell}
           onClick=${toggleShell}
         />
+        <${IconButton}
+          icon="image"
+          label="Attach an image"
+          disabled=${isShell}
+          onClick=${() => chooseFiles(attach, "image/*")}
+        />
         ${children}
         <span class="spacer" />
-        ${
-          onCancel &&
-          html`
-            <${Button} onClick=${onCancel}>Cancel<//>
-          `
-        }
+        ${onCancel && html`<${Button} onClick=${onCancel}>Cancel<//>`}
         <${IconButton}
           icon="send"
           tone="primary"
@@ -95,4 +146,24 @@ export function Composer({ draftName, isSteering, onSubmit, onCancel, children }
       </div>
     </div>
   `;
+}
+
+function Unsent({ outbox, onRetry }) {
+  const onTheirWay = useCell(sending);
+  return useCell(outbox.messages).map((message) => {
+    const isSending = onTheirWay.includes(message.key);
+    return html`
+      <div key=${message.key} class=${classes("unsent", isSending && "sending")}>
+        ${isSending ? html`<${Spinner} />` : html`<${Icon} name="alert" />`}
+        <span class="name">
+          ${isSending ? "Sending: " : "May not have been sent: "}${inertLine(message.text)}
+        </span>
+        ${!isSending &&
+        html`
+          <${Button} tone="small" onClick=${() => onRetry(message)}>Send again<//>
+          <${Button} tone="quiet small" onClick=${() => outbox.remove(message)}>Discard<//>
+        `}
+      </div>
+    `;
+  });
 }

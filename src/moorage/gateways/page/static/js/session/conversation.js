@@ -7,8 +7,11 @@ import { VIEWS } from "./items.js";
 
 const NEAR_THE_END = 60;
 
-/** Each new `sought` scrolls to its `turn`, or to the end if it names none. */
-export function Conversation({ items, path, sought, isWorking, onEarlier, onReview }) {
+/**
+ * `place` is `{ workspace, session }`. Each new `sought` scrolls to its `turn`, or to the end if it
+ * names none.
+ */
+export function Conversation({ items, place, sought, isWorking, onEarlier }) {
   const scroller = useRef();
   const [isAtEnd, scrollToEnd] = useFollowing(scroller);
   const distanceFromEnd = useRef();
@@ -53,7 +56,7 @@ export function Conversation({ items, path, sought, isWorking, onEarlier, onRevi
         }
         ${items.map(
           (item) => html`
-            <${Item} key=${item.key} item=${item} path=${path} onReview=${onReview} />
+            <${Item} key=${item.key} item=${item} place=${place} />
           `,
         )}
         ${
@@ -77,11 +80,11 @@ export function Conversation({ items, path, sought, isWorking, onEarlier, onRevi
   `;
 }
 
-function Item({ item, path, onReview }) {
+function Item({ item, place }) {
   return useMemo(
     () => html`
       <div class="item" data-turn=${item.turn} tabindex="-1">
-        <${VIEWS[item.kind]} item=${item} path=${path} onReview=${onReview} />
+        <${VIEWS[item.kind]} item=${item} place=${place} />
       </div>
     `,
     [item],

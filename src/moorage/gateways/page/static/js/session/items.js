@@ -1,17 +1,19 @@
 // How each kind of item in a transcript looks.
 
 import { summaryOf } from "../review/changes.js";
+import { openReview } from "../review/state.js";
 import { Badge, Button, Prose } from "../ui/controls.js";
 import { inert, listed } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { Icon } from "../ui/icon.js";
 import { Markdown } from "../ui/markdown.js";
-import { CommandCard } from "./command-card.js";
+import { CommandCard, Images } from "./command-card.js";
 
-const Message = ({ item }) => html`
+const Message = ({ item, place }) => html`
   <div class="message">
     <span class="unseen">You said:</span>
     <p>${inert(item.text)}</p>
+    <${Images} images=${item.images} place=${place} />
     ${
       item.isQueued &&
       html`
@@ -21,7 +23,7 @@ const Message = ({ item }) => html`
   </div>
 `;
 
-function Reply({ item: { text, reasoning, state } }) {
+function Reply({ item: { text, reasoning, state, isEmpty } }) {
   // The model says it again when the turn goes on, so it must not read as part of the answer.
   if (state === "abandoned") {
     return (
@@ -50,6 +52,7 @@ function Reply({ item: { text, reasoning, state } }) {
         <div class="reply ${state}"><${Markdown} text=${text} /></div>
       `
     }
+    ${isEmpty && html`<p class="notice">The model’s reply was empty.</p>`}
   `;
 }
 
@@ -67,9 +70,10 @@ const UNDONE = {
   deleted: "removed",
 };
 
-function Reversal({ item: { isUndo, changes, left, notes, seq }, path, onReview }) {
+function Reversal({ item: { isUndo, changes, left, notes, seq }, place }) {
   const title = isUndo ? "Undone" : "Redone";
-  const review = () => onReview({ title, changes, diffPath: `${path}/events/${seq}/diff` });
+  const subject = { kind: "event", id: String(seq), session: place.session };
+  const review = () => openReview.set({ subject, title });
   return html`
     <div class="notice">
       <${Icon} name=${isUndo ? "undo" : "redo"} />

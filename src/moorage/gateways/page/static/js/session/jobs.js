@@ -1,5 +1,6 @@
-import { post } from "../client/api.js";
+import { post, sessionPath } from "../client/api.js";
 import { useResource } from "../client/resource.js";
+import { useRights } from "../client/rights.js";
 import { useAction } from "../ui/action.js";
 import { Button } from "../ui/controls.js";
 import { inert, inertLine } from "../ui/format.js";
@@ -29,7 +30,8 @@ function Job({ job, path }) {
       <div class="card-head">
         <${Spinner} />
         <code class="command">${inertLine(job.command.slice(0, 80))}</code>
-        <${Button} tone="small" isBusy=${isStopping} onClick=${stop}>Stop<//>
+        ${useRights().run &&
+        html`<${Button} tone="small" isBusy=${isStopping} onClick=${stop}>Stop<//>`}
       </div>
       ${
         tail &&
@@ -38,5 +40,19 @@ function Job({ job, path }) {
         `
       }
     </section>
+  `;
+}
+
+/** A note on the command that started a job, if the job has no end and this server lacks it. */
+export function LostJob({ item: { startedJob, command, isJobReplaced }, place }) {
+  const path = `${sessionPath(place.workspace, place.session)}/jobs?tail=1`;
+  const jobs = useResource(!isJobReplaced && path).value;
+  const isKnown = (job) => job.number === startedJob && job.command === command;
+  if (!isJobReplaced && (!jobs || jobs.some(isKnown))) return null;
+  return html`
+    <p class="card-note lost">
+      ${`Job ${startedJob} is not running in this server, and no end of it was recorded. `}
+      ${"If Moorage crashed, the job was lost, and its changes were not applied."}
+    </p>
   `;
 }

@@ -1,20 +1,24 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { post, send, sessionPath, withQuery, workspacePath } from "../client/api.js";
+import { post, send, sessionPath, workspacePath } from "../client/api.js";
 import { useCell } from "../client/cell.js";
-import { useResource } from "../client/resource.js";
+import { usePagedList, useResource } from "../client/resource.js";
+import { useRights } from "../client/rights.js";
 import { routes } from "../client/route.js";
 import { summaryOf } from "../review/changes.js";
-import { Review } from "../review/review.js";
+import { openReview } from "../review/state.js";
 import { useAction } from "../ui/action.js";
 import { Button, IconButton, Unready } from "../ui/controls.js";
+import { inertLine } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { announce } from "../ui/notices.js";
 import { Frame } from "../views/frame.js";
 import { ApprovalPanel } from "./approval.js";
-import { Choices, SessionDialog, UsageFigure } from "./choices.js";
-import { Composer, startTurn } from "./composer.js";
+import { Choices, ModeInForce, SessionDialog, UsageFigure } from "./choices.js";
+import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { Feed } from "./feed.js";
+import { deliver, Outbox } from "./outbox.js";
+import { Presences } from "./presences.js";
 import { Timeline } from "./timeline.js";
 
 const TURNS_AT_A_TIME = 30;
@@ -27,24 +31,23 @@ const lastOwnModel = (turns, info) =>
 
 /** `approvals` are the session's pending ones, without their changes. */
 export function SessionView({ workspace, id, approvals }) {
-  const path = sessionPath(workspace, id);
+  const [base, path] = [workspacePath(workspace), sessionPath(workspace, id)];
+  const place = useMemo(() => ({ workspace, session: id }), []);
+  const outbox = useMemo(() => new Outbox(workspace, id), []);
   const feed = useFeed(path);
   const { items, hasEarlier, error } = useCell(feed.state);
-  const { value: info } = useResource(path);
-  const [turnLimit, setTurnLimit] = useState(TURNS_AT_A_TIME);
-  const turnsPath = withQuery(`${workspacePath(workspace)}/turns`, {
-    session: id,
-    limit: turnLimit,
-  });
-  const { value: turns = [] } = useResource(turnsPath, { keep: true });
+  const [info, configure] = useSessionInfo(path);
+  const { value: turns = [], onMore } = usePagedList(`${base}/turns`, { session: id }, TURNS_AT_A_TIME);
   const [hasTimeline, setTimeline] = useState(isWide);
   const [isEditing, setEditing] = useState(false);
-  const [review, setReview] = useState(null);
   const [sought, setSought] = useState(null);
+  const rights = useRights();
 
   const open = turns.filter(({ state }) => OPEN_STATES.includes(state));
+  const running = open.find(({ state }) => state === "running");
   const isSteering = open.some(({ kind, state }) => kind === "agent" && state !== "interrupted");
-  const [cancel] = useAction(() => post(`${path}/cancel`));
+  // One turn at a time, and what is at work before what only waits.
+  const [cancel] = useAction(() => post(`${base}/turns/${(running ?? open[0]).id}/cancel`));
   const [resume] = useAction(() => post(`${path}/resume`));
   const [seek] = useAction(async (turn) => {
     if (!isWide()) setTimeline(false);
@@ -52,33 +55,12 @@ export function SessionView({ workspace, id, approvals }) {
     setSought({ turn: turn.id });
   });
 
-  async function submit(kind, text, key) {
-    if (kind === "agent" && isSteering) await post(`${path}/messages`, { text });
-    else await startTurn(path, kind, text, key);
+  async function submit(message) {
+    await deliver(path, message);
     setSought({});
   }
 
-  const tools = html`
-    ${
-      info &&
-      html`
-        <${UsageFigure} usage=${info.usage} />
-      `
-    }
-    ${
-      info &&
-      html`
-        <${IconButton} icon="edit" label="Rename or archive" onClick=${() => setEditing(true)} />
-      `
-    }
-    <${IconButton}
-      icon="clock"
-      label="Timeline"
-      aria-expanded=${hasTimeline}
-      onClick=${() => setTimeline(!hasTimeline)}
-    />
-  `;
-  if (!items) {
+  if (error) {
     return html`
       <${Frame} title="Session">
         <${Unready} error=${error}>
@@ -87,84 +69,96 @@ export function SessionView({ workspace, id, approvals }) {
       <//>
     `;
   }
+  const tools = html`
+    ${info && html`<${UsageFigure} usage=${info.usage} /><${ChangesButton} info=${info} />`}
+    ${info &&
+    rights.run &&
+    html`<${IconButton} icon="edit" label="Rename or archive" onClick=${() => setEditing(true)} />`}
+    <${IconButton}
+      icon="clock"
+      label="Timeline"
+      aria-expanded=${hasTimeline}
+      onClick=${() => setTimeline(!hasTimeline)}
+    />
+  `;
   return html`
     <${Frame} title=${info ? info.title || "New session" : "Session"} tools=${tools}>
       <div class="session">
         <div class="talk">
-          <${Conversation}
-            items=${items}
-            path=${path}
-            sought=${sought}
-            isWorking=${open.some(({ state }) => state === "running")}
-            onEarlier=${hasEarlier && (() => feed.readEarlier())}
-            onReview=${setReview}
-          />
-          <div class="dock">
-            ${
-              open.some(({ state }) => state === "interrupted") &&
-              html`
-                <div class="callout warning">
-                  <p>This turn was interrupted. No command runs twice if it goes on.</p>
-                  <${Button} onClick=${resume}>Resume<//>
-                </div>
-              `
-            }
-            ${
-              approvals.length > 0 &&
-              html`
-                <${ApprovalPanel}
-                  key=${approvals[0].id}
-                  workspace=${workspace}
-                  id=${approvals[0].id}
-                  others=${approvals.length - 1}
+          ${items
+            ? html`
+                <${Conversation}
+                  items=${items}
+                  place=${place}
+                  sought=${sought}
+                  isWorking=${Boolean(running)}
+                  onEarlier=${hasEarlier && (() => feed.readEarlier())}
                 />
               `
-            }
+            : html`<${Unready} />`}
+          <div class="dock">
+            ${open.some(({ state }) => state === "interrupted") &&
+            html`
+              <div class="callout warning">
+                <p>This turn was interrupted. No command runs twice if it goes on.</p>
+                ${rights.run && html`<${Button} onClick=${resume}>Resume<//>`}
+              </div>
+            `}
+            ${approvals.length > 0 &&
+            html`
+              <${ApprovalPanel}
+                key=${approvals[0].id}
+                workspace=${workspace}
+                approval=${approvals[0]}
+                others=${approvals.length - 1}
+              />
+            `}
+            <${Presences} ...${place} />
+            ${info && html`<${ModeInForce} mode=${info.mode} turns=${open} />`}
             <${Composer}
-              draftName=${id}
+              outbox=${outbox}
               isSteering=${isSteering}
               onSubmit=${submit}
               onCancel=${open.length > 0 && cancel}
             >
-              ${
-                info &&
-                html`
-                  <${Choices}
-                    mode=${info.mode}
-                    model=${info.model ?? lastOwnModel(turns, info)}
-                    onChange=${(change) => send("PATCH", path, change)}
-                  />
-                `
-              }
+              ${info &&
+              html`
+                <${Choices}
+                  mode=${info.mode}
+                  model=${info.model ?? lastOwnModel(turns, info)}
+                  onChange=${configure}
+                />
+              `}
             <//>
           </div>
         </div>
-        ${
-          hasTimeline &&
-          html`
-            <${Timeline}
-              workspace=${workspace}
-              session=${id}
-              turns=${turns}
-              onMore=${turns.length >= turnLimit && (() => setTurnLimit(turnLimit + TURNS_AT_A_TIME))}
-              onSeek=${seek}
-              onReview=${setReview}
-            />
-          `
-        }
+        ${hasTimeline &&
+        html`<${Timeline} ...${place} turns=${turns} onMore=${onMore} onSeek=${seek} />`}
       </div>
-      ${
-        review &&
-        html`
-          <${Review} ...${review} onClose=${() => setReview(null)} />
-        `
-      }
-      ${
-        isEditing &&
-        html`
-          <${SessionDialog} path=${path} info=${info} onClose=${() => setEditing(false)} />
-        `
-      }
+      ${isEditing &&
+      html`<${SessionDialog} path=${path} info=${info} onClose=${() => setEditing(false)} />`}
+    <//>
+  `;
+}
+
+/** The server's answer to a change counts at once, so that no control shows the old value again. */
+function useSessionInfo(path) {
+  const polled = useResource(path).value;
+  const [answered, setAnswered] = useState();
+  const info = !polled || answered?.last_seq > polled.last_seq ? answered : polled;
+  return [info, async (change) => setAnswered(await send("PATCH", path, change))];
+}
+
+function ChangesButton({ info: { id, branch } }) {
+  const show = (subject, title) => () => openReview.set({ subject, title });
+  if (!branch) {
+    const net = show({ kind: "session", id }, "This session’s changes");
+    return html`<${IconButton} icon="diff" label="All changes" onClick=${net} />`;
+  }
+  const review = show({ kind: "branch", id: branch }, `Branch ${branch}`);
+  return html`
+    <${Button} tone="quiet branch" icon="branch" title="Review the branch" onClick=${review}>
+      ${inertLine(branch)}
     <//>
   `;
 }

@@ -11,6 +11,7 @@ export class Transcript {
   items = [];
   #positions = new Map();
   #replies = new Map(); // By turn, the key of the reply that is streaming.
+  #jobs = new Map(); // By a job's number, the command that started it.
   #queued = []; // The keys of messages that the model has not seen.
   #executions = new Map(); // By the ID of an approval or a write, the command that it came from.
 
@@ -25,7 +26,7 @@ export class Transcript {
       case "turn.started":
         if (data.kind === "agent") {
           this.#deliver(Infinity); // What a cancelled turn left unread goes first.
-          this.#append(event, "message", { text: data.input });
+          this.#append(event, "message", { text: data.input, images: data.images });
         }
         if (data.kind === "upload") this.#notice(event, "upload", `Uploaded ${data.input}`);
         break;
@@ -33,7 +34,7 @@ export class Transcript {
         this.#notice(event, "undo", data.text);
         break;
       case "message.queued":
-        this.#queued.push(this.#append(event, "message", { text: data.text, isQueued: true }));
+        this.#queued.push(this.#append(event, "message", { ...data, isQueued: true }));
         break;
       case "message.delivered":
         this.#deliver(data.count);
@@ -45,9 +46,14 @@ export class Transcript {
       }
       case "text.completed":
         this.#reply(event);
-        this.#endReply(turn, { state: "complete", text: data.text });
+        this.#endReply(turn, {
+          state: "complete",
+          text: data.text,
+          isEmpty: !data.text.trim() && !data.calls.length,
+        });
         break;
       case "command.started":
+        this.#update(this.#jobs.get(data.job), () => ({ startedJob: null }));
         this.#append(
           event,
           "command",
@@ -58,14 +64,23 @@ export class Transcript {
       case "output.delta":
         this.#update(data.execution, ({ output }) => ({ output: withOutput(output, data) }));
         break;
+      case "output.tail":
+        this.#update(data.execution, ({ tails }) => ({ tails: { ...tails, [data.stream]: data } }));
+        break;
       case "command.finished":
-        this.#update(data.execution, ({ output }) => ({
+        this.#update(data.execution, ({ output, tails }) => ({
           result: data,
           output: wholeOutput(output, data),
+          tails: data.stdout || data.stderr ? undefined : tails,
         }));
+        this.#noteJob(data);
         break;
       case "effects.reported":
-        this.#update(data.execution, () => ({ effects: { ...data, seq: event.seq } }));
+        this.#update(data.execution, ({ effects }) => ({
+          effects: { ...data, seq: event.seq },
+          // If only a part is approved, the report on the rest comes first.
+          rest: effects?.outcome === "discarded" && effects,
+        }));
         break;
       case "approval.requested":
         this.#executions.set(data.id, data.execution);
@@ -114,6 +129,16 @@ export class Transcript {
         this.#notice(event, "clock", "Older messages were summarised for the model.");
         break;
     }
+  }
+
+  /** Each process counts its jobs from 1, so a number that comes again is another job. */
+  #noteJob({ execution, notes }) {
+    const number = Number(/^Started job (\d+)/.exec(notes[0] ?? "")?.[1]);
+    if (!number) return;
+    this.#update(this.#jobs.get(number), () => ({ isJobReplaced: true }));
+    this.#jobs.set(number, execution);
+    // A job that is over at once may have stored its end already.
+    if (!notes[0].includes("already ended")) this.#update(execution, () => ({ startedJob: number }));
   }
 
   #deliver(count) {
@@ -174,10 +199,9 @@ export class Transcript {
 function withOutput(output, { stream, text }) {
   const last = output.at(-1);
   if (last?.stream !== stream) return [...output, { stream, text }];
-  return [
-    ...output.slice(0, -1),
-    { stream, text: (last.text + text).slice(-LIVE_OUTPUT_CHARACTERS) },
-  ];
+  const whole = last.text + text;
+  const isCut = last.isCut || whole.length > LIVE_OUTPUT_CHARACTERS;
+  return [...output.slice(0, -1), { stream, text: whole.slice(-LIVE_OUTPUT_CHARACTERS), isCut }];
 }
 
 /** The live output is kept if it is all there, as only it has the order of the two streams. */

@@ -1,9 +1,9 @@
 // Colouring code. The library's markup is read back into elements, never given to the browser.
 
+import { h } from "preact";
 import { useEffect, useMemo } from "preact/hooks";
 import { Cell, useCell } from "../client/cell.js";
 import { baseName } from "./format.js";
-import { html } from "./html.js";
 
 const LONGEST_COLOURED = 60_000;
 const PIECES = /<span class="([^"]*)">|(<\/span>)|([^<]+)/g;
@@ -13,22 +13,32 @@ const highlighter = new Cell(null);
 
 export const languageOf = (path) => baseName(path).split(".").at(-1).toLowerCase();
 
-/** For each line of `text`, what to render. It is plain until the library has loaded. */
-export function useColouredLines(text, language) {
+/** A function from a text to its lines, each a list of `{ text, scope }`. It is plain at first. */
+export function useColouring(language) {
   const library = useCell(highlighter);
-  const isWanted = Boolean(language) && text.length <= LONGEST_COLOURED;
   useEffect(() => {
     // If it cannot be fetched, plain code will do.
-    if (isWanted)
+    if (language)
       import("highlight.js").then(
         (module) => highlighter.set(module.default),
         () => {},
       );
-  }, [isWanted]);
-  return useMemo(() => {
-    if (!isWanted || !library?.getLanguage(language)) return text.split("\n");
-    return linesOf(library.highlight(text, { language, ignoreIllegals: true }).value);
-  }, [text, language, library]);
+  }, [language]);
+  return useMemo(
+    () => (text) =>
+      language && text.length <= LONGEST_COLOURED && library?.getLanguage(language)
+        ? linesOf(library.highlight(text, { language, ignoreIllegals: true }).value)
+        : text.split("\n").map((line) => [{ text: line }]),
+    [language, library],
+  );
+}
+
+export const drawPiece = ({ text, scope }) => (scope ? h("span", { class: scope }, text) : text);
+
+/** For each line of `text`, what to render. */
+export function useColouredLines(text, language) {
+  const colour = useColouring(language);
+  return useMemo(() => colour(text).map((line) => line.map(drawPiece)), [text, colour]);
 }
 
 function linesOf(markup) {
@@ -41,13 +51,7 @@ function linesOf(markup) {
       const text = escaped.replace(/&[^;]+;/g, (entity) => ENTITIES[entity]);
       text.split("\n").forEach((part, index) => {
         if (index) lines.push([]);
-        lines.at(-1).push(
-          scopes.length
-            ? html`
-                <span class=${scopes.at(-1)}>${part}</span>
-              `
-            : part,
-        );
+        lines.at(-1).push({ text: part, scope: scopes.at(-1) });
       });
     }
   }

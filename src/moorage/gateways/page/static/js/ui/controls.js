@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { inert } from "./format.js";
 import { classes, html } from "./html.js";
 import { Icon, Spinner } from "./icon.js";
@@ -51,15 +51,24 @@ export function CopyButton({ text, label }) {
   `;
 }
 
-/** A button that asks for files. */
-export function FileButton({ onFiles, multiple, ...rest }) {
-  function choose() {
-    const input = Object.assign(document.createElement("input"), { type: "file", multiple });
-    input.addEventListener("change", () => onFiles([...input.files]));
-    input.click();
+export function chooseFiles(onFiles, accept = "") {
+  const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
+  input.accept = accept;
+  input.addEventListener("change", () => onFiles([...input.files]));
+  input.click();
+}
+
+/** The button under a list that has more. When that goes, the focus stays near the list's end. */
+export function More({ onMore, children }) {
+  const place = useRef();
+  function onClick() {
+    place.current.focus({ preventScroll: true });
+    onMore();
   }
   return html`
-    <${Button} icon="upload" onClick=${choose} ...${rest} />
+    <div ref=${place} class="more-items" tabindex="-1">
+      ${onMore && html`<${Button} tone="quiet" onClick=${onClick}>${children}<//>`}
+    </div>
   `;
 }
 

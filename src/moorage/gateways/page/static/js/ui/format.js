@@ -43,3 +43,5 @@ export function when(time) {
 }
 
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+export const dollars = (cost) => (cost > 0 && cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`);

@@ -1,5 +1,6 @@
 // Markdown as elements. HTML in it is shown as the text that it is, and no image is fetched.
 
+import { characterEntities } from "character-entities";
 import { Lexer } from "marked";
 import { h } from "preact";
 import { useMemo } from "preact/hooks";
@@ -10,7 +11,7 @@ import { html } from "./html.js";
 
 const LONGEST_PARSED = 200_000;
 const SAFE_LINK = /^(https?:\/\/|mailto:)/i;
-const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: "\u00a0" };
+const REFERENCE = /&(?:#(\d{1,7})|#x([\da-f]{1,6})|(\w+));/gi;
 const FIRST_HEADING = 2; // The page's own title is the only first-level heading.
 
 export function Markdown({ text }) {
@@ -34,10 +35,13 @@ function parse(text) {
 const draw = (tokens) => tokens.map((token) => (DRAWERS[token.type] ?? literal)(token));
 const literal = ({ raw }) => raw;
 const inside = (tag) => (token) => h(tag, null, draw(token.tokens));
-const decoded = (text) =>
-  text.replace(/&(#?\w+);/g, (whole, name) =>
-    Object.hasOwn(ENTITIES, name) ? ENTITIES[name] : whole,
-  );
+const decoded = (text) => inert(text.replace(REFERENCE, characterOf));
+
+function characterOf(whole, decimal, hexadecimal, name) {
+  if (name) return Object.hasOwn(characterEntities, name) ? characterEntities[name] : whole;
+  const code = decimal ? Number(decimal) : parseInt(hexadecimal, 16);
+  return code && code <= 0x10ffff ? String.fromCodePoint(code).toWellFormed() : "\ufffd";
+}
 
 const DRAWERS = {
   blockquote: inside("blockquote"),
@@ -48,7 +52,9 @@ const DRAWERS = {
   `,
   codespan: ({ text }) => h("code", null, text),
   def: () => null,
-  del: inside("del"),
+  // One tilde is far more often a home folder, or "about", than a strikethrough.
+  del: ({ raw, tokens }) =>
+    raw.startsWith("~~") ? h("del", null, draw(tokens)) : ["~", draw(tokens), "~"],
   em: inside("em"),
   escape: ({ text }) => text,
   heading: ({ depth, tokens }) =>
@@ -68,7 +74,7 @@ const DRAWERS = {
   space: () => null,
   strong: inside("strong"),
   table,
-  text: ({ tokens, text }) => (tokens ? draw(tokens) : decoded(text)),
+  text: ({ tokens, raw }) => (tokens ? draw(tokens) : decoded(raw)),
 };
 
 function link({ href, raw }, content) {

@@ -1,5 +1,5 @@
-import { useState } from "preact/hooks";
-import { post, send } from "../client/api.js";
+import { useEffect, useState } from "preact/hooks";
+import { get, post, send } from "../client/api.js";
 import { useResource } from "../client/resource.js";
 import { useAction } from "../ui/action.js";
 import { Badge, Button, Empty, Unready } from "../ui/controls.js";
@@ -23,18 +23,21 @@ const GRANTS = {
   loosen: "Choose a looser mode",
 };
 
-export function DevicesView() {
+export function DevicesView({ workspace }) {
   const { value: devices, error } = useResource("/v1/devices");
   const [pairing, setPairing] = useState(null);
   const [pair, isPairing] = useAction(async () => setPairing(await post("/v1/devices/pairings")));
-  const isOffered =
-    pairing && !devices?.some(({ invitation }) => invitation === pairing.invitation);
+  const isUsed = pairing && devices?.some(({ invitation }) => invitation === pairing.invitation);
+  const isOffered = pairing && !isUsed;
+  // A code stays used even if its Device is forgotten.
+  useEffect(() => void (isUsed && setPairing(null)), [isUsed]);
   const tools = html`
     <${Button} tone="primary" icon="plus" isBusy=${isPairing} onClick=${pair}>Pair a device<//>
   `;
   return html`
     <${Frame} title="Devices" tools=${tools}>
       <div class="view">
+        <${Reach} selected=${workspace.id} />
         ${
           isOffered &&
           html`
@@ -63,6 +66,21 @@ export function DevicesView() {
         )}
       </div>
     <//>
+  `;
+}
+
+/** Devices work in the workspace that the server began in, whichever one the page shows. */
+function Reach({ selected }) {
+  const served = useResource("/v1/devices/workspace").value;
+  if (!served) return null;
+  const isOther = served.id !== selected;
+  return html`
+    <p class=${isOther ? "callout warning reach" : "muted reach"}>
+      ${"A Device works in "}<code>${inertLine(served.folder ?? served.name)}</code>
+      ${isOther
+        ? ", which this server was started in, and not in the workspace that you have selected."
+        : "."}
+    </p>
   `;
 }
 
@@ -108,7 +126,7 @@ function Device({ device }) {
         ${
           device.state === "trusted" &&
           html`
-            <${Grants} path=${path} held=${device.grants} />
+            <${Grants} id=${device.id} path=${path} held=${device.grants} />
           `
         }
       </div>
@@ -140,14 +158,19 @@ function Device({ device }) {
   `;
 }
 
-function Grants({ path, held }) {
-  const [toggle] = useAction((grant) => {
-    const grants = held.includes(grant) ? held.filter((each) => each !== grant) : [...held, grant];
-    return send("PATCH", path, { grants });
-  });
+function Grants({ id, path, held }) {
+  // Each change waits for the last, and starts from what the server has by then.
+  const [set] = useAction(
+    async (grant, isWanted) => {
+      const { grants } = (await get("/v1/devices")).find((device) => device.id === id);
+      const others = grants.filter((each) => each !== grant);
+      await send("PATCH", path, { grants: isWanted ? [...others, grant] : others });
+    },
+    { queues: true },
+  );
   function onClick(event) {
     event.preventDefault(); // The box shows what the server holds, not what was asked for.
-    toggle(event.currentTarget.value);
+    set(event.currentTarget.value, !held.includes(event.currentTarget.value));
   }
   return html`
     <div class="grants" role="group" aria-label="It may">

@@ -1,34 +1,43 @@
 import { useEffect, useState } from "preact/hooks";
 import { download, request, withQuery, workspacePath } from "../client/api.js";
+import { useResource } from "../client/resource.js";
+import { routes } from "../client/route.js";
 import { useAction } from "../ui/action.js";
 import { languageOf, useColouredLines } from "../ui/code.js";
 import { Button, Empty, Unready } from "../ui/controls.js";
 import { baseName, inert } from "../ui/format.js";
 import { html } from "../ui/html.js";
+import { isPicture, LARGEST_PICTURE, Picture } from "../ui/picture.js";
 import { Breadcrumbs } from "./breadcrumbs.js";
 import { Frame } from "./frame.js";
 
 const TEXT_BYTES = 500_000;
 const TEXT_LINES = 5000;
-const IMAGE_BYTES = 20_000_000;
-// SVG is left out, as it is a document that could hold a script. It is shown as text.
-const IMAGE = /\.(png|jpe?g|gif|webp|avif)$/i;
 
 export function FileView({ workspace, place }) {
-  const path = withQuery(`${workspacePath(workspace.id)}/file`, place);
+  const base = `${workspacePath(workspace.id)}/file`;
+  const path = withQuery(base, place);
   const name = baseName(place.path);
-  const [{ start, error }, setState] = useState({});
+  const limit = isPicture(name) ? LARGEST_PICTURE : TEXT_BYTES;
+  // The digest is polled, and the file is read again whenever that changes.
+  const watched = useResource(withQuery(`${base}/digest`, { ...place, size: limit + 1 }));
+  const [read, setRead] = useState({});
   const [save, isSaving] = useAction(() => download(path, name));
   useEffect(() => {
-    readStart(path, IMAGE.test(name) ? IMAGE_BYTES : TEXT_BYTES).then(
-      (start) => setState({ start }),
-      (error) => setState({ error }),
+    if (!watched.value) return;
+    let isCurrent = true;
+    readStart(path, limit).then(
+      (start) => isCurrent && setRead({ start }),
+      (error) => isCurrent && setRead({ error }),
     );
-  }, [path]);
+    return () => (isCurrent = false);
+  }, [watched.value]);
+  const { start, error } = watched.error ? watched : read;
   return html`
     <${Frame}
       title=${name}
       tools=${html`
+        <a class="button" href=${routes.history(workspace.id, { path: place.path })}>History</a>
         <${Button} icon="download" isBusy=${isSaving} onClick=${save}>Download<//>
       `}
     >
@@ -69,9 +78,9 @@ function Content({ name, bytes, isWhole }) {
     return html`
       <${Empty} icon="file" title="This file is empty" />
     `;
-  if (IMAGE.test(name) && isWhole)
+  if (isPicture(name) && isWhole)
     return html`
-      <${Picture} name=${name} bytes=${bytes} />
+      <${Picture} content=${bytes} alt=${name} />
     `;
   if (bytes.includes(0)) {
     return html`
@@ -87,16 +96,6 @@ function Content({ name, bytes, isWhole }) {
         <p class="muted">This is only its start. Download it for the rest.</p>
       `
     }
-  `;
-}
-
-function Picture({ name, bytes }) {
-  const [source] = useState(() =>
-    URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" })),
-  );
-  useEffect(() => () => URL.revokeObjectURL(source), []);
-  return html`
-    <img class="picture" src=${source} alt=${name} />
   `;
 }
 

@@ -1,39 +1,43 @@
-import { useState } from "preact/hooks";
-import { download, withQuery, workspacePath } from "../client/api.js";
-import { useResource } from "../client/resource.js";
+import { download, workspacePath } from "../client/api.js";
+import { usePagedList } from "../client/resource.js";
+import { useRights } from "../client/rights.js";
 import { routes } from "../client/route.js";
 import { useAction } from "../ui/action.js";
-import { Button, Empty, FileButton, Unready } from "../ui/controls.js";
-import { baseName, byteSize, inertLine, number, when } from "../ui/format.js";
+import { Button, chooseFiles, Empty, More, Unready } from "../ui/controls.js";
+import { baseName, byteSize, inertLine, when } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { Icon } from "../ui/icon.js";
 import { notify } from "../ui/notices.js";
 import { Breadcrumbs } from "./breadcrumbs.js";
 import { Frame } from "./frame.js";
-import { useUpload } from "./upload.js";
+import { droppedFiles, upload } from "./uploads.js";
 
 const FILES_AT_A_TIME = 500;
 const ICONS = { directory: "folder", symlink: "link" };
 
 export function FilesView({ workspace, place }) {
   const base = workspacePath(workspace.id);
-  const { value: files, error } = useResource(withQuery(`${base}/files`, place));
-  const { upload, isUploading, question } = useUpload(workspace.id, place);
+  const query = { ...place, directories_first: true };
+  const { value: files, error, onMore } = usePagedList(`${base}/files`, query, FILES_AT_A_TIME);
+  const mayUpload = useRights().upload;
+  const add = (named) => upload(workspace.id, place, named);
+  const choose = () => chooseFiles((all) => add(all.map((file) => ({ name: file.name, file }))));
+  const [receive] = useAction(async (dropped) => add(await dropped), { queues: true });
   const [exportAll, isExporting] = useAction(async () => {
     const headers = await download(`${base}/export`, `${workspace.name}.tar`);
     const missing = decodeURIComponent(headers.get("Moorage-Not-Carried") ?? "")
       .split("\n")
       .join(" ");
-    if (missing) notify(`Exported, but not everything: ${missing}`, "warning");
+    if (missing) notify(`Exported, but not everything: ${missing}`, { tone: "warning" });
   });
 
   function onDrop(event) {
     event.preventDefault();
-    upload([...event.dataTransfer.files]);
+    if (mayUpload) receive(droppedFiles(event.dataTransfer));
   }
 
   const tools = html`
-    <${FileButton} multiple isBusy=${isUploading} onFiles=${upload}>Upload<//>
+    ${mayUpload && html`<${Button} icon="upload" onClick=${choose}>Upload<//>`}
     <${Button}
       icon="download"
       isBusy=${isExporting}
@@ -50,30 +54,26 @@ export function FilesView({ workspace, place }) {
         ${
           files
             ? html`
-                <${Listing} workspace=${workspace.id} files=${files} />
+                <${Listing} workspace=${workspace.id} files=${files} mayUpload=${mayUpload} />
               `
             : html`
                 <${Unready} error=${error} />
               `
         }
+        <${More} onMore=${onMore}>Show more<//>
       </div>
-      ${question}
     <//>
   `;
 }
 
-function Listing({ workspace, files }) {
-  const [limit, setLimit] = useState(FILES_AT_A_TIME);
+function Listing({ workspace, files, mayUpload }) {
   if (!files.length) {
     return html`
       <${Empty} icon="folder" title="This folder is empty">
-        <p>Drop a file here, or choose Upload.</p>
+        ${mayUpload && html`<p>Drop files or folders here, or choose Upload.</p>`}
       <//>
     `;
   }
-  const ordered = files.toSorted(
-    (left, right) => (right.type === "directory") - (left.type === "directory"),
-  );
   const drawFile = (file) => {
     const isOpenable = file.type === "file" || file.type === "directory"; // No link is followed.
     return html`
@@ -89,15 +89,7 @@ function Listing({ workspace, files }) {
   };
   return html`
     <ul class="card listing">
-      ${ordered.slice(0, limit).map(drawFile)}
+      ${files.map(drawFile)}
     </ul>
-    ${
-      files.length > limit &&
-      html`
-        <${Button} onClick=${() => setLimit(limit + FILES_AT_A_TIME)}>
-          Show more of ${number(files.length)}
-        <//>
-      `
-    }
   `;
 }

@@ -1,36 +1,36 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { withQuery, workspacePath } from "../client/api.js";
 import { useCell } from "../client/cell.js";
-import { useResource } from "../client/resource.js";
+import { useRights } from "../client/rights.js";
 import { go, route, routes } from "../client/route.js";
 import { signOut } from "../client/sign-in.js";
 import { useAction } from "../ui/action.js";
-import { Badge, Button, IconButton } from "../ui/controls.js";
+import { Badge, Button, IconButton, More } from "../ui/controls.js";
 import { inertLine, when } from "../ui/format.js";
 import { classes, html } from "../ui/html.js";
 import { Icon, Logo } from "../ui/icon.js";
 import { nextTheme, theme } from "../ui/theme.js";
 import { isMenuOpen } from "./frame.js";
-import { AddWorkspaceDialog } from "./workspace-dialogs.js";
+import { NotificationSwitch } from "./notifications.js";
+import { AddWorkspaceDialog, WorkspaceDialog } from "./workspace-dialogs.js";
 
-const SESSIONS_AT_A_TIME = 50;
-
-/** The newest sessions, as a resource. `onMore` is there if there may be older ones. */
-export function useSessions(workspace) {
-  const [limit, setLimit] = useState(SESSIONS_AT_A_TIME);
-  const resource = useResource(withQuery(`${workspacePath(workspace)}/sessions`, { limit }), {
-    keep: true,
-  });
-  return {
-    ...resource,
-    onMore: resource.value?.length >= limit && (() => setLimit(limit + SESSIONS_AT_A_TIME)),
-  };
+/** Workspaces of one name are told apart by their folders, or else by when they were made. */
+function labelOf({ id, name, folder, created_at }, all) {
+  if (!all.some((other) => other.name === name && other.id !== id)) return name;
+  if (!folder) return `${name} (${when(created_at)}, ${id.slice(-4)})`;
+  const parents = folder.split("/").slice(0, -1);
+  const rivals = all.filter((other) => other.name === name && other.id !== id && other.folder);
+  const tail = (path, depth) => path.split("/").slice(-depth - 1).join("/");
+  let depth = 1;
+  const isShared = (other) => tail(other.folder, depth) === tail(folder, depth);
+  while (depth < parents.length && rivals.some(isShared)) depth++;
+  return `${name} (${tail(folder, depth)})`;
 }
 
 export function Sidebar({ workspace, all, sessions, approvals }) {
   const here = useCell(route);
   const isOpen = useCell(isMenuOpen);
-  const [isAdding, setAdding] = useState(false);
+  const [Asking, ask] = useState(null);
+  const rights = useRights();
   const [leave] = useAction(signOut);
   const switcher = useRef();
   const close = () => isMenuOpen.set(false);
@@ -53,9 +53,11 @@ export function Sidebar({ workspace, all, sessions, approvals }) {
     );
   const list = (some) => html`
     <ul>
-      ${some.map(({ id, title, updated_at }) => {
+      ${some.map(({ id, title, branch, updated_at }) => {
         const isWaiting = approvals.some(({ session }) => session === id);
         const content = html`
+          ${branch &&
+          html`<span role="img" aria-label="On ${branch}:" title=${branch}><${Icon} name="branch" /></span>`}
           <span class="name">${inertLine(title) || "New session"}</span>
           ${
             isWaiting
@@ -98,12 +100,24 @@ export function Sidebar({ workspace, all, sessions, approvals }) {
           onChange=${(event) => go(routes.workspace(event.currentTarget.value))}
         >
           ${all.map(
-            ({ id, name, folder }) => html`
-              <option value=${id} title=${folder}>${inertLine(name)}</option>
+            (each) => html`
+              <option value=${each.id} title=${each.folder}>${inertLine(labelOf(each, all))}</option>
             `,
           )}
         </select>
-        <${IconButton} icon="plus" label="Add a workspace" onClick=${() => setAdding(true)} />
+        ${rights.operator &&
+        html`
+          <${IconButton}
+            icon="edit"
+            label="Rename or forget"
+            onClick=${() => ask(() => WorkspaceDialog)}
+          />
+          <${IconButton}
+            icon="plus"
+            label="Add a workspace"
+            onClick=${() => ask(() => AddWorkspaceDialog)}
+          />
+        `}
         <${IconButton}
           icon="close"
           tone="quiet menu-button"
@@ -111,9 +125,12 @@ export function Sidebar({ workspace, all, sessions, approvals }) {
           onClick=${close}
         />
       </div>
-      ${place(routes.newSession(workspace.id), ["new"], "edit", "New session")}
+      ${rights.run && place(routes.newSession(workspace.id), ["new"], "edit", "New session")}
+      ${place(routes.branches(workspace.id), ["branches"], "branch", "Branches")}
+      ${place(routes.history(workspace.id), ["history"], "clock", "History")}
       ${place(routes.files(workspace.id), ["files", "file"], "folder", "Files")}
-      ${place(routes.devices(workspace.id), ["devices"], "device", "Devices")}
+      ${place(routes.rules(workspace.id), ["rules"], "shield", "Rules")}
+      ${rights.operator && place(routes.devices(workspace.id), ["devices"], "device", "Devices")}
       <h2>Sessions</h2>
       <div class="sessions">
         ${
@@ -132,23 +149,15 @@ export function Sidebar({ workspace, all, sessions, approvals }) {
             </details>
           `
         }
-        ${
-          sessions.onMore &&
-          html`
-            <${Button} tone="quiet" onClick=${sessions.onMore}>Older sessions<//>
-          `
-        }
+        <${More} onMore=${sessions.onMore}>Older sessions<//>
       </div>
       <div class="sidebar-foot">
         <${Button} tone="quiet" icon="theme" onClick=${nextTheme}>Theme: ${useCell(theme)}<//>
+        <span class="spacer" />
+        <${NotificationSwitch} />
         <${IconButton} icon="exit" label="Sign out" onClick=${leave} />
       </div>
     </nav>
-    ${
-      isAdding &&
-      html`
-        <${AddWorkspaceDialog} onClose=${() => setAdding(false)} />
-      `
-    }
+    ${Asking && html`<${Asking} workspace=${workspace} onClose=${() => ask(null)} />`}
   `;
 }

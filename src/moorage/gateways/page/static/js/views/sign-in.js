@@ -10,6 +10,7 @@ import { Logo } from "../ui/icon.js";
 export function SignIn() {
   const failure = useCell(signInFailure);
   useEffect(() => {
+    document.title = "Sign in · Moorage";
     // Signing in in another tab counts for this one too.
     const check = ({ key, newValue }) => key === "key" && newValue && connection.set("online");
     addEventListener("storage", check);

@@ -1,7 +1,9 @@
-// The ways in which a workspace comes to be: from a folder, from an export, or as a fork.
+// Adding a workspace from a folder, from an export or as a fork, and renaming or forgetting one.
 
-import { post, withQuery, workspacePath } from "../client/api.js";
+import { get, post, send, withQuery, workspacePath } from "../client/api.js";
 import { go, routes } from "../client/route.js";
+import { useAction } from "../ui/action.js";
+import { Button } from "../ui/controls.js";
 import { Field, FormDialog } from "../ui/dialog.js";
 import { inertLine } from "../ui/format.js";
 import { html } from "../ui/html.js";
@@ -9,18 +11,19 @@ import { notify } from "../ui/notices.js";
 
 function arrive({ workspace, notes }, verb) {
   go(routes.workspace(workspace.id));
-  notify([`${verb} as ${workspace.name}.`, ...notes].join(" "), notes.length ? "warning" : "");
+  const tone = notes.length ? "warning" : "";
+  notify([`${verb} as ${workspace.name}.`, ...notes].join(" "), { tone });
 }
 
 export function AddWorkspaceDialog({ onClose }) {
-  async function add(fields) {
+  async function add({ archive, ...fields }, signal) {
     const folder = fields.folder.trim() || null;
-    if (fields.archive.name)
-      arrive(await post(withQuery("/v1/imports", { folder }), fields.archive), "Imported");
-    else go(routes.workspace((await post("/v1/workspaces", { folder })).id));
+    if (!archive.name) return go(routes.workspace((await post("/v1/workspaces", { folder })).id));
+    const path = withQuery("/v1/imports", { folder, name: archive.name });
+    arrive(await post(path, archive, { signal }), "Imported");
   }
   return html`
-    <${FormDialog} title="Add a workspace" action="Add" onSubmit=${add} onClose=${onClose}>
+    <${FormDialog} title="Add a workspace" action="Add" canAbort onSubmit=${add} onClose=${onClose}>
       <${Field}
         label="Folder"
         name="folder"
@@ -38,14 +41,14 @@ export function AddWorkspaceDialog({ onClose }) {
 }
 
 export function ForkDialog({ workspace, turn, onClose }) {
-  async function fork({ folder }) {
+  async function fork({ folder }, signal) {
     const request = { turn: turn.id, folder: folder.trim() || null };
-    arrive(await post(`${workspacePath(workspace)}/fork`, request), "Forked");
+    arrive(await post(`${workspacePath(workspace)}/fork`, request, { signal }), "Forked");
   }
   return html`
-    <${FormDialog} title="Fork from here" action="Fork" onSubmit=${fork} onClose=${onClose}>
+    <${FormDialog} title="Fork from here" action="Fork" canAbort onSubmit=${fork} onClose=${onClose}>
       <p>
-        This makes a new workspace, with the files and the history as they were after
+        ${"This makes a new workspace, with the files and the history as they were after "}
         “${inertLine(turn.title)}”.
       </p>
       <${Field}
@@ -54,6 +57,33 @@ export function ForkDialog({ workspace, turn, onClose }) {
         hint="A missing or empty folder on the server. With none, Moorage keeps the files itself."
         autofocus
       />
+    <//>
+  `;
+}
+
+export function WorkspaceDialog({ workspace: { id, name, folder }, onClose }) {
+  const change = (fields) => send("PATCH", workspacePath(id), fields);
+  const [forget] = useAction(async () => {
+    await change({ forgotten: true });
+    const [next] = await get("/v1/workspaces");
+    onClose();
+    go(next ? routes.workspace(next.id) : "#");
+    const offer = { label: "Undo", run: () => change({ forgotten: false }) };
+    notify(`Forgot ${inertLine(name)}. Its files and its history are still there.`, { offer });
+  });
+  return html`
+    <${FormDialog}
+      title="Workspace"
+      action="Save"
+      extra=${html`<${Button} tone="deny" onClick=${forget}>Forget<//><span class="spacer" />`}
+      onSubmit=${change}
+      onClose=${onClose}
+    >
+      <${Field} label="Name" name="name" defaultValue=${name} maxlength="200" autofocus />
+      <p class="muted">
+        ${folder ? `Its folder is ${inertLine(folder)}. ` : "Moorage keeps its files. "}
+        Forgetting takes it off the list, and deletes nothing.
+      </p>
     <//>
   `;
 }
