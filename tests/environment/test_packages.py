@@ -20,7 +20,8 @@ from tests.support.web import serving
 
 MARK = "Marked7Credential9Xq4Lm2"
 URL = f"https://me:{MARK}@mirror.test"
-PIP = f"{sys.base_prefix}/bin/python3 -m pip install --disable-pip-version-check --target got greeting"
+PYTHON = f"{sys.base_prefix}/bin/python3"
+PIP = f"{PYTHON} -m pip install --disable-pip-version-check --target got greeting"
 FILES = {
     ".gitconfig": f"""[credential]\nhelper = "!echo password={MARK}"\n[github]\ntoken = {MARK}
         [http "https://mirror.test"]\nextraHeader = Authorization: Basic {MARK}\nproxy = {URL}
