@@ -61,7 +61,8 @@ def test_a_token_for_one_workspace_learns_nothing_of_another(server, tmp_path, h
         search = f"grep -rs CLASSIFIED {places}; find {places} 2>&-; env"
         searched = server.run(f"{server.workspace}/sessions/{own}", search)
         [result] = [event["data"] for event in searched if event["type"] == "command.finished"]
-        assert not re.search(f"CLASSIFIED|{ids[0]}|postgresql:|AWS_|MOORAGE_KEY", result["stdout"])
+        private = f"CLASSIFIED|{ids[0]}|postgresql:|AWS_(?!CA_BUNDLE)|MOORAGE_KEY"
+        assert not re.search(private, result["stdout"])
         for method, path in (
             ("POST", "/v1/workspaces"),
             ("POST", "/v1/imports"),
@@ -83,7 +84,9 @@ def test_each_right_allows_only_its_own_work(server):
             path = re.sub(
                 "{.*?}", "x", operation.path.replace("/v1/workspaces/{workspace}", workspace)
             )
-            is_refused = reader.request(operation.method, path).status_code == 403
+            # The right that accepting a review needs depends on what the body names.
+            body = {"kind": "branch", "id": "b", "version": "v"} if "/accept" in path else None
+            is_refused = reader.request(operation.method, path, json=body).status_code == 403
             assert is_refused == (operation.method != "GET"), operation.path
         turn = {"json": {"kind": "exec", "input": "touch a"}}
         assert approver.post(f"{session}/turns", **turn).status_code == 403

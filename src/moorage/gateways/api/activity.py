@@ -33,8 +33,8 @@ class LastCommand(Struct, frozen=True):
 class Work(Struct, frozen=True):
     """A branch, or with no `branch` a session that has an open turn or a program in the folder.
 
-    `session` is the one to look at. `check` is the command that the user last ran on the branch, if
-    no other turn came after it.
+    `session` is the one to look at. `check` is the branch's newest turn, if that is a command that
+    was run on an agent's work.
     """
 
     branch: str | None
