@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from moorage.app.cluster import shared_cabinet
 from moorage.app.environment import passed_variables, shown_paths
 from moorage.app.rules_file import load_rules, remove_rule, save_rules
 from moorage.app.settings import FOLDER_FILE, tightened
 from moorage.app.settings_file import LARGEST
-from moorage.core.cluster import Role, SharedWorkspace
+from moorage.core.cluster import Role
 from moorage.core.documents import DocumentStore, FolderDocuments
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.model import ModelAdapter
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from moorage.core.profile import Setup
     from moorage.store.postgres.catalog import PostgresCatalog
     from moorage.store.postgres.cluster import Cluster
+    from moorage.store.postgres.store import PostgresStore
 
 _SKILL_FOLDERS = ("~/.codex/skills", "~/.claude/skills", "~/.agents/skills")
 
@@ -111,7 +114,14 @@ class Assembly:
         hidden = tuple(str(path) for path in (self.home, blobs) if path)
         roots, asked = [root.path for root in store.roots], settings.environment
         borrowed = store.borrowed if isinstance(store, SqliteStore) else ()
-        return Dependencies(
+
+        def for_branch(name: str) -> Dependencies:
+            assert shared is not None
+            other = shared.for_branch(name)
+            provider = new_provider(sandbox or settings.sandbox, self._on_progress)
+            return replace(dependencies, store=other, shared=other, provider=provider)
+
+        dependencies = Dependencies(
             store=store,
             provider=new_provider(sandbox or settings.sandbox, self._on_progress),
             open_model=_model_opener(model, settings, self.home, self._on_progress),
@@ -125,6 +135,7 @@ class Assembly:
             open_connectors=partial(self._connectors, store),
             find_git=partial(trusted_program, "git", os.environ, roots),
             shared=shared,
+            for_branch=for_branch if shared else None,
             reread_settings=partial(self._settings_in, store, ignore_progress) if shared else None,
             settings_fault=fault,
             home=self.home,
@@ -140,6 +151,7 @@ class Assembly:
             package_hosts=partial(package_hosts, os.environ, roots),
             busy_views=busy_views,
         )
+        return dependencies
 
     def _find_setup(self, program: str, profile: str | None) -> "Setup":
         from moorage.app.profiles import find_setup
@@ -155,7 +167,7 @@ class Assembly:
             on_progress(Progress(f"{notice}: {listed(ignored)}."))
         return settings
 
-    def _shared(self, store: WorkspaceStore) -> SharedWorkspace | None:
+    def _shared(self, store: WorkspaceStore) -> "PostgresStore | None":
         if self.cluster is None:
             return None
         from moorage.store.postgres.store import PostgresStore

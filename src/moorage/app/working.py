@@ -26,6 +26,7 @@ from moorage.gateways.monitoring import Monitor
 from moorage.runtime.cluster.worker import Worker
 from moorage.runtime.dependencies import Dependencies
 from moorage.store.postgres import cache, queue
+from moorage.store.postgres.catalog import PostgresCatalog
 from moorage.store.postgres.documents import reseal
 
 _UNUSED_CACHE_SECONDS = 3 * 24 * 3600
@@ -51,8 +52,8 @@ class AtWork(Struct, frozen=True):
 @asynccontextmanager
 async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtWork]:
     """On the way out it drains: what does not come to rest in time goes on with another worker."""
-    cluster = assembly.cluster
-    assert cluster is not None
+    cluster, catalog = assembly.cluster, assembly.catalog
+    assert cluster is not None and isinstance(catalog, PostgresCatalog)
     new_provider(assembly.settings.sandbox, ignore_progress)  # A wrong name would stop every turn.
     gate = Gate(api_token(assembly.cabinet, os.environ), (), Tokens(assembly.cabinet))
     if unread := await run_to_end(lambda: reseal(cluster.database)):
@@ -60,8 +61,8 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
     monitor = Monitor(gate, cluster.check)
     metrics = TurnMetrics(monitor.metrics)
 
-    async def open_dependencies(id: str) -> Dependencies:
-        store = await assembly.catalog.open(id)
+    async def open_dependencies(id: str, branch: str | None) -> Dependencies:
+        store = await catalog.open(id, branch)
         try:
             return await assembly.dependencies(store, options.model)
         except BaseException:
@@ -74,21 +75,21 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
         fields = {**place, "state": turn.state, "seconds": round(seconds, 4)}
         _log.info("A turn came to rest", extra={"fields": fields})
 
-    async def advance(workspace: str) -> None:
+    async def advance(workspace: str, branch: str | None) -> None:
         try:
-            await worker.advance(workspace)
+            await worker.advance(workspace, branch)
         except MoorageError as error:
             metrics.setbacks.labels(error.code).inc()
-            fields = {"workspace": workspace, "code": error.code}
+            fields = {"workspace": workspace, "branch": branch, "code": error.code}
             _log.warning("Left a workspace for later: %s", error, extra={"fields": fields})
         except Exception:
             metrics.setbacks.labels("internal").inc()
-            fields = {"workspace": workspace, "code": "internal"}
+            fields = {"workspace": workspace, "branch": branch, "code": "internal"}
             _log.exception("Left a workspace for later", extra={"fields": fields})
 
     worker = Worker(open_dependencies, on_rest)
     monitor.metrics.register(Backlog(cluster.database))
-    busy = Gauge("moorage_workspaces_held", "Workspaces at work here.", registry=monitor.metrics)
+    busy = Gauge("moorage_workspaces_held", "Folders and branches held.", registry=monitor.metrics)
     busy.set_function(lambda: worker.busy)
     # Each workspace may have a thread that waits for the bucket.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(options.concurrency + 8))

@@ -32,8 +32,14 @@ class Mailbox(Protocol):
 
 
 class SharedWorkspace(Protocol):
+    """The folder and each branch have a lease of their own, and a handle is for one of them."""
+
     @property
     def role(self) -> Role: ...
+
+    @property
+    def branch(self) -> str | None:
+        """It writes only to the sessions on this branch. `None` stands for the folder."""
 
     @property
     def notes(self) -> DocumentStore:
@@ -70,6 +76,12 @@ class SharedWorkspace(Protocol):
 
         Only a front or a worker makes a turn due, so no import or fork brings one.
         """
+
+    async def abandoned_turns(self) -> Sequence[TurnInfo]:
+        """Those that are on record as running, and that no worker will go on with."""
+
+    async def branches_to_recover(self) -> Sequence[str]:
+        """Those that have such turns."""
 
     def attended(self, session: str | None) -> AbstractContextManager[None]:
         """Tell every machine that someone is there to answer for the session, or for them all."""

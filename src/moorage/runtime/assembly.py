@@ -1,9 +1,11 @@
 """Building the parts of one open workspace, each from just what it needs, and closing them."""
 
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from moorage.core import events
+from moorage.core.errors import LeaseError
 from moorage.core.progress import Progress
 from moorage.core.store import WorkspaceStore
 from moorage.runtime.agent.caches import Models
@@ -135,6 +137,20 @@ class Runtime:
         parts = Checkpointing(self.store, self.branches, self.files, self._policy, limits)
         return Wrapping(self.dependencies, self.deployment, self.transactions, self._gateway, parts)
 
+    @property
+    def is_idle(self) -> bool:
+        return self.scheduler.is_idle and not self.jobs.are_busy
+
+    async def stop_jobs(self, session: str) -> list[str]:
+        return await self.jobs.stop_all(self.jobs.of(session))
+
+    async def recover(self) -> None:
+        """If the lease is taken just now, this is left to the next write."""
+        if await self.store.needs_recovery():
+            with suppress(LeaseError):
+                async with self.lease.held(wait=0):
+                    pass
+
     async def close(self) -> None:
         """Running turns stop as `interrupted`, so that they can be resumed."""
         if self.scheduler.is_closed:
@@ -144,14 +160,21 @@ class Runtime:
             for line in await self.jobs.close():
                 self.dependencies.on_progress(Progress(line))
             await self._gateway.close()
-            await self.dependencies.provider.destroy()
             if "connectors" in vars(self):
                 await self.connectors.aclose()
-            await self.models.aclose()
+            await self._close_adapters()
         finally:
             self._commit_lock.close()
             self.deployment.close()
             await self.store.close()
+
+    async def _close_adapters(self) -> None:
+        await self.dependencies.provider.destroy()
+        await self.models.aclose()
+
+    def _holding_branch(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Keep the branch as it is. Here the folder's locks cover the branches too."""
+        return nullcontext()
 
     async def _recover(self) -> None:
         """Finish the change and the turns that a dead process has left."""
@@ -181,6 +204,7 @@ class Runtime:
             self.branches,
             self._policy,
             self.jobs,
+            self._holding_branch,
         )
 
     def _publisher(self) -> "Publisher":

@@ -39,6 +39,8 @@ class Dependencies(Struct, frozen=True):
     find_git: Callable[[], str | None] = lambda: None
     """A git that is safe to run outside the sandbox, because no command could have written it."""
     shared: SharedWorkspace | None = None
+    for_branch: "Callable[[str], Dependencies] | None" = None
+    """In a cluster, those for the holder of a branch's lease, with a store to be closed."""
     reread_settings: Callable[[], Awaitable[Settings]] | None = None
     """In a cluster, loads the current settings. Raises `UsageError` if they are not valid."""
     settings_fault: UsageError | None = None

@@ -47,7 +47,6 @@ class Session(Undoable):
         self._router = runtime.router
         self._deployment = runtime.deployment
         self._models = runtime.models
-        self._jobs = runtime.jobs
         self._branches = runtime.branches
         self._runtime = runtime
         self._mode = mode
@@ -168,7 +167,7 @@ class Session(Undoable):
 
     async def stop_jobs(self) -> list[str]:
         """End them all, and return a sentence on what came of each that still ran."""
-        return await self._jobs.stop_all(self._jobs.of(self.id))
+        return await self._runtime.stop_jobs(self.id)
 
     async def run(self, task: str, *, images: Sequence[bytes] = ()) -> AsyncIterator[Event]:
         """One agent turn, as its events, until it ends or waits for approval.

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from moorage.core import events
 from moorage.core.effects import Change
-from moorage.core.errors import LeaseError, NotFoundError, UsageError
+from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.events import ApprovalKind, Concern, ConnectorRequest, Event
 from moorage.core.records import SessionInfo, TurnInfo, new_id
 from moorage.core.results import Mode
@@ -94,7 +94,7 @@ class Workspace(WorkspaceHistory):
     @property
     def is_idle(self) -> bool:
         """Whether closing it now would stop no turn or job of this process."""
-        return self._runtime.scheduler.is_idle and not self._runtime.jobs.are_busy
+        return self._runtime.is_idle
 
     @property
     def default_mode(self) -> Mode:
@@ -303,11 +303,7 @@ class Workspace(WorkspaceHistory):
 
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""
-        if await self._store.needs_recovery():
-            # If the lease is taken just now, this is left to the next write.
-            with suppress(LeaseError):
-                async with self._runtime.lease.held(wait=0):
-                    pass
+        await self._runtime.recover()
         if views := self._runtime.dependencies.abandoned_views(self._store.scratch):
             await self._runtime.wrapping.recover(views)
 

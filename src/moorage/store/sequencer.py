@@ -34,6 +34,8 @@ class Admitted(Struct, frozen=True):
     data: list[bytes]
     session: SessionInfo | None
     turns: list[TurnInfo]
+    branch: str | None
+    """The one that the session is on."""
 
 
 class Sequencer:
@@ -79,7 +81,8 @@ class Sequencer:
                 self._open_turns[turn.id] = turn
             else:
                 self._open_turns.pop(turn.id, None)
-        return Admitted(numbered, data, None if session is first else session, [*turns.values()])
+        changed_session = None if session is first else session
+        return Admitted(numbered, data, changed_session, [*turns.values()], session.branch)
 
     def _session(self, session: str) -> tuple[SessionInfo | None, int]:
         if known := self._sessions.get(session):

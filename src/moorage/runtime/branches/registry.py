@@ -46,6 +46,13 @@ def checked_name(name: str) -> str:
     return name
 
 
+def busy_branch(verb: str, name: str) -> StateError:
+    return StateError(
+        f"Cannot {verb} the branch {name} while something is running on it.",
+        "Wait for that to end, or stop it.",
+    )
+
+
 class Branches:
     def __init__(self, store: WorkspaceStore, lease: SharedLease, *, is_shared: bool) -> None:
         self._store = store

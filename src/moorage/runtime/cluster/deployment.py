@@ -16,12 +16,14 @@ from moorage.runtime.policy.rules import SavedRules
 
 
 class Cluster(Deployment):
-    def __init__(self, dependencies: Dependencies, shared: SharedWorkspace) -> None:
+    def __init__(
+        self, dependencies: Dependencies, shared: SharedWorkspace, approvals: ApprovalBroker | None
+    ) -> None:
         super().__init__(dependencies)
         self.leaves_turns_to_workers = shared.role != "alone"
         self.holds_files = shared.holds_files
         self.documents = shared.notes
-        self.approvals = _SharedApprovals(shared)
+        self.approvals = approvals or _SharedApprovals(shared)
         self._shared = shared
         # Machines do not share a settings file, so saved rules are kept in the workspace.
         self._saved_rules = SavedRules(self.documents)
@@ -30,8 +32,7 @@ class Cluster(Deployment):
         return turn.state == "running"
 
     async def abandoned(self, running: Collection[TurnInfo]) -> list[TurnInfo]:
-        due = {turn.id for turn in await self._shared.due_turns()}
-        return [turn for turn in running if turn.id not in due]
+        return [*await self._shared.abandoned_turns()]
 
     async def prepare_turn(self) -> None:
         if self._shared.role == "alone" and (fault := self._dependencies.settings_fault):

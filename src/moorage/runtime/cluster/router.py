@@ -15,6 +15,8 @@ from moorage.core import errors
 from moorage.core.cluster import SharedWorkspace
 from moorage.core.errors import ConflictError, LeaseError, MoorageError
 from moorage.core.file_conflict import FileConflict
+from moorage.runtime.cluster.branch_runtimes import BranchRuntimes
+from moorage.runtime.cluster.request_branch import branch_of
 from moorage.runtime.control.requests import (
     Control,
     ListJobs,
@@ -51,14 +53,23 @@ class ClusterRouter(Router):
     """Only the holder of the lease may write, and that may be a worker on another machine."""
 
     def __init__(
-        self, control: Control, shared: SharedWorkspace, lease: SharedLease, lease_wait: float
+        self,
+        control: Control,
+        shared: SharedWorkspace,
+        lease: SharedLease,
+        lease_wait: float,
+        branches: BranchRuntimes,
     ) -> None:
         super().__init__(control)
         self._shared = shared
         self._lease = lease
         self._lease_wait = lease_wait
+        self._branches = branches
 
     async def submit(self, request: Request[R]) -> R:
+        if not self._shared.branch and (name := await branch_of(request, self._control)):
+            async with self._branches.using(name) as runtime:
+                return await runtime.router.submit(request)
         if self._shared.role != "front" and type(request) in _OWN_WORK:
             return await super().submit(request)
         deadline = time.monotonic() + self._lease_wait

@@ -1,4 +1,4 @@
-"""A cluster's worker: it is told which workspace to look at, and does what its log says is due."""
+"""A cluster's worker: it is told which workspace or branch to look at, and does what is due."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,20 +11,23 @@ from moorage.runtime.dependencies import Dependencies
 
 _KEPT_WARM = 32
 
+_Place = tuple[str, str | None]
+"""A workspace's ID, and one of its branches or else `None` for its folder."""
+
 
 class Worker:
     """`on_rest` is given a workspace's ID, a turn that has ended or waits, and its seconds."""
 
     def __init__(
         self,
-        open_dependencies: Callable[[str], Awaitable[Dependencies]],
+        open_dependencies: Callable[[str, str | None], Awaitable[Dependencies]],
         on_rest: Callable[[str, TurnInfo, float], None] = lambda *_: None,
     ) -> None:
         self._open_dependencies = open_dependencies
         self._on_rest = on_rest
-        self._idle: dict[str, ClusterRuntime] = {}
+        self._idle: dict[_Place, ClusterRuntime] = {}
         self._runners: set[WorkspaceRunner] = set()
-        self._asked_again: dict[str, bool] = {}
+        self._asked_again: dict[_Place, bool] = {}
         self._is_free = asyncio.Event()
         self.is_draining = False
 
@@ -32,19 +35,20 @@ class Worker:
     def busy(self) -> int:
         return len(self._asked_again)
 
-    async def advance(self, workspace: str) -> None:
+    async def advance(self, workspace: str, branch: str | None) -> None:
         """It is harmless to call this at any time, any number of times, on any machines."""
-        is_busy = workspace in self._asked_again
-        self._asked_again[workspace] = True
+        place = workspace, branch
+        is_busy = place in self._asked_again
+        self._asked_again[place] = True
         if is_busy:
             return
         self._is_free.clear()
         try:
-            while self._asked_again[workspace] and not self.is_draining:
-                self._asked_again[workspace] = False
-                await self._work_in(workspace)
+            while self._asked_again[place] and not self.is_draining:
+                self._asked_again[place] = False
+                await self._work_in(place)
         finally:
-            del self._asked_again[workspace]
+            del self._asked_again[place]
             if not self.busy:
                 self._is_free.set()
 
@@ -60,11 +64,11 @@ class Worker:
         await asyncio.gather(*(runtime.close() for runtime in self._idle.values()))
         self._idle.clear()
 
-    async def _work_in(self, workspace: str) -> None:
-        runtime = self._idle.pop(workspace, None) or ClusterRuntime(
-            await self._open_dependencies(workspace)
+    async def _work_in(self, place: _Place) -> None:
+        runtime = self._idle.pop(place, None) or ClusterRuntime(
+            await self._open_dependencies(*place)
         )
-        runner = WorkspaceRunner(runtime, lambda *rest: self._on_rest(workspace, *rest))
+        runner = WorkspaceRunner(runtime, lambda *rest: self._on_rest(place[0], *rest))
         self._runners.add(runner)
         try:
             if not self.is_draining:
@@ -72,9 +76,9 @@ class Worker:
         finally:
             self._runners.discard(runner)
             if runner.is_outdated:
-                self._asked_again[workspace] = True
+                self._asked_again[place] = True
                 await runtime.close()
             else:
-                self._idle[workspace] = runtime
+                self._idle[place] = runtime
             if len(self._idle) > _KEPT_WARM:
                 await self._idle.pop(next(iter(self._idle))).close()

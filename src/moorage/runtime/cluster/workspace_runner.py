@@ -1,4 +1,4 @@
-"""A worker takes a workspace's lease, runs its queued turns, and releases the lease."""
+"""A worker takes the lease of a folder or a branch, runs its queued turns, and releases it."""
 
 import asyncio
 import time

@@ -1,5 +1,7 @@
 """Merging, dropping and recovering branches, none of which may be done while one is running."""
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from moorage.core.errors import StateError
@@ -7,7 +9,7 @@ from moorage.core.results import BashResult, Mode
 from moorage.core.scope import WHOLE
 from moorage.core.store import NotAppliedError, WorkspaceStore
 from moorage.runtime.branches.merging import Merger
-from moorage.runtime.branches.registry import Branches
+from moorage.runtime.branches.registry import Branches, busy_branch
 from moorage.runtime.control.scheduler import Scheduler
 from moorage.runtime.deployment import Deployment
 from moorage.runtime.history.refusals import refusal
@@ -26,6 +28,7 @@ class Branching:
     branches: Branches
     policy: Policy
     jobs: Jobs
+    holding_branch: Callable[[str], AbstractAsyncContextManager[None]]
 
     async def merge(self, name: str, selection: Selection, mode: Mode, dry_run: bool) -> BashResult:
         async def work() -> BashResult:
@@ -36,7 +39,8 @@ class Branching:
             return await merger.merge(selection, mode, dry_run)
 
         try:
-            return await self.scheduler.write(work, changes_files=True)
+            async with self.holding_branch(name):
+                return await self.scheduler.write(work, changes_files=True)
         except NotAppliedError as error:
             raise refusal("merge", error) from error
 
@@ -55,10 +59,7 @@ class Branching:
         turns = await self.branches.running_turns(name)
         sessions = [await self.branches.name_for(each) for each in self.jobs.busy_sessions]
         if name in sessions or any(map(self.scheduler.is_running, turns)):
-            raise StateError(
-                f"Cannot {verb} the branch {name} while something is running on it.",
-                "Wait for that to end, or stop it.",
-            )
+            raise busy_branch(verb, name)
         for turn in await self.store.turns(states=["waiting"]):
             if turn.kind == "merge" and (await self._merged_by(turn.session)) == name:
                 raise StateError(

@@ -51,15 +51,18 @@ class Revisions:
         self, session: str | None, branch: str | None = None, turn: str | None = None
     ) -> "Revisions":
         """For the files that the turn worked on, or else the session, or else the branch."""
-        if turn is not None:
-            name = (await find_turn(self.store, turn)).branch
-            if branch not in (None, name):
-                raise UsageError(
-                    f"Turn {turn} is not on the branch {branch}.", "Nothing was changed."
-                )
-        else:
-            name = await self.branches.name_for(session) if session else branch
+        name = await self.branch_of(session, branch, turn)
         return replace(self, store=await self.branches.store_for(None, name))
+
+    async def branch_of(
+        self, session: str | None, branch: str | None, turn: str | None
+    ) -> str | None:
+        if turn is None:
+            return await self.branches.name_for(session) if session else branch
+        name = (await find_turn(self.store, turn)).branch
+        if branch not in (None, name):
+            raise UsageError(f"Turn {turn} is not on the branch {branch}.", "Nothing was changed.")
+        return name
 
     async def undo(
         self, session: str | None, id: str | None, selection: Selection, dry_run: bool = False
@@ -130,9 +133,12 @@ class Revisions:
         return await self._exclusively("restore", work)
 
     async def apply(self, id: str, selection: Selection, dry_run: bool) -> Revision:
-        pending = await find_pending(self.store, id) if dry_run else None
-        kept = pending or await find_kept(self.store, id)
+        kept = await self.to_apply(id, dry_run)
         return await (await self.within(kept.session))._apply(kept, selection, dry_run)
+
+    async def to_apply(self, id: str, dry_run: bool) -> KeptChanges:
+        pending = await find_pending(self.store, id) if dry_run else None
+        return pending or await find_kept(self.store, id)
 
     async def _apply(self, kept: KeptChanges, selection: Selection, dry_run: bool) -> Revision:
         async def work() -> Revision:

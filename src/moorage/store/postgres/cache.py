@@ -24,8 +24,7 @@ from moorage.store.blobs import INLINE_LIMIT, BlobSource
 from moorage.store.durable import sync_filesystem
 from moorage.store.folder.staging import Inheritance, Maker
 from moorage.store.postgres.blobs import Blobs
-from moorage.store.postgres.lease import Hold
-from moorage.store.postgres.queries import Queries
+from moorage.store.postgres.queries import Position, Queries
 from moorage.store.postgres.stored_files import StoredFiles
 from moorage.store.postgres.writer import Application
 from moorage.store.tree import Tree, remove_tree
@@ -65,7 +64,7 @@ class FileCache:
         self._files = files
         self._queries = queries
         self._blobs = blobs
-        self._epoch: int | None = None
+        self._version: int | None = None
         with _explained(top):
             self._directory, self._lock = _claim(top, workspace)
             self.folder, self.scratch = self._directory / "files", self._directory / "scratch"
@@ -73,15 +72,16 @@ class FileCache:
             self.scratch.mkdir(exist_ok=True)
             self._level = self._take_level()
 
-    def is_ready(self, hold: Hold, scope: Scope) -> bool:
+    def is_ready(self, position: Position, scope: Scope) -> bool:
         level = self._level
-        is_level = level and (level.entry, level.stamp) == (hold.last_entry, hold.stamp)
-        # A change of times alone makes no journal entry, and any other holder may have made one.
-        return bool(level and is_level and hold.epoch == self._epoch and level.covers(scope))
+        is_level = level and (level.entry, level.stamp) == (position.entry, position.stamp)
+        return bool(
+            level and is_level and position.version == self._version and level.covers(scope)
+        )
 
-    def hydrate(self, hold: Hold, scope: Scope) -> None:
+    def hydrate(self, position: Position, scope: Scope) -> None:
         with _explained(self._directory):
-            level = self._caught_up(hold)
+            level = self._caught_up(position)
             if not level.covers(scope):
                 wider = replace(level, scopes=(*level.scopes, scope, *self._link_targets(scope)))
                 entries = self._files.entries().items()
@@ -91,7 +91,7 @@ class FileCache:
     def follow(
         self,
         last_entry: int,
-        hold: Hold,
+        position: Position,
         application: Application,
         staged: str | None,
         blobs: BlobSource,
@@ -100,7 +100,7 @@ class FileCache:
 
         Its files come straight from the sandbox, if it has `staged` them.
         """
-        level, epoch, self._epoch = self._level, self._epoch, None
+        level, version, self._version = self._level, self._version, None
         if level is None or level.entry != last_entry or (application.entries and not staged):
             return
         self._level = None
@@ -110,8 +110,8 @@ class FileCache:
             _remove(tree, application.entries)
             _make(tree, sorted(_present(application.entries).items()), blobs, source)
             _retime(tree, application.times)
-            self._level = replace(level, entry=hold.last_entry, stamp=hold.stamp)
-            self._epoch = epoch
+            self._level = replace(level, entry=position.entry, stamp=position.stamp)
+            self._version = version
 
     def close(self) -> None:
         """Only a copy that was flushed and closed is trusted by the next process."""
@@ -131,14 +131,15 @@ class FileCache:
         os.fsync(self._lock)
         return level if level.version == 1 else None
 
-    def _caught_up(self, hold: Hold) -> _Level:
+    def _caught_up(self, position: Position) -> _Level:
         level = self._level
-        if level and (level.entry, level.stamp) == (hold.last_entry, hold.stamp):
+        if level and (level.entry, level.stamp) == (position.entry, position.stamp):
             paths, entries = set[bytes](), dict[bytes, Entry]()
         elif level and self._queries.stamp_of(level.entry) == level.stamp:
             journal = self._queries.journal(None, None, level.entry)
             paths = {step.path for entry in journal for step in steps_of(entry.changes)}
             entries = self._files.entries(paths) if paths else {}
+            self._files.touch(paths)  # A command on a branch may be running over this copy.
         else:
             self._level, level = None, _Level(0, "", ())
             remove_tree(self.folder)
@@ -149,8 +150,8 @@ class FileCache:
         if retimed := self._files.retimed(level.entry):
             with Tree(str(self.folder)) as tree:
                 _retime(tree, {path: entry.mtime_ns for path, entry in retimed.items()})
-        self._level = replace(level, entry=hold.last_entry, stamp=hold.stamp)
-        self._epoch = hold.epoch
+        self._level = replace(level, entry=position.entry, stamp=position.stamp)
+        self._version = position.version
         return self._level
 
     def _link_targets(self, scope: Scope) -> list[Scope]:

@@ -33,14 +33,14 @@ class PostgresCatalog:
         infos = await self._database.run(self._all)
         return sorted(infos, key=lambda info: info.created_at, reverse=True)
 
-    async def open(self, id: str) -> PostgresStore:
+    async def open(self, id: str, branch: str | None = None) -> PostgresStore:
         manifest, place = await self._database.run(partial(self._find, id))
         if manifests.describe(manifest, place).detached:
             raise StateError(
                 f"The workspace's folder, {manifest.folder}, has moved or is not on this machine.",
                 f"Mount it on every node, or run `moorage reattach {id}` in its new place.",
             )
-        return self._store(manifest)
+        return self._store(manifest, branch)
 
     async def attach(self, folder: Path) -> PostgresStore:
         folder = layout.checked_folder(folder)
@@ -85,8 +85,8 @@ class PostgresCatalog:
         work = partial(fork, snapshot_of(self._cluster, id), turn, staging)
         return await run_stoppable(work, on_progress)
 
-    def _store(self, manifest: Manifest) -> PostgresStore:
-        return PostgresStore(self._cluster, manifest, self._role, self.caches)
+    def _store(self, manifest: Manifest, branch: str | None = None) -> PostgresStore:
+        return PostgresStore(self._cluster, manifest, self._role, self.caches, branch)
 
     async def _at(self, place: bytes | None, blank: Manifest) -> PostgresStore:
         def find_or_add() -> Manifest:
@@ -100,7 +100,7 @@ class PostgresCatalog:
         database, place = self._database, manifests.place_of(str(folder))
         with database.transaction():
             query = "SELECT until > now() FROM leases WHERE workspace = %s FOR UPDATE"
-            if database.rows(query, id) == [(True,)]:
+            if (True,) in database.rows(query, id):
                 raise LeaseError(
                     "Another Moorage process is using that workspace.", "Stop it first."
                 )

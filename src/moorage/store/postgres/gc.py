@@ -12,7 +12,7 @@ from moorage.store.postgres.manifests import decoded, save_manifest, stored_mani
 from moorage.store.postgres.snapshot import snapshot_of
 from moorage.store.snapshot import namings
 
-_LAST_EVENT = "SELECT last_event FROM leases WHERE workspace = %s"
+_LAST_EVENT = "SELECT last_event FROM event_counts WHERE workspace = %s"
 
 
 def collect_garbage(

@@ -2,24 +2,37 @@
 
 Only the database's clock counts. Running out merely lets another take the lease; what makes the old
 holder harmless, however long it was paused, is that each of its statements names its epoch.
+
+The folder has one lease, and each branch has another, which covers the sessions on that branch.
 """
 
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from moorage.core.errors import LeaseError, StoreError
 from moorage.core.records import new_id
 from moorage.store.postgres.database import Database
-from moorage.store.postgres.queries import NEEDS_RECOVERY
+from moorage.store.postgres.queries import NEEDS_RECOVERY, Position
 
 _UNTIL = "now() + make_interval(secs => %s)"
+THIS_LEASE = "workspace = %s AND branch = %s"
+"""The condition for which a `LeaseKey` has the values."""
+
+
+class LeaseKey(NamedTuple):
+    """The folder's has an empty `branch`."""
+
+    workspace: str
+    branch: str
 
 
 @dataclass
 class Hold:
-    """`last_event`, `last_entry` and `stamp` say how far the log and the journal go.
+    """`last_event` counts the events that were stored under this lease. In the folder's,
+    `last_entry` and `stamp` say how far the journal goes.
 
     `sound_at` is the last event as of which nothing is known to need recovery.
     """
@@ -31,11 +44,16 @@ class Hold:
     sound_at: int | None
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @property
+    def position(self) -> Position:
+        return Position(self.last_entry, self.stamp, self.epoch)
+
 
 class Lease:
-    def __init__(self, database: Database, workspace: str, *, is_worker: bool) -> None:
+    def __init__(self, database: Database, key: LeaseKey, *, is_worker: bool) -> None:
+        self.key = key
         self._database = database
-        self._workspace = workspace
+        self._has_row = not key.branch
         self._is_worker = is_worker
         self._holder = new_id("h")
         self._hold: Hold | None = None
@@ -48,12 +66,16 @@ class Lease:
         return self._hold
 
     async def try_acquire(self) -> bool:
+        if not self._has_row:
+            query = "INSERT INTO leases (workspace, branch) VALUES (%s, %s) ON CONFLICT DO NOTHING"
+            await self._database.run(partial(self._database.rows, query, *self.key))
+            self._has_row = True
         # Naming the holder makes it harmless to send this twice.
         query = f"""UPDATE leases SET epoch = epoch + 1, holder = %s, is_worker = %s,
-            until = {_UNTIL} WHERE workspace = %s AND (until < now() OR holder = %s)
+            until = {_UNTIL} WHERE {THIS_LEASE} AND (until < now() OR holder = %s)
             RETURNING epoch, last_event, last_entry, stamp,
                 CASE WHEN NOT ({NEEDS_RECOVERY}) THEN last_event END"""
-        values = (self._holder, self._is_worker, self._period, self._workspace, self._holder)
+        values = (self._holder, self._is_worker, self._period, *self.key, self._holder)
         for row in await self._database.run(partial(self._database.rows, query, *values)):
             self._end()
             self._hold = Hold(*row)
@@ -65,8 +87,8 @@ class Lease:
         await self._renew(self.hold)
 
     async def is_held_by_a_worker(self) -> bool:
-        query = "SELECT 1 FROM leases WHERE workspace = %s AND is_worker AND until > now()"
-        return bool(await self._database.run(partial(self._database.rows, query, self._workspace)))
+        query = f"SELECT 1 FROM leases WHERE {THIS_LEASE} AND is_worker AND until > now()"
+        return bool(await self._database.run(partial(self._database.rows, query, *self.key)))
 
     async def release(self) -> bool:
         """Return whether any turn is left due. If the database is away, the lease runs out."""
@@ -75,11 +97,12 @@ class Lease:
             return False
         hold.over.set()
         self._end()
-        query = """UPDATE leases SET holder = NULL, until = '-infinity'
-            WHERE workspace = %s AND epoch = %s
-            RETURNING EXISTS (SELECT FROM turns WHERE workspace = leases.workspace AND is_due),
+        query = f"""UPDATE leases SET holder = NULL, until = '-infinity'
+            WHERE {THIS_LEASE} AND epoch = %s
+            RETURNING EXISTS (SELECT FROM turns
+                    WHERE workspace = leases.workspace AND branch = leases.branch AND is_due),
                 CASE WHEN is_worker THEN pg_notify(current_schema, 'lease ' || workspace) END"""
-        work = partial(self._database.rows, query, self._workspace, hold.epoch, patience=1)
+        work = partial(self._database.rows, query, *self.key, hold.epoch, patience=1)
         with suppress(StoreError):
             return any(is_due for is_due, _ in await asyncio.shield(self._database.run(work)))
         return False
@@ -100,8 +123,8 @@ class Lease:
 
     async def _renew(self, hold: Hold) -> None:
         query = f"""UPDATE leases SET until = {_UNTIL}
-            WHERE workspace = %s AND epoch = %s AND holder IS NOT NULL RETURNING 1"""
-        work = partial(self._database.rows, query, self._period, self._workspace, hold.epoch)
+            WHERE {THIS_LEASE} AND epoch = %s AND holder IS NOT NULL RETURNING 1"""
+        work = partial(self._database.rows, query, self._period, *self.key, hold.epoch)
         try:
             if not await self._database.run(work):
                 raise lost()

@@ -57,7 +57,8 @@ def add_workspace(
 ) -> None:
     """This does nothing if the ID or the place is taken."""
     query = """WITH added AS (
-            INSERT INTO workspaces VALUES (%s, %s, %s) ON CONFLICT DO NOTHING RETURNING id)
+            INSERT INTO workspaces VALUES (%s, %s, %s) ON CONFLICT DO NOTHING RETURNING id),
+        counted AS (INSERT INTO event_counts SELECT id FROM added)
         INSERT INTO leases (workspace) SELECT id FROM added"""
     database.rows(query, manifest.id, place, encode_manifest(manifest, unknown))
 

@@ -13,10 +13,11 @@ class PlanRow:
         self._lease = lease
 
     def read(self) -> bytes:
-        query = "SELECT plan FROM leases WHERE workspace = %s"
+        query = "SELECT plan FROM leases WHERE workspace = %s AND branch = ''"
         return next((plan for (plan,) in self._database.rows(query, self._workspace) if plan), b"")
 
     def write(self, data: bytes, *, synced: bool) -> None:
-        query = "UPDATE leases SET plan = %s WHERE workspace = %s AND epoch = %s RETURNING 1"
+        query = """UPDATE leases SET plan = %s
+            WHERE workspace = %s AND branch = '' AND epoch = %s RETURNING 1"""
         if not self._database.rows(query, data or None, self._workspace, self._lease.hold.epoch):
             raise lost()

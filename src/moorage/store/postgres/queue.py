@@ -1,7 +1,8 @@
 """Scheduling workspaces with procrastinate.
 
-A job says only "advance this workspace from its log". The log says what is due and the lease says
-who may do it, so a job that is lost is made again by the sweep, and a doubled one does nothing.
+A job says only "advance this workspace, or this branch of it, from its log". The log says what is
+due and the lease says who may do it, so a job that is lost is made again by the sweep, and a
+doubled one does nothing.
 """
 
 import asyncio
@@ -30,12 +31,13 @@ _STALLED_LEASES = 40
 _log = logging.getLogger("moorage.worker")
 
 
-def schedule(database: Database, workspace: str) -> None:
-    """This blocks. A workspace has at most one job that waits."""
+def schedule(database: Database, workspace: str, branch: str) -> None:
+    """This blocks. The folder, and each branch, has at most one job that waits."""
+    lock = f"{workspace}/{branch}"
     with database.connection() as connection:
-        job = _deferring().configure_task(_TASK, queueing_lock=workspace, connection=connection)
+        job = _deferring().configure_task(_TASK, queueing_lock=lock, connection=connection)
         try:
-            job.defer(workspace=workspace)
+            job.defer(workspace=workspace, branch=branch)
         except AlreadyEnqueued:
             pass
         except ConnectorException as error:
@@ -51,7 +53,7 @@ def backlog(database: Database) -> tuple[int, int]:
 
 
 async def work(
-    database: Database, advance: Callable[[str], Awaitable[None]], concurrency: int
+    database: Database, advance: Callable[[str, str | None], Awaitable[None]], concurrency: int
 ) -> None:
     """Take jobs until cancelled, and then wait for those that have begun."""
     # procrastinate's own pool would spend four round trips on each statement.
@@ -67,8 +69,8 @@ async def work(
     app = procrastinate.App(connector=_PatientConnector())
 
     @app.task(name=_TASK)
-    async def advance_workspace(workspace: str) -> None:
-        await advance(workspace)
+    async def advance_workspace(workspace: str, branch: str = "") -> None:
+        await advance(workspace, branch or None)
 
     lease = database.config.lease
     async with pool, app.open_async(pool):
@@ -104,12 +106,13 @@ async def _keep_sweeping(database: Database, app: procrastinate.App) -> None:
 
 
 def _sweep(database: Database) -> None:
-    """Schedule each workspace that has a turn due and nobody at work on it, and clear up."""
-    abandoned = """SELECT DISTINCT workspace FROM turns JOIN leases USING (workspace)
-        WHERE is_due AND until < now() AND NOT EXISTS
-        (SELECT FROM procrastinate_jobs WHERE queueing_lock = workspace AND status = 'todo')"""
-    for (workspace,) in database.rows(abandoned):
-        schedule(database, workspace)
+    """Schedule each turn that is due and has nobody at work on it, and clear up."""
+    abandoned = """SELECT DISTINCT workspace, branch
+        FROM turns JOIN leases USING (workspace, branch)
+        WHERE is_due AND until < now() AND NOT EXISTS (SELECT FROM procrastinate_jobs
+            WHERE queueing_lock = workspace || '/' || branch AND status = 'todo')"""
+    for workspace, branch in database.rows(abandoned):
+        schedule(database, workspace, branch)
     database.rows("DELETE FROM requests WHERE at < now() - interval '1 day'")
     database.rows("DELETE FROM attendants WHERE until < now()")
 

@@ -69,10 +69,11 @@ class RowTree:
         application = Application(self._files.repositories(steps, held), entries, times)
         last_entry = hold.last_entry
         stored = self._commits.store(hold, commit, application)
-        self._files.touched |= dict.fromkeys(entries, self._files.now())
+        self._files.touch(entries)
         if self._cache:
             blobs = WithHeld(self._blobs, held)
-            self._cache.follow(last_entry, hold, application, update.staged.get(FOLDER), blobs)
+            staged = update.staged.get(FOLDER)
+            self._cache.follow(last_entry, hold.position, application, staged, blobs)
         return stored
 
 

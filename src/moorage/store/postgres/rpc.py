@@ -10,7 +10,7 @@ from functools import partial
 
 from moorage.core.errors import OutageError, StoreError
 from moorage.store.postgres.database import Database, Row
-from moorage.store.postgres.lease import Lease
+from moorage.store.postgres.lease import THIS_LEASE, Lease
 from moorage.store.postgres.notify import Notices
 
 _LOOK_SECONDS = 1.0
@@ -19,10 +19,10 @@ _LOOK_SECONDS = 1.0
 class PostgresMailbox:
     """See `Mailbox`."""
 
-    def __init__(self, database: Database, notices: Notices, workspace: str, lease: Lease) -> None:
+    def __init__(self, database: Database, notices: Notices, lease: Lease) -> None:
         self._database = database
         self._notices = notices
-        self._workspace = workspace
+        self._workspace = lease.key.workspace
         self._lease = lease
         self._taken: set[int] = set()
 
@@ -50,9 +50,9 @@ class PostgresMailbox:
 
     async def take(self) -> list[tuple[int, bytes]]:
         # It gives those that were taken before too, in case that answer was lost.
-        query = """UPDATE requests SET is_taken = true
-            WHERE workspace = %s AND epoch = %s AND reply IS NULL RETURNING number, request"""
-        found = await self._rows(query, self._workspace, self._lease.hold.epoch)
+        query = f"""UPDATE requests SET is_taken = true
+            WHERE {THIS_LEASE} AND epoch = %s AND reply IS NULL RETURNING number, request"""
+        found = await self._rows(query, *self._lease.key, self._lease.hold.epoch)
         new = [(number, request) for number, request in found if number not in self._taken]
         self._taken.update(number for number, _ in new)
         return new
@@ -63,10 +63,11 @@ class PostgresMailbox:
         await self._rows(query, reply, number)
 
     async def _send(self, number: int, request: bytes) -> None:
-        query = """INSERT INTO requests SELECT %s, workspace, epoch, %s FROM leases
-            WHERE workspace = %s AND is_worker AND until > now() ON CONFLICT DO NOTHING
+        query = f"""INSERT INTO requests (number, workspace, branch, epoch, request)
+            SELECT %s, workspace, branch, epoch, %s FROM leases
+            WHERE {THIS_LEASE} AND is_worker AND until > now() ON CONFLICT DO NOTHING
             RETURNING pg_notify(current_schema, 'request ' || workspace)"""
-        await self._rows(query, number, request, self._workspace)
+        await self._rows(query, number, request, *self._lease.key)
 
     def _end(self, number: int) -> list[Row]:
         """Whoever gets the row first wins: the worker by taking it, or we by voiding its epoch.
@@ -80,7 +81,7 @@ class PostgresMailbox:
         return withdrawn
 
     async def _may_be_answered(self, number: int) -> bool:
-        query = """SELECT 1 FROM requests JOIN leases USING (workspace, epoch)
+        query = """SELECT 1 FROM requests JOIN leases USING (workspace, branch, epoch)
             WHERE number = %s AND reply IS NULL AND until > now()"""
         return bool(await self._rows(query, number))
 

@@ -95,6 +95,17 @@ MIGRATIONS = {
         CREATE UNIQUE INDEX omissions_by_digest
             ON omissions (workspace, digest, root, sha256(path));
     """,
+    # The folder's own rows have '' as their branch.
+    "004_a_lease_for_each_branch": """
+        CREATE TABLE event_counts (
+            workspace text PRIMARY KEY, last_event bigint NOT NULL DEFAULT 0)
+            WITH (fillfactor = 50);
+        INSERT INTO event_counts SELECT workspace, last_event FROM leases;
+        ALTER TABLE leases ADD COLUMN branch text NOT NULL DEFAULT '',
+            DROP CONSTRAINT leases_pkey, ADD PRIMARY KEY (workspace, branch);
+        ALTER TABLE turns ADD COLUMN branch text NOT NULL DEFAULT '';
+        ALTER TABLE requests ADD COLUMN branch text NOT NULL DEFAULT '';
+    """,
 }
 
 

@@ -74,8 +74,9 @@ class _Staging:
         manifest = built.manifest(self._blank, inherited)
         manifests.add_workspace(database, manifest, None, built.header.manifest)
         database.rows(
-            """UPDATE leases SET last_event = %s, last_entry =
-               (SELECT count(*) FROM journal WHERE workspace = %s) WHERE workspace = %s""",
+            """WITH counted AS (UPDATE event_counts SET last_event = %s WHERE workspace = %s)
+               UPDATE leases l SET last_entry =
+               (SELECT count(*) FROM journal WHERE workspace = l.workspace) WHERE workspace = %s""",
             *(sum(built.replay.last_seqs.values()), id, id),
         )
         stop_if_cancelled()
@@ -102,7 +103,10 @@ class _Staging:
         """Each is numbered below any event to come, which is all that their order needs."""
         sessions, turns = enumerate(replay.sessions.values()), enumerate(replay.turns.values())
         self._copy(tables.SESSIONS, ((s.id, n, msgspec.json.encode(s)) for n, s in sessions))
-        self._copy(tables.TURNS, (turn_row(turn, n, is_due=False) for n, turn in turns))
+        # An archive may have any name for a branch, and Postgres's text cannot hold a NUL.
+        branches = {s.id: (s.branch or "").replace("\0", " ") for s in replay.sessions.values()}
+        rows = (turn_row(turn, n, branches[turn.session], is_due=False) for n, turn in turns)
+        self._copy(tables.TURNS, rows)
         requests = enumerate(replay.approvals.items())
         self._copy(tables.APPROVALS, ((id, n, e.session, e.seq) for n, (id, e) in requests))
 

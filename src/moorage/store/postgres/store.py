@@ -27,7 +27,7 @@ from moorage.store.postgres.cache import FileCache
 from moorage.store.postgres.cluster import Cluster
 from moorage.store.postgres.commits import Commits
 from moorage.store.postgres.documents import PostgresDocuments
-from moorage.store.postgres.lease import Lease
+from moorage.store.postgres.lease import Lease, LeaseKey
 from moorage.store.postgres.manifests import decoded, stored_manifest
 from moorage.store.postgres.plans import PlanRow
 from moorage.store.postgres.presence import Presence
@@ -50,16 +50,29 @@ _LOOK_SECONDS = 2.0
 
 
 class PostgresStore(BaseStore):
-    """See `AtomicStore` and `SharedWorkspace`. `caches` is where to keep copies of files."""
+    """See `AtomicStore` and `SharedWorkspace`. `caches` is where to keep copies of files.
+
+    With a `branch`, it has that branch's lease, and only reads the folder's files.
+    """
 
     name = "postgres"
     _queries: Queries
     _blobs: Blobs
 
-    def __init__(self, cluster: Cluster, manifest: Manifest, role: Role, caches: Path) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        manifest: Manifest,
+        role: Role,
+        caches: Path,
+        branch: str | None = None,
+    ) -> None:
         database, id, folder = cluster.database, manifest.id, manifest.folder
         self.id = id
         self.role = role
+        self.branch = branch
+        self._key = key = LeaseKey(id, branch or "")
+        self._caches = caches
         self.holds_files = folder is None
         self._cluster = cluster
         self._manifest = manifest
@@ -67,10 +80,10 @@ class PostgresStore(BaseStore):
         attached = attached_roots(Path(folder), manifest.folder_only) if folder else ()
         paths = {root.name: root.path for root in attached}
         self._blobs = Blobs(PostgresContent(database, id, cluster.bucket), paths)
-        self._lease = Lease(database, id, is_worker=role == "worker")
+        self._lease = Lease(database, key, is_worker=role == "worker")
         self._presence = Presence(database, id)
         self.notes = PostgresDocuments(database, id)
-        self.mailbox = PostgresMailbox(database, cluster.notices, id, self._lease)
+        self.mailbox = PostgresMailbox(database, cluster.notices, self._lease)
         self._stored = StoredFiles(database, id, self._blobs)
         # A front runs no command, so it needs no place on its disk.
         self._cache = cache = (
@@ -80,7 +93,7 @@ class PostgresStore(BaseStore):
         )
         self.scratch = str(cache.scratch if cache else caches)
         self.roots: tuple[Root, ...] = (Root(FOLDER, str(cache and cache.folder), SHOWN_AT),)
-        writer = Writer(database, id, self._queries, for_workers=role != "alone")
+        writer = Writer(database, key, self._queries, for_workers=role != "alone")
         self._commits = commits = Commits(
             database, self._lease, writer, self._queries, self._blobs, self._announce
         )
@@ -90,10 +103,11 @@ class PostgresStore(BaseStore):
             location = Location(paths, self.scratch, None, PlanRow(database, id, self._lease))
             self._files = Folder(location, self._blobs, commits, is_local=False)
 
+    def for_branch(self, name: str) -> "PostgresStore":
+        return PostgresStore(self._cluster, self._manifest, self.role, self._caches, name)
+
     async def try_lease(self) -> bool:
-        if is_ours := await self._lease.try_acquire():
-            self._stored.touched.clear()
-        return is_ours
+        return await self._lease.try_acquire()
 
     async def release_lease(self) -> None:
         """Turns that this hold has left due are offered to the workers."""
@@ -102,13 +116,17 @@ class PostgresStore(BaseStore):
             from moorage.store.postgres.queue import schedule
 
             with suppress(StoreError):  # The workers' sweep finds them too.
-                await self._query(partial(schedule, self._cluster.database, self.id))
+                await self._query(partial(schedule, self._cluster.database, *self._key))
 
     async def needs_recovery(self) -> bool:
         with suppress(LeaseError):
             if (hold := self._lease.hold).sound_at == hold.last_event:
                 return False
-        return await self._query(self._queries.needs_recovery)
+        return await self._query(partial(self._queries.needs_recovery, self._key.branch))
+
+    async def recover(self) -> list[str]:
+        # A plan that is half carried out may belong to a live holder of the folder's lease.
+        return [] if self.branch else await super().recover()
 
     async def wait_for_events(self, session: str, after: int) -> None:
         with self._cluster.notices.watching(self._topic(session)) as alarm:
@@ -135,8 +153,13 @@ class PostgresStore(BaseStore):
             await run_to_end(cache.close)
 
     async def hydrate(self, scope: Scope) -> None:
-        if self._cache and self.holds_files and not self._cache.is_ready(self._lease.hold, scope):
-            await self._commits.in_order(partial(self._cache.hydrate, scope=scope))
+        if (cache := self._cache) is None or not self.holds_files:
+            return
+        if self.branch:
+            if not cache.is_ready(await self._query(self._queries.folder_position), scope):
+                await self._commits.in_order(lambda _: self._hydrate_from_snapshot(cache, scope))
+        elif not cache.is_ready(self._lease.hold.position, scope):
+            await self._commits.in_order(lambda hold: cache.hydrate(hold.position, scope))
 
     async def check_servers(self) -> None:
         await run_to_end(self._cluster.check)
@@ -155,7 +178,13 @@ class PostgresStore(BaseStore):
         return await self._lease.is_held_by_a_worker()
 
     async def due_turns(self) -> list[TurnInfo]:
-        return await self._query(self._queries.due_turns)
+        return await self._query(partial(self._queries.due_turns, self._key.branch))
+
+    async def abandoned_turns(self) -> list[TurnInfo]:
+        return await self._query(partial(self._queries.abandoned_turns, self._key.branch))
+
+    async def branches_to_recover(self) -> list[str]:
+        return await self._query(self._queries.branches_to_recover)
 
     def attended(self, session: str | None) -> AbstractContextManager[None]:
         return self._presence.attended(session)
@@ -171,8 +200,13 @@ class PostgresStore(BaseStore):
 
     async def _newest_entry(self) -> int | None:
         with suppress(LeaseError):
-            return self._lease.hold.last_entry
+            return None if self.branch else self._lease.hold.last_entry
         return None
+
+    def _hydrate_from_snapshot(self, cache: FileCache, scope: Scope) -> None:
+        """Another machine may be changing the folder meanwhile."""
+        with self._cluster.database.transaction(snapshot=True):
+            cache.hydrate(self._queries.folder_position(), scope)
 
     def _snapshot(self) -> AbstractContextManager["Snapshot"]:
         from moorage.store.postgres.snapshot import snapshot_of

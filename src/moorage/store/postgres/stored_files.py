@@ -28,7 +28,7 @@ class StoredFiles:
 
     def __init__(self, database: Database, workspace: str, blobs: Blobs) -> None:
         self.touched: dict[bytes, int] = {}
-        """When this process changed each path, while it has had the lease."""
+        """When this process changed each path, or saw it change. A job can outlast a lease."""
         self._database = database
         self._workspace = workspace
         self._blobs = blobs
@@ -38,6 +38,9 @@ class StoredFiles:
         """The clock of `touched`, which never repeats itself or goes back."""
         self._last_ns = max(self._last_ns + 1, time.time_ns())
         return self._last_ns
+
+    def touch(self, paths: Iterable[bytes]) -> None:
+        self.touched |= dict.fromkeys(paths, self.now())
 
     def entries(self, paths: Iterable[bytes] | None = None) -> dict[bytes, Entry]:
         """Of those paths that exist, or of all."""

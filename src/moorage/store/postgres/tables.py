@@ -35,7 +35,8 @@ EVENTS = _table(
 SESSIONS = _table("sessions", "id text, number bigint, record bytea", _replacing("record"))
 TURNS = _table(
     "turns",
-    "id text, number bigint, session text, state text, undone bool, is_due bool, record bytea",
+    """id text, number bigint, session text, branch text, state text, undone bool, is_due bool,
+       record bytea""",
     # An interrupted turn stays due if it was, which one from an import or a fork never is.
     _replacing("state", "undone", "record")
     + ", is_due = excluded.is_due OR (turns.is_due AND excluded.state = 'interrupted')",
@@ -68,22 +69,28 @@ def file_row(path: bytes, entry: Entry) -> tuple[object, ...]:
 
 
 class Statement:
-    """The parts of one `WITH`. Each does nothing unless `fence` gives it the workspace."""
+    """The parts of one `WITH`. Each does nothing unless `fence` gives it the workspace.
+
+    `fence` also gives `base`, the number of the workspace's last event before this statement.
+    """
 
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.values: list[object] = []
 
     def insert(self, table: Table, rows: Sequence[Sequence[object]]) -> None:
+        """Except in the journal, a row's `number` is an event's, given relative to `base`."""
         if not rows:
             return
         if len(rows) == 1:  # The driver takes ten times as long over an array.
-            source = "{} FROM fence".format(", ".join(f"%s::{t}" for t in table.columns.values()))
+            given = "(SELECT {})".format(", ".join(f"%s::{t}" for t in table.columns.values()))
             self.values += rows[0]
         else:
-            arrays = ", ".join(f"%b::{kind}[]" for kind in table.columns.values())
-            source = f"given.* FROM fence, unnest({arrays}) AS given"
+            given = "unnest({})".format(", ".join(f"%b::{t}[]" for t in table.columns.values()))
             self.values += map(list, zip(*rows, strict=True))
+        number = "number" if table is JOURNAL else "base + number"
+        columns = ", ".join(number if name == "number" else name for name in table.columns)
+        source = f"{columns} FROM fence, {given} AS given ({', '.join(table.columns)})"
         conflict = (
             table.on_conflict and f"ON CONFLICT (workspace, {_key(table)}) {table.on_conflict}"
         )

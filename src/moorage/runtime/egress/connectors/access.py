@@ -155,7 +155,8 @@ class Connectors:
         if not payloads:
             return
         async with self._lease.held():
-            if newest := await self._store.sessions(limit=1):
+            # A session on a branch may be under another lease.
+            if newest := [info for info in await self._store.sessions() if not info.branch]:
                 await self._store.commit(Commit(newest[0].id, None, payloads))
             else:
                 started = events.SessionStarted(self._deployment.settings.mode)
