@@ -108,23 +108,20 @@ async def test_a_branch_follows_a_folder_that_another_machine_changes(cluster, t
         assert (await one.branch("b").merge()).outcome == "applied"
 
 
-@pytest.mark.parametrize("is_fetched", [False, True])
-async def test_a_file_saved_elsewhere_during_a_command_is_no_merge_base(
-    cluster, tmp_path, is_fetched
-):
+@pytest.mark.parametrize("branch", [None, "b"])
+async def test_a_job_does_not_overwrite_what_another_machine_saved(cluster, tmp_path, branch):
     async with machine(tmp_path / "one") as one, machine(tmp_path / "two", one.id) as two:
         await bash(one, "echo 1 >f")
-        session, other = [await two.new_session(branch="b") for _ in range(2)]
+        session = await two.new_session(branch=branch)
         await session.bash("echo mine >>f; echo written; sleep 600", background=True)
-        with pytest.raises(StateError, match="while something is running on it"):
-            await two.branch("b").merge()
         while "written" not in (await session.bash("job log 1")).stdout:
             await asyncio.sleep(0.02)
-        await bash(one, "echo 2 >f")
-        if is_fetched:
-            await other.bash("true")
+        if branch:
+            with pytest.raises(StateError, match="while something is running on it"):
+                await two.branch(branch).merge()
+        await (await one.new_session()).bash("echo 2 >f")
         assert (await session.stop_job(1)).outcome == "conflict"
-        assert (await other.bash("cat f")).stdout == "2\n"
+        assert (await session.bash("cat f")).stdout == "2\n"
 
 
 async def test_a_lease_covers_only_its_own_sessions(cluster, tmp_path):

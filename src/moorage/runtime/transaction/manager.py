@@ -322,6 +322,7 @@ class Transactions:
         )
         job.mark_exited()
         async with self._files.exclusive():
+            await self._deployment.hydrate(Scope(only=()))  # To notice other machines' changes.
             blobs = store.blob_batch()
             result = as_of_a_job(await attempt.collect(result, blobs), job.is_stopping)
             await self._jobs.follow_the_mode(job)
