@@ -211,9 +211,14 @@ def present() -> Surface:
     return dict([*python_facts(), *command_facts(), *route_facts()])
 
 
-def pinned() -> Surface:
+def pinned() -> list[tuple[str, list[str]]]:
+    """Lines are only ever added, so a name that has gained a word is on several."""
     lines = (line.partition(" |") for line in PIN.read_text().splitlines())
-    return {name: words.split() for name, _, words in lines}
+    return [(name, words.split()) for name, _, words in lines]
+
+
+def broken_pins(surface: Surface) -> list[str]:
+    return [problem for name, words in pinned() for problem in breaks({name: words}, surface)]
 
 
 def breaks(old: Surface, new: Surface) -> list[str]:
@@ -231,9 +236,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/pin-surface", description=__doc__)
     parser.add_argument("--unreleased", action="store_true", help="what is lost was never released")
     options, surface = parser.parse_args(), present()
-    if (lost := breaks(pinned(), surface)) and not options.unreleased:
+    if (lost := broken_pins(surface)) and not options.unreleased:
         sys.exit("\n".join([*lost, "Put that back. If no release had it, pass --unreleased."]))
-    lines = (f"{name} | {' '.join(words)}".rstrip(" |") for name, words in sorted(surface.items()))
+    kept = [(name, words) for name, words in pinned() if not breaks({name: words}, surface)]
+    added = [fact for fact in sorted(surface.items()) if fact not in kept]
+    lines = (f"{name} | {' '.join(words)}".rstrip(" |") for name, words in [*kept, *added])
     PIN.write_text("\n".join(lines) + "\n")
 
 

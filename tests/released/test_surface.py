@@ -8,9 +8,9 @@ from scripts.public_surface import breaks
 
 
 def test_nothing_that_was_public_is_gone():
-    pinned = public_surface.pinned()
-    assert {"moorage.Session.bash", "moorage run", "GET /v1/workspaces"} <= set(pinned)
-    assert breaks(pinned, public_surface.present()) == []
+    names = {name for name, _ in public_surface.pinned()}
+    assert {"moorage.Session.bash", "moorage run", "GET /v1/workspaces"} <= names
+    assert public_surface.broken_pins(public_surface.present()) == []
 
 
 def test_the_manual_lists_the_public_modules():
