@@ -4,12 +4,15 @@ import asyncio
 import itertools
 import os
 import subprocess
+import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import moorage
-from benchmarks.measure import medians, report
+from benchmarks.measure import Figure, medians, record, report
+from benchmarks.other_sandboxes import other_sandboxes
 
 
 def fill(folder: Path, count: int) -> Path:
@@ -53,6 +56,24 @@ async def small_commands(large: moorage.Session, small: moorage.Session, folder:
         report(f"{name}, 100,000 files / 1,000 files", times["large"], times["small"], 1.3)
 
 
+async def beside_other_sandboxes(session: moorage.Session, folder: Path, home: Path) -> None:
+    """The others start a new sandbox for each command, and so does `moorage exec`."""
+    numbers = itertools.count()
+
+    def edit(*words: str) -> None:
+        command = [*words, f"echo {next(numbers)} > d1/f2"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+    cold = ["env", f"MOORAGE_HOME={home}", sys.executable, "-m", "moorage", "exec"]
+    programs = {"bash": ["bash", "-c"], "moorage exec": cold, **other_sandboxes(folder, home)}
+    works = {name: partial(edit, *words) for name, words in programs.items()}
+    works["a warm session"] = lambda: checked(session, f"echo {next(numbers)} > d1/f2", "applied")
+    times = await medians(5, works, burst=3)
+    baseline = times.pop("bash")
+    for name, seconds in times.items():
+        record(Figure(f"one-file edit, {name} / bash", seconds / baseline), f"{seconds:.4f} s")
+
+
 async def many_files(session: moorage.Session, folder: Path, *, is_new: bool) -> None:
     numbers = itertools.count()
 
@@ -92,6 +113,7 @@ async def main() -> None:
         ):
             session = await first.new_session()
             await small_commands(session, await second.new_session(), large)
+            await beside_other_sandboxes(session, large, top / "home")
             for is_new in (True, False):
                 await many_files(session, large, is_new=is_new)
 
