@@ -106,7 +106,7 @@ def test_the_action_passes_arguments_unexpanded_and_keeps_the_exit_status(tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_the_action_passes_actionlint(tmp_path):
+def test_the_action_and_the_workflow_pass_actionlint(tmp_path):
     """actionlint reads no step of a composite action, so they also stand in a workflow."""
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
     use = {"uses": "./actions/conform", "with": {"suite": "refine"}}
@@ -116,7 +116,7 @@ def test_the_action_passes_actionlint(tmp_path):
     }
     shutil.copytree(CHECKOUT / "actions", tmp_path / "actions")
     (tmp_path / ".git").mkdir()
-    (tmp_path / ".github/workflows").mkdir(parents=True)
+    shutil.copytree(CHECKOUT / ".github", tmp_path / ".github")
     workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": jobs}
     (tmp_path / ".github/workflows/try.yml").write_text(yaml.safe_dump(workflow))
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
