@@ -14,6 +14,7 @@ from msgspec import Struct
 from starlette.types import ASGIApp
 
 from moorage.core.errors import MoorageError, UsageError
+from moorage.gateways.request_timeout import TimedProtocol
 
 _GRACE_SECONDS = 5
 
@@ -56,6 +57,7 @@ async def listening(app: ASGIApp, address: Address, **options: Any) -> AsyncIter
     tls = address.tls
     config = uvicorn.Config(
         app,
+        http=TimedProtocol,
         lifespan="off",
         log_config=None,
         access_log=False,  # Paths and queries can hold secrets.
