@@ -24,6 +24,8 @@ import psycopg
 from moorage.store.postgres.bucket import open_bucket
 
 _START_SECONDS = 90
+# PostgreSQL and PgBouncer refuse to run as root, and this makes them see another user.
+_AS_USER = ["unshare", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
 
 
 class MissingProgramError(Exception):
@@ -104,8 +106,6 @@ class Postgres(_Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, 1)
         self.programs = Path(find_program("initdb")).resolve().parent
-        # It refuses to run as root, and this makes it think that it does not.
-        self._as_user = ["unshare", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://moorage:{self.password}@127.0.0.1:{self.ports[0]}/{database}"
@@ -122,17 +122,10 @@ class Postgres(_Server):
             (password := self.folder / "password").write_text(self.password)
             options = ["-U", "moorage", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N"]
             creating = [self.programs / "initdb", "-D", data, "--pwfile", password, *options]
-            subprocess.run([*self._as_user, *creating], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run([*_AS_USER, *creating], check=True, stdout=subprocess.DEVNULL)
         options = ["-h", "127.0.0.1", "-p", str(self.ports[0]), "-k", "", "-N", "200"]
         server = [str(self.programs / "postgres"), "-D", str(data), *options]
-        self._run([*self._as_user, *server], self._answers)
-
-    def _answers(self) -> bool:
-        try:
-            psycopg.connect(self.url()).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+        self._run([*_AS_USER, *server], lambda: _answers_at(self.url()))
 
 
 class SeaweedFS(_Server):
@@ -191,3 +184,40 @@ class SeaweedFS(_Server):
                 return written.is_success and http.get(f"{s3}/status").is_success
         except httpx2.TransportError:
             return False
+
+
+class PgBouncer(_Server):
+    """In session mode, before every database of `postgres`."""
+
+    def __init__(self, folder: Path, postgres: Postgres) -> None:
+        super().__init__(folder, 1)
+        self._postgres = postgres
+
+    def url_for(self, direct: str) -> str:
+        return direct.replace(f":{self._postgres.ports[0]}/", f":{self.ports[0]}/")
+
+    def start(self) -> None:
+        (self.folder / "users").write_text(f'"moorage" "{self._postgres.password}"')
+        settings = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={self._postgres.ports[0]}",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {self.ports[0]}",
+            "unix_socket_dir =",
+            "auth_type = scram-sha-256",
+            "auth_file = users",
+            "pool_mode = session",
+            "default_pool_size = 100",
+        ]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(settings))
+        command = [*_AS_USER, find_program("pgbouncer"), "pgbouncer.ini"]
+        self._run(command, lambda: _answers_at(self.url_for(self._postgres.url())))
+
+
+def _answers_at(url: str) -> bool:
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True

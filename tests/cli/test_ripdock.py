@@ -1,18 +1,22 @@
 """`device` and `ripdock`, against a real `serve`."""
 
+import asyncio
 import io
 import json
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from moorage.cli.rich_text import RichTextView
 from moorage.cli.terminal import Terminal
 from moorage.gateways.ripdock.certificate import own_certificate
+from moorage.protocols.ripdock import App, Profiles, Vault, pair
 from tests.support.command_line import MOORAGE, InTerminal, json_lines, moorage
 from tests.support.model_server import ModelServer, bash, say, stall
+from tests.support.ripdock import answer
 from tests.support.server import Server
 
 
@@ -136,3 +140,25 @@ def test_rich_text_is_drawn_and_all_else_stays_text(monkeypatch):
         assert plain == "a b i u c https://x.example/a_b\n• item\n1. one\n│ quote\n *x* \n"
     other = "<script>x</script> | a | b | $x^2$ **open ![i](pic.png) 2 * 3 my__name__here\n"
     assert drawn(other) == other
+
+
+@pytest.mark.slow
+async def test_a_paired_device_follows_a_reattached_folder(folder, tmp_path):
+    profiles = Profiles(Vault(tmp_path / "phone"))
+
+    def approve(profile):
+        assert moorage("device", "approve", profile.device.device_id).returncode == 0
+
+    replies = bash("touch after"), say("Made it.")
+    with ModelServer(*replies) as model, Server(folder, environ=model.environ) as server:
+        certificate = Path(server.endpoints["certificate"]).read_text()
+        await pair(
+            profiles, server.endpoints["ripdock"], certificate=certificate, on_waiting=approve
+        )
+        async with App(profiles) as app:
+            conversation, moved = await app.create(), folder.rename(tmp_path / "moved")
+            assert moorage("reattach", folder, "-C", moved).returncode == 0
+            while [agent.display_name for agent in app.agents] != ["moved"]:
+                await asyncio.sleep(0.05)
+            assert "Made it." in await answer(app, conversation, "Go")
+    assert (moved / "after").exists()

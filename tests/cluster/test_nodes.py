@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import ssl
@@ -21,10 +22,10 @@ from moorage.conformance.ripdock.frames import Party, event, unique
 from moorage.gateways.ripdock.certificate import own_certificate
 from moorage.protocols.ripdock import App, Profiles, RipDockError, Vault, pair, routes
 from moorage.protocols.ripdock.times import stamp
-from scripts.cluster_servers import free_ports
+from scripts.cluster_servers import PgBouncer, free_ports
 from tests.gateways.ripdock.test_trust import ending_of
 from tests.support import web
-from tests.support.cluster import eventually, new_workspace, sql
+from tests.support.cluster import Fleet, eventually, new_workspace, sql
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.connectors import BEARER, SECRET, TOOLS
 from tests.support.model_server import bash, call, say, stall
@@ -357,8 +358,39 @@ def test_the_script_starts_a_cluster_to_try(tmp_path):
             assert any("Ctrl-C" in line for line in process.stdout)
             use = ["bash", "-c", '. "$0"/env && "$1" workspaces', tmp_path, script.with_name("run")]
             assert "default" in subprocess.run(use, capture_output=True, text=True).stdout
+            # Content this large goes to the bucket, which must be ready too.
+            use[2] = '. "$0"/env && mkdir "$0"/f && "$1" exec -C "$0"/f "seq 999999 >big"'
+            assert subprocess.run(use).returncode == 0
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
     for port in json.loads((tmp_path / "postgres/server.json").read_text())[1]:
         socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_behind_pgbouncer_in_session_mode(cluster, postgres, model, tmp_path):
+    if not shutil.which("pgbouncer"):
+        pytest.skip("pgbouncer is not installed")
+    with PgBouncer(tmp_path / "pgbouncer", postgres) as bouncer:
+        store = {"MOORAGE_STORE": bouncer.url_for(cluster["MOORAGE_STORE"])}
+        with Fleet(tmp_path, cluster | model.environ | store) as fleet:
+            node, _ = fleet.node(), fleet.worker()
+            assert output_of(node.run(node.new_session(), "echo hi | tee a")) == "hi\n"
+            assert node.http.get(f"{node.workspace}/export").status_code == 200
+    query = "SELECT DISTINCT schemaname FROM pg_stat_user_tables"
+    assert sql(cluster, query) == [("moorage",)]
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_nodes_and_workers_follow_a_reattached_folder(fleet, folder, tmp_path, move):
+    node, _ = fleet.node(folder=folder), fleet.worker()
+    sessions = node.new_session(), node.new_session(branch="b")
+    for session in sessions:
+        node.run(session, "touch before")
+    eventually(lambda: not held(fleet))
+    move(folder, moved := tmp_path / "moved")
+    assert moorage("reattach", node.endpoints["workspace"], "-C", moved).returncode == 0
+    node.run(sessions[0], "touch after")
+    assert output_of(node.run(sessions[1], "pwd; ls")).split() == [str(moved), "after", "before"]
+    assert sorted(os.listdir(moved)) == ["after", "before"]
+    assert not (folder / "after").exists()

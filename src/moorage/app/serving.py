@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -68,8 +69,9 @@ async def serving(assembly: Assembly, options: ServeOptions) -> AsyncIterator[En
         token, labels = api_token(assembly.cabinet, os.environ), WorkspaceLabels(assembly.cabinet)
         registry = await stack.enter_async_context(open_registry(assembly.home, cluster))
         mode, state = assembly.settings.mode, ripdock_folder(assembly.home)
+        find = partial(pool.get, workspace.id)
         ripdock = await stack.enter_async_context(
-            ripdock_service(registry, workspace, mode, state, options.ripdock)
+            ripdock_service(registry, workspace, mode, state, options.ripdock, find_workspace=find)
         )
         await asyncio.to_thread(labels.change, workspace.id, forgotten=False)
         devices = device_operations(Operator(registry), ripdock.listener, workspace.id)

@@ -141,6 +141,9 @@ class Runtime:
     def is_idle(self) -> bool:
         return self.scheduler.is_idle and not self.jobs.are_busy
 
+    async def has_moved(self) -> bool:
+        return hasattr(self.store, "has_moved") and bool(await self.store.has_moved())
+
     async def stop_jobs(self, session: str) -> list[str]:
         return await self.jobs.stop_all(self.jobs.of(session))
 

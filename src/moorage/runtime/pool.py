@@ -52,10 +52,11 @@ class WorkspacePool:
 
     async def get(self, id: str) -> Workspace:
         workspace = self._open.get(id)
-        if workspace is None or workspace.is_detached:
-            return await self.adopt(lambda: self._catalog.open(id))
-        self._open.move_to_end(id)
-        return workspace
+        if workspace is not None:
+            self._open.move_to_end(id)
+            if not await workspace.has_moved():
+                return workspace
+        return await self.adopt(lambda: self._catalog.open(id))
 
     @contextmanager
     def keeping(self, id: str) -> Iterator[None]:
@@ -98,7 +99,7 @@ class WorkspacePool:
             await self._make_room()
             store = await opener()
             if known := self._open.get(store.id):
-                if known.folder == Path(store.roots[0].place):
+                if known.folder == Path(store.roots[0].place) and not await known.has_moved():
                     await store.close()
                     return known
                 await self._open.pop(store.id).close()  # It has been given another folder.

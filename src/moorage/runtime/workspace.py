@@ -91,6 +91,10 @@ class Workspace(WorkspaceHistory):
         """Whether the folder has moved or gone since this was opened."""
         return not (self._deployment.holds_files or self.folder.is_dir())
 
+    async def has_moved(self) -> bool:
+        """Whether it has lost its folder or been given another. If so, open it again."""
+        return self.is_detached or await self._runtime.has_moved()
+
     @property
     def is_idle(self) -> bool:
         """Whether closing it now would stop no turn or job of this process."""

@@ -64,6 +64,10 @@ class BaseStore(ABC):
     @abstractmethod
     async def collect(self, retention: Retention) -> GarbageReport: ...
 
+    @abstractmethod
+    async def has_moved(self) -> bool:
+        """Whether the workspace has been given another folder since this was opened."""
+
     async def collect_garbage(self, before: str) -> GarbageReport:
         return await self.collect(Retention(before))
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.atomic_write import write_private
-from moorage.core.errors import StoreError
+from moorage.core.errors import StateError, StoreError
 from moorage.core.records import new_id, timestamp
 
 FORMAT = "moorage-workspace"
@@ -119,3 +119,9 @@ def write_manifest(
 ) -> None:
     kept = unknown_members(directory) if unknown is None else unknown
     write_private(directory / _FILE_NAME, encode_manifest(manifest, kept))
+
+
+def moved_workspace() -> StateError:
+    return StateError(
+        "This workspace has been moved or removed since it was opened.", "Open it again."
+    )

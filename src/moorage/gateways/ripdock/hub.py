@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +22,7 @@ from moorage.protocols.ripdock.errors import NORMAL, POLICY_VIOLATION, REPLACED,
 from moorage.runtime.workspace import Workspace
 
 _ROUND_SECONDS = 0.5
+_SERVICE_RESTART = 1012
 
 log = logging.getLogger("moorage.ripdock")
 
@@ -63,6 +64,16 @@ class Hub:
             except MoorageError as error:
                 log.warning("Could not check the connected Devices: %s", error)
                 await asyncio.sleep(1)
+
+    async def follow(self, find_workspace: Callable[[], Awaitable[Workspace]]) -> None:
+        """Take up the workspace anew once it has been given another folder."""
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            with suppress(MoorageError):  # It has no folder just now, as each request will find.
+                if (current := await find_workspace()) is not self.workspace:
+                    self.workspace = current
+                    for link in [*self.links.values()]:
+                        link.channel.close(_SERVICE_RESTART)  # The Device then connects again.
 
 
 class Link:

@@ -5,12 +5,13 @@ import ipaddress
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.types import ASGIApp
 
 from moorage.core.errors import MoorageError, UsageError
@@ -52,8 +53,9 @@ async def ripdock_service(
     folder: Path,
     options: RipDockOptions,
     wrap: Callable[[ASGIApp], ASGIApp] = lambda app: app,
+    find_workspace: Callable[[], Awaitable[Workspace]] | None = None,
 ) -> AsyncIterator[Service]:
-    """`folder` keeps the certificate."""
+    """`folder` keeps the certificate. `find_workspace` gives the workspace as it is now."""
     public_url = _checked(options.url)
     public = urlsplit(public_url or "")
     name = socket.gethostname() if _is_wildcard(options.host) else options.host
@@ -63,6 +65,8 @@ async def ripdock_service(
     hub = Hub(registry, workspace, mode, public.path, public_url)
     async with AsyncExitStack() as stack:
         stack.callback(asyncio.create_task(hub.watch()).cancel)
+        if find_workspace:
+            stack.callback(asyncio.create_task(hub.follow(find_workspace)).cancel)
         for port in options.ports:
             try:
                 listener = listening(
@@ -84,15 +88,16 @@ async def ripdock_service(
         )
         await registry.listeners.set(url, entry, time.time() + _LISTED_FOR)
         stack.push_async_callback(_unlist, registry, url)
-        stack.callback(asyncio.create_task(_stay_listed(registry, url, entry)).cancel)
+        stack.callback(asyncio.create_task(_stay_listed(hub, url, entry)).cancel)
         yield Service(url, tls.certificate, entry)
 
 
-async def _stay_listed(registry: Registry, key: str, entry: Listener) -> None:
+async def _stay_listed(hub: Hub, key: str, entry: Listener) -> None:
     while True:
         await asyncio.sleep(_LISTED_FOR / 2)
+        entry = replace(entry, folder=valid_text(str(hub.workspace.folder)))
         with suppress(MoorageError):
-            await registry.listeners.set(key, entry, time.time() + _LISTED_FOR)
+            await hub.registry.listeners.set(key, entry, time.time() + _LISTED_FOR)
 
 
 async def _unlist(registry: Registry, key: str) -> None:

@@ -65,6 +65,9 @@ class Worker:
         self._idle.clear()
 
     async def _work_in(self, place: _Place) -> None:
+        kept = self._idle.get(place)
+        if kept and await kept.has_moved() and self._idle.pop(place, None):
+            await kept.close()
         runtime = self._idle.pop(place, None) or ClusterRuntime(
             await self._open_dependencies(*place)
         )

@@ -47,12 +47,15 @@ class Database:
         given = _read_url(config.store)
         self.place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
         self.parameters: dict[str, Any] = _parameters(config, given)
+        self.setup = _setup(config)
+        """Run this first on each new connection."""
         self._thread = _Thread()
         self._outage: str | None = None
         self._is_leaving = False
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "moorage-postgres")
         self._pool = ConnectionPool(
             kwargs={**self.parameters, "autocommit": True},
+            configure=self._configure,
             min_size=1,
             max_size=_CONNECTIONS,
             open=False,
@@ -111,7 +114,9 @@ class Database:
         if self._thread.transaction:
             yield
             return
-        with self._explained(), psycopg.connect(**self.parameters) as connection:
+        with self._explained(), psycopg.connect(**self.parameters, autocommit=True) as connection:
+            self._configure(connection)
+            connection.autocommit = False
             if snapshot:
                 connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
                 connection.execute("SET idle_in_transaction_session_timeout = 0")
@@ -140,6 +145,9 @@ class Database:
         with self._thread.transaction.cursor().copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+    def _configure(self, connection: psycopg.Connection[Row]) -> None:
+        connection.execute(self.setup)
 
     def _pooled(self, query: str, values: Sequence[object]) -> list[Row]:
         connection = self._pool.getconn(timeout=0.5)
@@ -197,21 +205,23 @@ def _read_url(url: str) -> dict[str, Any]:
     )
 
 
-def _parameters(config: ClusterConfig, given: dict[str, Any]) -> dict[str, Any]:
-    milliseconds = int(config.lease * 1000)
+def _setup(config: ClusterConfig) -> str:
+    """These are not start-up options, because PgBouncer refuses or drops those."""
     settings = {
         "search_path": config.schema,
-        "default_transaction_isolation": r"read\ committed",
+        "default_transaction_isolation": "'read committed'",
         # A process that is paused inside a transaction must not keep its locks.
-        "idle_in_transaction_session_timeout": milliseconds,
+        "idle_in_transaction_session_timeout": int(config.lease * 1000),
     }
-    options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+    return "; ".join(f"SET {name} = {value}" for name, value in settings.items())
+
+
+def _parameters(config: ClusterConfig, given: dict[str, Any]) -> dict[str, Any]:
     defaults = {
         "application_name": "moorage",
         "connect_timeout": 5,
         "keepalives_idle": max(1, int(config.lease / 3)),
         "keepalives_interval": 1,
-        "tcp_user_timeout": milliseconds,
+        "tcp_user_timeout": int(config.lease * 1000),
     }
-    ours = {"options": f"{given.get('options', '')} {options}", "client_encoding": "utf8"}
-    return defaults | given | ours
+    return defaults | given | {"client_encoding": "utf8"}

@@ -56,10 +56,15 @@ async def work(
     database: Database, advance: Callable[[str, str | None], Awaitable[None]], concurrency: int
 ) -> None:
     """Take jobs until cancelled, and then wait for those that have begun."""
+
+    async def configure(connection: psycopg.AsyncConnection[Any]) -> None:
+        await connection.set_autocommit(True)
+        await connection.execute(database.setup)
+
     # procrastinate's own pool would spend four round trips on each statement.
     pool = AsyncConnectionPool(
         kwargs=database.parameters,
-        configure=lambda connection: connection.set_autocommit(True),
+        configure=configure,
         min_size=1,
         max_size=3,
         open=False,

@@ -82,12 +82,13 @@ class S3Bucket:
             ) from None
 
     def _missing(self) -> StoreError:
-        return StoreError(f"Could not find {self._place}.", "Create it, or mend MOORAGE_BLOBS.")
+        return StoreError(f"Could not find {self._place}.", "Create it, or correct MOORAGE_BLOBS.")
 
     def _refusal(self) -> StoreError:
         return StoreError(
             f"Access to {self._place} was refused.",
-            "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do.",
+            "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and what they may do. "
+            "AWS_PROFILE and the files in ~/.aws are not read.",
         )
 
 

@@ -21,7 +21,7 @@ from moorage.store.base import BaseStore
 from moorage.store.content.writing import Batch, store_ahead
 from moorage.store.folder.files import Folder
 from moorage.store.folder.location import Location
-from moorage.store.manifest import Manifest
+from moorage.store.manifest import Manifest, moved_workspace
 from moorage.store.postgres.blobs import LARGEST_HELD, Blobs, PostgresContent
 from moorage.store.postgres.cache import FileCache
 from moorage.store.postgres.cluster import Cluster
@@ -107,7 +107,15 @@ class PostgresStore(BaseStore):
         return PostgresStore(self._cluster, self._manifest, self.role, self._caches, name)
 
     async def try_lease(self) -> bool:
-        return await self._lease.try_acquire()
+        is_ours = await self._lease.try_acquire()
+        if is_ours and await self.has_moved():
+            await self.release_lease()
+            raise moved_workspace()
+        return is_ours
+
+    async def has_moved(self) -> bool:
+        folder = self._manifest.folder
+        return bool(folder) and (await self._query(self._read_manifest)).folder != folder
 
     async def release_lease(self) -> None:
         """Turns that this hold has left due are offered to the workers."""

@@ -5,7 +5,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.core.errors import LeaseError, StateError
+from moorage.core.errors import LeaseError
+from moorage.store.manifest import moved_workspace
 from moorage.store.sqlite.database import Connection, transaction
 
 
@@ -26,7 +27,8 @@ class Lease:
         except BlockingIOError:
             return False
         try:
-            self._check_in_place()
+            if self.has_moved():
+                raise moved_workspace()
             # With no other holder in between, there is nobody to fence out.
             self.was_taken_between = self._stored_epoch() != self._epoch
             if self.was_taken_between:
@@ -55,16 +57,12 @@ class Lease:
     def close(self) -> None:
         os.close(self._lock)
 
+    def has_moved(self) -> bool:
+        """`reattach` and `import` move a workspace's directory, and another may take its place."""
+        with suppress(FileNotFoundError):
+            return not os.path.samestat(os.stat(self._path), os.fstat(self._lock))
+        return True
+
     def _stored_epoch(self) -> int:
         [(epoch,)] = self._connection.execute("SELECT epoch FROM lease").fetchall()
         return int(epoch)
-
-    def _check_in_place(self) -> None:
-        """`reattach` and `import` move a workspace's directory, and another may take its place."""
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.stat(self._path), os.fstat(self._lock)):
-                return
-        raise StateError(
-            "This workspace has been moved or removed since it was opened.",
-            "Open it again, or restart the server.",
-        )

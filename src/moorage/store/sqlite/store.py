@@ -78,6 +78,9 @@ class SqliteStore(BaseStore):
         self._files = Folder(location, self._blobs, self._writer, is_local=True)
         self._readers: dict[str, set[asyncio.Future[None]]] = defaultdict(set)
 
+    async def has_moved(self) -> bool:
+        return self._lease.has_moved()
+
     async def try_lease(self) -> bool:
         is_ours = await self._query(self._lease.try_acquire)
         if is_ours and self._lease.was_taken_between:
