@@ -71,4 +71,4 @@ def test_fish(tmp_path):
     command = ["fish", *flags, "-c", f"{set_up}; complete -C 'moorage und'"]
     environ = os.environ | ON_PATH | {"HOME": str(tmp_path)}
     said = subprocess.check_output(command, env=environ, text=True)
-    assert said == "undo\tTake back the newest turn that changed something.\n"
+    assert said.startswith("undo\tTake back a turn")

@@ -95,7 +95,8 @@ def session_link(server, session):
 LAYOUT_FAULTS = """() => {
     const all = (selector) => [...document.querySelectorAll(selector)];
     const views = "html, main, dialog, .talk, .conversation, .view, .review-diffs, .composer-tools";
-    const targets = "button, select, input, textarea, summary, a[href]:not(p a), [role=treeitem]";
+    const links = "a[href]:not(p a, .markdown a)"; // One within a sentence may be of any size.
+    const targets = `button, select, input, textarea, summary, [role=treeitem], ${links}`;
     const isSmall = (each) => {
         const { width, height } = (each.closest("label") ?? each).getBoundingClientRect();
         return width > 0 && Math.min(width, height) < 43.5;

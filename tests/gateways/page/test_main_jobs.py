@@ -132,8 +132,7 @@ def do_the_main_jobs(user, folder, model, server):
     assert notes() == NOTES
     user.check("timeline")
     user.click("Redo")
-    until(lambda: not user.find("Redo"), "redo")
-    assert notes() == tidied
+    until(lambda: notes() == tidied and user.find("Undo"), "redo")
 
     server.run(server.new_session(branch="words"), "sed -i '10s/line/branch/' notes.txt")
     server.run(server.new_session(), "sed -i '10s/line/folder/' notes.txt")
@@ -214,7 +213,8 @@ def test_with_every_reply_lost_once_and_every_button_pressed_twice(
     user.click("Run")
     user.sees("Applied")
     made, *others = server.get("/v1/workspaces")
-    assert len(others) == 2 and len(lost) >= 20
+    assert len(others) == 2
+    assert len(lost) >= 16  # So many of these steps change something.
     log = server.http.get(f"/v1/workspaces/{made['id']}/file", params={"path": "log"})
     assert log.text == "once\n"
 

@@ -78,6 +78,7 @@ def test_deciding_by_keyboard_alone(folder, model, page):
     page.keyboard.press("Escape")
     page.keyboard.press("r")
     expect(page.get_by_role("tree")).to_be_focused()
+    expect(button(page.get_by_role("dialog"), "Approve")).to_be_enabled()
     page.keyboard.press("y")
     expect(conversation(page)).to_contain_text("Done.")
     expect(page.get_by_label("Message")).to_be_focused()

@@ -125,10 +125,10 @@ export function ApprovalPanel({ workspace, approval, others }) {
         ${error && html`<p role="alert"><${Prose} text=${error.message} /></p>`}
       </div>
       <div class="actions">
-        ${listing &&
+        ${hasFiles &&
         html`
           <${Button} tone="review-button" shortcut="R" onClick=${() => open()}>
-            Review<span class="detail">${` ${describeCounts(listing.counts)}`}</span>
+            Review<span class="detail">${listing && ` ${describeCounts(listing.counts)}`}</span>
           <//>
         `}
         <span class="spacer" />
@@ -176,7 +176,7 @@ function useSettled() {
 
 /** Escape brings the focus here. Once the panel has gone, the focus goes back to the composer. */
 function useEscapeTo(panel) {
-  useEffect(() => {
+  useLayoutEffect(() => {
     function onKeyDown(event) {
       if (event.key === "Escape" && !document.querySelector("dialog[open]")) panel.current?.focus();
     }
