@@ -124,29 +124,53 @@ def test_every_command_and_option_that_it_names_exists():
     assert [(page, line) for page, line in lines if unknown_word(line)] == []
 
 
-def test_the_first_run(shell):
+def check_transcript(shown, shell):
+    """Runs the lines that begin with `$`. An ellipsis stands for an ID, a time or a size."""
+    typed = [line[2:] for line in shown.splitlines() if line.startswith("$ ")]
+    script = "".join(f"echo {shlex.quote('$ ' + line)}; {line}\n" for line in typed)
+    said = shell(script + "true", "-c")
+    if not re.fullmatch(re.escape(shown).replace("…", r"[\da-f.: -]+"), said):
+        assert said == shown
+
+
+def test_the_readmes_tour(shell):
     [script], [shown] = blocks("README.md", "sh"), blocks("README.md", "text")
     lines = shown.splitlines()
     with ModelServer(bash(lines[0].removeprefix("$ ")), say(lines[5])) as model:
         said = shell(script.replace("scripts/run", "moorage"), **model.environ)
     assert [line for line in said.splitlines() if "tokens in" not in line] == lines
+    check_transcript("".join(blocks("README.md", "console")), shell)
 
 
 @pytest.mark.parametrize(
     "page",
     [
-        "docs/usage.md",
-        "docs/live-folder.md",
-        pytest.param("docs/refine.md", marks=pytest.mark.slow),
+        "agent",
+        "branches",
+        "commands",
+        "conformance",
+        "connectors",
+        "history",
+        "live-folder",
+        "sandbox",
+        "usage",
+        "workspaces",
+        "wrap",
+        pytest.param("refine", marks=pytest.mark.slow),
+        pytest.param("writing", marks=pytest.mark.slow),
     ],
 )
 def test_a_session_prints_what_it_shows(page, shell):
-    """An ellipsis stands for an ID."""
-    [shown] = blocks(page, "console")
-    typed = [line[2:] for line in shown.splitlines() if line.startswith("$ ")]
-    script = "".join(f"echo {shlex.quote('$ ' + line)}; {line}\n" for line in typed)
-    said = shell(script + "true", "-c")
-    assert re.sub(r"(?<=\b\w_)[0-9a-f]{12}", "…", said) == shown
+    [shown] = blocks(f"docs/{page}.md", "console")
+    check_transcript(shown, shell)
+
+
+def test_the_counts_of_requirements_are_current():
+    page = (CHECKOUT / "docs/conformance.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\d+) \| (\d+) \|$", page, re.MULTILINE)
+    assert len(rows) == 4
+    for suite, musts, covered in rows:
+        assert f"MUST: {covered} of {musts} " in run("conform", "coverage", suite).stdout
 
 
 def test_export_and_import(shell, tmp_path):
@@ -174,7 +198,12 @@ async def test_the_readmes_program(folder, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"), [("docs/python.md", "+hello"), ("docs/nnrp.md", "b'done'")]
+    ("page", "printed"),
+    [
+        ("docs/python.md", "+hello"),
+        ("docs/nnrp.md", "b'done'"),
+        ("docs/conformance.md", "Caught 3 of 3 faults"),
+    ],
 )
 def test_a_whole_program(page, printed, shell):
     assert printed in shell(shlex.join(["python", "-c", blocks(page, "python")[0]]))
