@@ -135,7 +135,7 @@ function Editor({ outbox, isSteering, onSubmit, onCancel, children }) {
         />
         ${children}
         <span class="spacer" />
-        ${onCancel && html`<${Button} onClick=${onCancel}>Cancel<//>`}
+        ${onCancel && html`<${Button} tone="cancel" onClick=${onCancel}>Cancel<//>`}
         <${IconButton}
           icon="send"
           tone="primary"
