@@ -11,6 +11,7 @@ from moorage.conformance.nnrp.cases import (
     client_bodies,
     client_flow,
     client_packets,
+    client_sequences,
     client_sessions,
 )
 from moorage.conformance.nnrp.cases.client_driver import TASK_VARIABLE, Running, Stage, Start, Task
@@ -35,7 +36,7 @@ SUITE = Suite(
     "client",
     [
         _blaming_the_right_rule(case)
-        for each in (client_sessions, client_flow, client_packets, client_bodies)
+        for each in (client_sessions, client_flow, client_packets, client_sequences, client_bodies)
         for case in each.cases
     ],
     versions=[WIRE_VERSION],

@@ -31,6 +31,7 @@ class Task(Struct, frozen=True, omit_defaults=True):
     drain_ms: int = 0  # Close the session once all is submitted, with this long to drain.
     resume: bool = False  # After a lost connection, resume the session and submit one more.
     tensors: tuple[str, ...] = ()  # Use the tensor profile, and submit these as its sections.
+    patch_mask: int = 0  # Before the first submit, patch these settings and await the answer.
 
 
 class Outcome(Struct, frozen=True):

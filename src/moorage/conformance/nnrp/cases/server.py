@@ -7,9 +7,11 @@ from moorage.conformance import Case, Probe, Subject, Suite
 from moorage.conformance.nnrp.cases import (
     server_bodies,
     server_cache,
+    server_endurance,
     server_operations,
     server_packets,
     server_resuming,
+    server_sequences,
     server_sessions,
 )
 from moorage.conformance.nnrp.cases.samples import REQUIREMENTS
@@ -54,7 +56,9 @@ SUITE = Suite(
         *server_packets.cases,
         *server_bodies.cases,
         *server_operations.cases,
+        *server_sequences.cases,
         *server_cache.cases,
+        *server_endurance.cases,
         *map(_steering, STEERING),
     ],
     versions=[WIRE_VERSION],

@@ -7,7 +7,7 @@ import msgspec
 
 from moorage.conformance.nnrp.cases.client_driver import Outcome, Task
 from moorage.protocols import nnrp
-from moorage.protocols.nnrp.wire import MessageType, Profile
+from moorage.protocols.nnrp.wire import MessageType, Profile, SessionPatch
 
 
 async def call(url: str, task: Task, say: Callable[[bytes], object]) -> None:
@@ -16,6 +16,8 @@ async def call(url: str, task: Task, say: Callable[[bytes], object]) -> None:
     async with await nnrp.connect(url) as client:
         profile = Profile.TENSOR if task.tensors else Profile.TOKEN
         session = await client.open_session(profile=profile, resumable=task.resume)
+        if task.patch_mask:
+            await session.patch(SessionPatch(patch_mask=task.patch_mask))
         await _work(session, task, say)
     if task.resume:
         async with await nnrp.connect(url) as client:

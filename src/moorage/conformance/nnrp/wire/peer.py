@@ -75,6 +75,14 @@ class Peer:
     ) -> Packet:
         return Packet(kind, meta, body, self.session_id, frame_id)
 
+    async def ping_often(self) -> None:
+        """More often than any count that a peer might keep of its answers."""
+        pings = [Packet(MessageType.PING, None, b"", self.session_id)] * 500
+        for _ in range(24):
+            await self.send_together(*pings)
+            for _ in pings:
+                await self.until(MessageType.PONG)
+
     async def greet(self) -> wire.ServerHelloAck:
         await self.send(GREETING)
         terms: wire.ServerHelloAck = (await self.expect(MessageType.SERVER_HELLO_ACK)).meta

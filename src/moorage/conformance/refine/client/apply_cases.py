@@ -178,3 +178,20 @@ _refusing("unsupported", "readOnly")
 _refusing("unsupported", "nonAtomic")
 _refusing("unavailable")
 _refusing("indeterminate")
+
+
+@cases.add(
+    "apply.late-presentation",
+    "A presentation of an earlier, longer text is accepted.",
+    covers="F78",
+    section="12 Presentation",
+)
+async def takes_a_late_presentation(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe)
+    late = s.presentation(
+        "complete", stage.revision, coverage="full", suggestions=[s.suggestion(15)]
+    )
+    await stage.ask("edit", text="Hi.")
+    await stage.opening("Hi.")
+    stage.emit(late | {"checkId": "late"})
+    await stage.synchronise("Hi.")

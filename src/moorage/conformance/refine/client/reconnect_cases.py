@@ -21,7 +21,7 @@ cases = Cases[ClientUnderTest]("14 Reconnect", hooks=RICH)
 async def restores_receipts(client: ClientUnderTest, probe: Probe) -> None:
     stage, text = await Stage.set(client, probe), TEXT
     requests, pending = [], []
-    for number in range(24):
+    for number in range(40):
         requests.append(await stage.asked_to_apply(s.edit(s.units(text), "", "!")))
         receipt, text = await stage.receipt(requests[-1], "applied"), f"{text}!"
         if number % 4:
@@ -65,15 +65,11 @@ async def restores_newest(client: ClientUnderTest, probe: Probe) -> None:
 )
 async def forgets_finished_check(client: ClientUnderTest, probe: Probe) -> None:
     stage = await Stage.set(client, probe)
-    for ending in (None, s.presentation("complete", stage.revision, coverage="full")):
-        if ending is None:
-            await stage.ask("check")
-        await stage.expect(m.RequestCheck)  # The second time, it is the restored one.
-        stage.emit(
-            (ending or s.presentation("checking", stage.revision))
-            | {"checkId": f"k{bool(ending)}"},
-            stage.cause,
-        )
+    await stage.ask("check")
+    for status, more in (("pending", {}), ("checking", {}), ("complete", {"coverage": "full"})):
+        await stage.expect(m.RequestCheck)  # After the first time, it is the restored one.
+        shown = s.presentation(status, stage.revision, **more)
+        stage.emit(shown | {"checkId": status}, stage.cause)
         await asyncio.sleep(0.1)  # For the client to read it before the connection goes.
         await stage.reconnect(s.welcome(False))
         await stage.opening()

@@ -284,3 +284,31 @@ async def takes_any_boundary(server: Live, probe: Probe) -> None:
     talk = await server.opened("e\u0301👩\u200d🚀\r\nteh")
     for start, end in ((0, 1), (1, 2), (2, 4), (4, 5), (5, 7), (7, 8), (8, 12), (11, 12)):
         await talk.check(selection=_selection(start, end - start), forcedLanguageTag="en")
+
+
+@cases.add(
+    "check.other-language",
+    "A check ends even in a language that no engine knows.",
+    covers="F73 F99",
+    level="optional",
+)
+async def ends_in_any_language(server: Live, probe: Probe) -> None:
+    talk = await server.opened()
+    await talk.check(forcedLanguageTag="qaa")  # A code for private use.
+    await talk.check()
+
+
+@cases.add(
+    "check.long",
+    "A long document is checked to its end, with valid progress on the way.",
+    covers="F73 F74 F100",
+    level="optional",
+    timeout=180,
+)
+async def checks_a_long_document(server: Live, probe: Probe) -> None:
+    talk = await server.opened()
+    await talk.suggestions()
+    text = "".join(f"We did not recieve letter {number}.\n\n" for number in range(6000))
+    await talk.open("r2", text, how="replaceDocument")
+    shown = await talk.check("r2")
+    probe.equal((shown.status, bool(shown.suggestions)), ("complete", True), "the check's end")

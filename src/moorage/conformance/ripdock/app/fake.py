@@ -64,6 +64,7 @@ class FakeRuntime:
         self.is_chat_ready = True
         self.is_reachable = True
         self.trust_state = "trusted"
+        self.result: Json = {}  # Other members for a pairing's result.
         self.resumed: Json = {}  # More members for session.resumed.
         self.agents: list[Json] = [{"agent_id": AGENT, "display_name": "Kit"}]
         self.history: list[Json] = []
@@ -166,7 +167,7 @@ class FakeRuntime:
             return JSONResponse(self.party.as_runtime)
         if path in (routes.REQUEST, routes.STATUS):
             result = {"runtimeId": self.party.id, "deviceId": body.get("deviceId", "?")}
-            result |= {"trustState": self.trust_state, "message": "So it is."}
+            result |= {"trustState": self.trust_state, "message": "So it is."} | self.result
             return JSONResponse(
                 result | ({"session_id": self.session_id} if self.is_chat_ready else {})
             )

@@ -1,6 +1,7 @@
 """Cases on the files that an App sends and saves."""
 
 import hashlib
+from typing import get_args
 
 from moorage.conformance import Cases, Probe
 from moorage.conformance.ripdock.app.fake import (
@@ -15,6 +16,7 @@ from moorage.conformance.ripdock.frames import (
     event,
 )
 from moorage.protocols.ripdock import routes
+from moorage.protocols.ripdock.errors import ArtifactCode
 from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
 
 cases = Cases[Stage]("18 Transfer lifecycle")
@@ -244,3 +246,24 @@ async def many_artifacts(stage: Stage, probe: Probe) -> None:
     probe.equal(failed[:2], [["t2", "a2"], ["t3", "a3"]], "its failures")
     kept = [path.read_bytes()[:1] for path in stage.downloads.rglob("*") if path.is_file()]
     probe.one_of(sorted(kept), ([b"x", b"y"], [b"x", b"y", b"z"]), "how its files begin")
+
+
+@cases.add("upload.error", "An upload that gets an error is not cited.", section="11", covers="A94")
+async def upload_error(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    error = event("error", code="runtime.unavailable", message="No.")
+    stage.fake.answers["transfer.complete"] = always(error)
+    await stage.refuses("send", **_attachment(stage, PNG))
+    probe.equal(len(stage.fake.got("message.create")), 1, "the number of messages")
+
+
+@cases.add(
+    "artifact.withdrawn", "It accepts the news that an artifact failed.", section="14", covers="A99"
+)
+async def withdrawn(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    for code in get_args(ArtifactCode):
+        failure = {"transfer_id": "t", "artifact_id": "a", "code": code, "message": "No."}
+        await stage.fake.push(event("runtime.transfer.failed", payload=failure))
+    await stage.settle()
+    probe.equal((stage.fake.got("error"), len(stage.fake.sockets)), ([], 1), "errors and sockets")

@@ -184,3 +184,41 @@ async def qr_shape(stage: Stage, probe: Probe) -> None:
     for wrong in (without(sound, "pairing_code"), *(sound | change for change in changes)):
         await stage.refuses("pair", **stage.pairing(wrong))
     probe.equal([path for how, path, _ in stage.fake.calls if how == "WS"], [], "its sockets")
+
+
+@cases.add(
+    "pairing.pending",
+    "It waits while a pairing is pending, and connects only if that ends in trust.",
+    covers="A12 A17 A19",
+)
+async def pending(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    for ending in ("rejected", "expired", "trusted"):
+        fake.trust_state, fake.calls = "pendingApproval", []
+        pairing = asyncio.create_task(stage.attempt("pair", **stage.pairing()))
+        probe.cleanup.callback(pairing.cancel)
+
+        def has_asked_or_given_up(pairing: asyncio.Task[Json] = pairing) -> bool:
+            return pairing.done() or any(path == routes.STATUS for _, path, _ in fake.calls)
+
+        await probe.eventually(has_asked_or_given_up, "a request for the status")
+        if pairing.done():
+            probe.skip("The adapter does not wait for an approval.")
+        early = [path for method, path, _ in fake.calls if method == "WS" or "metadata" in path]
+        probe.equal(early, [], "what it opened before it was trusted")
+        fake.trust_state = ending
+        await pairing
+        await (stage.do if ending == "trusted" else stage.refuses)("connect")
+    probe.equal(len(fake.got("session.resume")), 1, "the number of resumes")
+
+
+@cases.add(
+    "pairing.stray-result",
+    "A result about another Runtime or another Device gives no trust.",
+    covers="A5 A12",
+)
+async def stray_result(stage: Stage, probe: Probe) -> None:
+    for member in ("runtimeId", "deviceId"):
+        stage.fake.result = {member: Party().id}
+        await stage.refuses("pair", **stage.pairing())
+    probe.equal(stage.fake.got("session.resume"), [], "its resumes")

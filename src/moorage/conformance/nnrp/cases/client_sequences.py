@@ -1,0 +1,147 @@
+"""What a client does with a series of packets, and over a long connection."""
+
+from moorage.conformance import Cases, Probe
+from moorage.conformance.nnrp.cases import sequences
+from moorage.conformance.nnrp.cases.client_driver import SLOW, Outcome, Stage, Task, drop, partial
+from moorage.conformance.nnrp.cases.client_packets import ALL_CONTROLS
+from moorage.conformance.nnrp.cases.samples import U32, U64
+from moorage.conformance.nnrp.wire.frames import Identity
+from moorage.protocols.nnrp import wire
+from moorage.protocols.nnrp.wire import MessageType, Packet
+
+cases = Cases[Stage]("Sessions and operations")
+
+_EVERY_SETTING = 0x7F
+
+
+@cases.add(
+    "client.ping.many",
+    "Thousands of pings are each answered.",
+    covers="N17",
+    level="optional",
+    timeout=60,
+)
+async def many_pings(stage: Stage, probe: Probe) -> None:
+    callee, _ = await stage.one_in_flight()
+    await callee.ping_often()
+
+
+@cases.add(
+    "client.flow.scopes",
+    "Credit for the connection or one operation, and a frame's trace, are accepted.",
+    covers="N43 N44 N71",
+)
+async def each_scope(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    packets = *sequences.flow_in_each_scope(first), *sequences.trace_of_the_frame(first)
+    probe.expect(await callee.goes_on_after(first, *packets), "another submit", "a refusal")
+
+
+@cases.add(
+    "client.flow.misplaced",
+    "A FLOW_UPDATE whose scope disagrees with its header's session is refused.",
+    covers="N43 N44",
+    timeout=SLOW,
+)
+async def misplaced(stage: Stage, probe: Probe) -> None:
+    for what, _ in sequences.misplaced_flow(Identity(1, 1, 1)):
+        callee, first = await stage.one_in_flight()
+        went_on = await callee.goes_on_after(first, dict(sequences.misplaced_flow(first))[what])
+        probe.expect(not went_on, f"a refusal of {what}", "another submit")
+
+
+@cases.add(
+    "client.partial.falling", "Partial results whose sequence falls are refused.", covers="N72"
+)
+async def falling(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    went_on = await callee.goes_on_after(first, partial(first, 2, "b"), partial(first, 1, "a"))
+    probe.expect(not went_on, "a refusal", "another submit")
+
+
+@cases.add(
+    "client.progress.stages",
+    "An operation may pass through every stage, and then end in any way.",
+    covers="N39 N41 N68",
+)
+async def stages(stage: Stage, probe: Probe) -> None:
+    callee, submits = await stage.all_in_flight(Task(requests=len(wire.Stage)))
+    for ids, code in zip(submits, wire.Stage, strict=True):
+        progress = wire.Progress(ids.operation_id, 1, code, 0)
+        error = wire.RecoverableError(
+            wire.ErrorCode.FRAME_EXPIRED,
+            wire.ErrorScope.FRAME,
+            source_role=wire.Role.SERVER,
+            related_session_id=ids.session_id,
+            related_frame_id=ids.frame_id,
+        )
+        await callee.send_together(
+            Packet(MessageType.PROGRESS, progress, b"", *ids[:2]),
+            Packet(MessageType.ERROR_RECOVERABLE, error, b"", *ids[:2]),
+            drop(ids, 1),
+        )
+    expected = {ids.operation_id: Outcome(ids.operation_id, dropped=1) for ids in submits}
+    probe.equal(await callee.outcomes(len(submits)), expected, "the outcomes")
+
+
+@cases.add(
+    "client.error.fatal",
+    "A fatal error of the connection stops it, even if its header names a session.",
+    covers="N14",
+)
+async def fatal(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    error = callee.packet(MessageType.ERROR, wire.Error(1, wire.ErrorScope.CONNECTION, is_fatal=1))
+    probe.expect(not await callee.goes_on_after(first, error), "it to stop", "another submit")
+
+
+@cases.add(
+    "client.cache.served",
+    "What the server caches with it is found until it is invalidated.",
+    covers="N68",
+    needs=ALL_CONTROLS,
+)
+async def cache(stage: Stage, probe: Probe) -> None:
+    callee, _ = await stage.one_in_flight()
+
+    async def is_cached() -> bool:
+        """A hit has no answer, so a second reference that must miss marks the end."""
+        for key in (3, U64):
+            meta = wire.CacheReference(1, wire.Profile.TOKEN, 1, 2, key)
+            await callee.send(callee.packet(MessageType.CACHE_REFERENCE, meta))
+        if (await callee.until(MessageType.CACHE_MISS)).meta.cache_key_lo == U64:
+            return True
+        await callee.until(MessageType.CACHE_MISS)
+        return False
+
+    put = callee.packet(MessageType.CACHE_PUT, wire.CachePut(1, 1, 2, 3, 20_000, 4), b"data")
+    await callee.send(put)
+    if (await callee.until(MessageType.CACHE_ACK)).meta.status == wire.CacheStatus.REJECTED:
+        probe.skip("The client keeps no cache.")
+    probe.expect(await is_cached(), "a hit", "a miss")
+    whole = wire.CacheInvalidate(wire.InvalidateScope.WHOLE_SESSION)
+    await callee.send(callee.packet(MessageType.CACHE_INVALIDATE, whole))
+    probe.expect(not await is_cached(), "a miss", "a hit")
+
+
+@cases.add(
+    "client.patch.answered",
+    "It goes on after a patch, whatever the answer applied or rejected.",
+    covers="N96",
+    timeout=SLOW,
+)
+async def patched(stage: Stage, probe: Probe) -> None:
+    for answer in (
+        wire.SessionPatchAck(0, 0, _EVERY_SETTING, 0, 0, 0, U32, 2**16 - 1, 3, U64, U32, U32),
+        wire.SessionPatchAck(1, 1, 0x05, _EVERY_SETTING ^ 0x05),
+        wire.SessionPatchAck(2, max(wire.PatchRejection), 0, _EVERY_SETTING, U32),
+    ):
+        callee = await stage.call(Task(requests=1, patch_mask=_EVERY_SETTING))
+        await callee.accept_session()
+        asked = await callee.until(MessageType.SESSION_PATCH, MessageType.FRAME_SUBMIT)
+        if asked.type is MessageType.FRAME_SUBMIT:
+            probe.skip("The client does not follow `patch_mask`.")
+        seen = asked.session_id, asked.meta.patch_mask
+        probe.equal(seen, (callee.session_id, _EVERY_SETTING), "the patch's session and mask")
+        await callee.send(callee.packet(MessageType.SESSION_PATCH_ACK, answer))
+        await callee.submits(1)

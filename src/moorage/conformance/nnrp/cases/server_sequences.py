@@ -1,0 +1,90 @@
+"""What a server does with a series of packets about one operation."""
+
+import asyncio
+import time
+
+from moorage.conformance import Cases, Probe
+from moorage.conformance.nnrp.cases import sequences
+from moorage.conformance.nnrp.cases.server_driver import (
+    SCRIPTED,
+    WAIT_TEXT,
+    Caller,
+    expect_refused,
+    in_session,
+    is_refused,
+)
+from moorage.conformance.nnrp.wire.endpoints import Place
+from moorage.conformance.nnrp.wire.frames import Identity
+from moorage.conformance.nnrp.wire.peer import ENDINGS
+from moorage.protocols.nnrp import wire
+from moorage.protocols.nnrp.wire import MessageType, Packet
+
+cases = Cases[Place]("Operations")
+
+_SOON_MS = 400
+
+
+@cases.add(
+    "server.flow.scopes",
+    "Credit for the connection or one operation, and a frame's trace, are accepted.",
+    covers="N43 N44 N71",
+    needs=SCRIPTED,
+)
+async def each_scope(place: Place, probe: Probe) -> None:
+    for build in (sequences.flow_in_each_scope, sequences.trace_of_the_frame):
+        probe.expect(not await is_refused(place, probe, build), "no objection", "a refusal")
+
+
+@cases.add(
+    "server.flow.misplaced",
+    "A FLOW_UPDATE whose scope disagrees with its header's session is refused.",
+    covers="N43 N44",
+)
+async def misplaced(place: Place, probe: Probe) -> None:
+    for what, _ in sequences.misplaced_flow(Identity(1, 1, 1)):
+
+        def build(ids: Identity, what: str = what) -> list[bytes]:
+            return [dict(sequences.misplaced_flow(ids))[what]]
+
+        await expect_refused(place, probe, what, build)
+
+
+def _deadline(caller: Caller, sequence: int, in_ms: int) -> Packet:
+    meta = wire.Scheduling(7, sequence, 0, 0, int(time.time() * 1000) + in_ms, 3)
+    return caller.packet(MessageType.DEADLINE, meta, frame_id=5)
+
+
+@cases.add(
+    "server.deadline.moved",
+    "A later DEADLINE takes the place of an earlier one.",
+    covers="N75",
+    needs=SCRIPTED,
+)
+async def moved(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    await caller.hold(5, 7)
+    await caller.send_together(_deadline(caller, 1, 2 * _SOON_MS), _deadline(caller, 2, 60_000))
+    await asyncio.sleep(2 * _SOON_MS / 1000)
+    await caller.expect_none(ENDINGS, "before the newest deadline")
+    await caller.send(_deadline(caller, 3, 1))
+    await _expect_drop(caller)
+
+
+# Optional because the spec does not say that a deadline may come before its submit.
+@cases.add(
+    "server.deadline.ahead",
+    "A DEADLINE that comes just before its submit holds once the work has begun.",
+    covers="N75",
+    needs=SCRIPTED,
+    level="optional",
+)
+async def ahead(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    await caller.send_together(_deadline(caller, 1, _SOON_MS), caller.submit(5, 7, WAIT_TEXT))
+    await _expect_drop(caller)
+
+
+async def _expect_drop(caller: Caller) -> None:
+    ending = await caller.ending_of(5, 7)
+    reason = getattr(ending.meta, "drop_reason_code", None)
+    caller.probe.equal(reason, wire.DropReason.DEADLINE_EXPIRED.value, "the drop's reason")
