@@ -31,6 +31,7 @@ MODULES = [
     "moorage.conformance.harness.connector",
     "moorage.connectors",
     "moorage.core.blobs",
+    "moorage.core.branching",
     "moorage.core.catalog",
     "moorage.core.effects",
     "moorage.core.errors",

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from moorage.cli import main
-from moorage.cli.commands.conform.roots import makers_root
+from moorage.cli.commands.conform.roots import upstream_root
 from moorage.conformance import Facts
 from moorage.conformance.packages import upstream
 from moorage.conformance.packages.checks import verify
@@ -211,10 +211,10 @@ def test_pull_keeps_the_pinned_commit_and_mends_its_copy(tmp_path, home, monkeyp
     with pytest.raises(MoorageError, match="--from"):
         upstream.pull(home, "toy")
     with pytest.raises(UsageError, match="conform pull toy"):
-        makers_root("toy", None)
+        upstream_root("toy", None)
     arguments = ["conform", "pull", "toy", "--from", str(source)]
     assert CliRunner().invoke(main, arguments).exit_code == 0
-    root = makers_root("toy", None)
+    root = upstream_root("toy", None)
     assert (root / "spec").read_text() == "pinned"
     assert upstream.pull(home, "toy").samefile(root)
     write(root, "spec", "damaged")

@@ -31,7 +31,10 @@ class Backlog(Collector):
 class TurnMetrics:
     def __init__(self, registry: CollectorRegistry) -> None:
         self._turns = Counter(
-            "moorage_turns", "Turns that came to rest here.", ["kind", "state"], registry=registry
+            "moorage_turns",
+            "Turns ended or paused here.",
+            ["kind", "state"],
+            registry=registry,
         )
         self._seconds = Histogram(
             "moorage_turn_seconds", "How long they ran.", buckets=_TURN_SECONDS, registry=registry

@@ -51,7 +51,7 @@ class AtWork(Struct, frozen=True):
 
 @asynccontextmanager
 async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtWork]:
-    """On the way out it drains: what does not come to rest in time goes on with another worker."""
+    """On exit it waits for running turns. Another worker continues any that take too long."""
     cluster, catalog = assembly.cluster, assembly.catalog
     assert cluster is not None and isinstance(catalog, PostgresCatalog)
     new_provider(assembly.settings.sandbox, ignore_progress)  # A wrong name would stop every turn.
@@ -73,7 +73,7 @@ async def working(assembly: Assembly, options: WorkOptions) -> AsyncIterator[AtW
         metrics.add(turn, seconds)
         place = {"workspace": workspace, "session": turn.session, "turn": turn.id}
         fields = {**place, "state": turn.state, "seconds": round(seconds, 4)}
-        _log.info("A turn came to rest", extra={"fields": fields})
+        _log.info("A turn ended or paused", extra={"fields": fields})
 
     async def advance(workspace: str, branch: str | None) -> None:
         try:

@@ -53,7 +53,7 @@ class Attendant:
         self._asking = Display(self._problems, self._problems, workspace, effects_only=True)
 
     async def attend(self, turn: Turn) -> tuple[Turn, Status]:
-        """Return the turn's last stretch, and how it came to rest."""
+        """Return the turn's last stretch, and how it ended or paused."""
         with self._workspace.attended(turn.session) if self._can_ask else nullcontext():
             while isinstance(resting := await self._watch(turn), events.TurnWaiting):
                 try:

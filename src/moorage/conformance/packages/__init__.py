@@ -1,1 +1,1 @@
-"""Contract packages: sealing and verifying ours, and fetching those of the protocols' makers."""
+"""Contract packages: sealing and verifying ours, and fetching the protocols' upstream ones."""

@@ -1,4 +1,4 @@
-"""The protocol makers' own packages, which the kit does not ship but can fetch and keep."""
+"""The protocols' upstream packages, which the kit does not ship but can fetch and keep."""
 
 import shutil
 import tempfile

@@ -29,8 +29,10 @@ _SHOWN_LINES = 12
 
 def summary(report: Report) -> Iterator[tuple[Tone, str]]:
     for subject in report.subjects:
-        details = "".join(f", {name}: {value}" for name, value in subject.details.items())
-        yield "plain", f"{report.suite} {subject.version} {subject.role}: {subject.name}{details}"
+        # A detail can repeat the role and the name, as that of a store does.
+        facts = dict.fromkeys([(subject.role, subject.name), *subject.details.items()])
+        described = ", ".join(f"{name}: {value}" for name, value in facts)
+        yield "plain", f"{report.suite} {subject.version} {described}"
     for case in report.cases:
         if case.failure or case.warnings:
             yield "plain", ""

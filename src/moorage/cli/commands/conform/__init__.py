@@ -16,7 +16,7 @@ _KIT = {
     "self-test": ("proving", "Prove that the suites catch seeded faults."),
     "verify": ("packages", "Check contract packages, offline."),
     "seal": ("packages", "Write a contract package's manifest."),
-    "pull": ("packages", "Fetch a protocol maker's package at its pinned commit."),
+    "pull": ("packages", "Fetch a protocol's upstream package at its pinned commit."),
 }
 
 

@@ -77,7 +77,7 @@ def seal_command(root: Path, retire: tuple[str, ...], as_json: bool) -> None:
 @click.option("--from", "source", metavar="GIT_URL", help="A clone or mirror to fetch it from.")
 @json_option
 def pull_command(name: str, source: str | None, as_json: bool) -> None:
-    """Fetch a protocol maker's package at its pinned commit, and make it the default --root."""
+    """Fetch a protocol's upstream package at its pinned commit, and make it the default --root."""
     root = pull(find_home(), name, source)
     if as_json:
         print_json({"name": name, "commit": PINS[name].commit, "root": str(root)})

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from moorage.cli.commands.conform.roots import makers_root
+from moorage.cli.commands.conform.roots import upstream_root
 from moorage.cli.groups import LazyGroup
 
 if TYPE_CHECKING:
@@ -25,9 +25,9 @@ _JUDGING = f"{__name__}_judging"
 _COMMANDS = {
     "client": (_JUDGING, "Judge a client."),
     "live": (_JUDGING, "Judge a running server on the wire."),
-    "socket": (_JUDGING, "Play one of the makers' scenarios against a client."),
+    "socket": (_JUDGING, "Play one of the upstream scenarios against a client."),
     "server": (_JUDGING, "Run an adapter that starts and drives its own server."),
-    "adapter": (_JUDGING, "Moorage's own adapter, for this runner or the makers'."),
+    "adapter": (_JUDGING, "Moorage's own adapter, for this runner or the upstream one."),
     "verify": (__name__, "Check the package's files, digests, vectors and transcripts."),
     "bundle": (__name__, "Write verify, socket and server as one file that needs only Python."),
 }
@@ -43,10 +43,10 @@ def _load(name: str, module: str) -> click.Command:
     "--root",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     metavar="DIR",
-    help="The makers' package (default: the one from `moorage conform pull refine`).",
+    help="The upstream package (default: the one from `moorage conform pull refine`).",
 )
 def command(root: Path | None) -> None:
-    """Judge a client or a server of the Refine protocol, or verify the makers' package."""
+    """Judge a client or a server of the Refine protocol, or verify the upstream package."""
     click.get_current_context().meta[__name__] = root
 
 
@@ -68,7 +68,7 @@ def verify_command(data_only: bool, pin: Path | None) -> None:
     gc.freeze()  # Collecting among the imports, now and at exit, would be a tenth of this run.
     from moorage.conformance.refine.package.verify import verify
 
-    print_result(verify(makers_root("refine", given_root()), data_only=data_only, pin=pin))
+    print_result(verify(upstream_root("refine", given_root()), data_only=data_only, pin=pin))
 
 
 @click.command("bundle")

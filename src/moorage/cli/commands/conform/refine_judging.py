@@ -10,7 +10,7 @@ import click
 
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.cli.commands.conform.refine import FILE, always_json, given_root, print_result
-from moorage.cli.commands.conform.roots import makers_root, pulled_root
+from moorage.cli.commands.conform.roots import pulled_root, upstream_root
 from moorage.cli.running import asynchronous
 
 _scenario = click.option(
@@ -19,7 +19,7 @@ _scenario = click.option(
 
 
 class _EndsWithCommand(click.Command):
-    """Everything after `--client` or `--adapter` is the adapter's, as in the makers' runner."""
+    """Everything after `--client` or `--adapter` is the adapter's, as in the upstream runner."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flag = "--adapter" if self.name == "server" else "--client"
@@ -41,10 +41,10 @@ def _adapter_command(flag: str) -> Callable[[Callable[..., None]], Callable[...,
 @_adapter_command("--client")
 @asynchronous
 async def socket_command(scenario: str, adapter: tuple[str, ...]) -> None:
-    """Play one of the makers' scenarios against a client."""
+    """Play one of the upstream scenarios against a client."""
     from moorage.conformance.refine.runner import run_socket
 
-    print_result(await run_socket(makers_root("refine", given_root()), scenario, adapter))
+    print_result(await run_socket(upstream_root("refine", given_root()), scenario, adapter))
 
 
 @click.command("server", cls=_EndsWithCommand)
@@ -56,7 +56,7 @@ async def server_command(scenario: str, adapter: tuple[str, ...]) -> None:
     """Run an adapter that starts and drives its own server."""
     from moorage.conformance.refine.runner import run_server
 
-    print_result(await run_server(makers_root("refine", given_root()), scenario, adapter))
+    print_result(await run_server(upstream_root("refine", given_root()), scenario, adapter))
 
 
 @click.command("client", cls=_EndsWithCommand)
@@ -66,7 +66,7 @@ async def server_command(scenario: str, adapter: tuple[str, ...]) -> None:
 async def client_command(judge: Judge, rich: bool, adapter: tuple[str, ...]) -> int:
     """Judge a client: scenarios, odd framing, bad descriptors and corrupted frames.
 
-    An adapter that has its own copy of the makers' scenarios needs their package. Without the
+    An adapter that has its own copy of the upstream scenarios needs their package. Without the
     package, the kit puts its own scenarios in the adapter's working directory.
     """
     from moorage.conformance.refine.client.adapters import CommandAdapter
@@ -119,7 +119,7 @@ async def live_command(judge: Judge, descriptor: Path | None, restart: str | Non
 async def adapter_command(
     scenario: str | None, descriptor: Path | None, descriptor_dir: Path | None, drive: bool
 ) -> None:
-    """Moorage's own adapter, for this runner or the makers'."""
+    """Moorage's own adapter, for this runner or the upstream one."""
     from moorage.conformance.refine.client.own_adapter import answer_lines, play_script
 
     if drive:

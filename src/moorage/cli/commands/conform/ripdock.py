@@ -11,7 +11,7 @@ import click
 from moorage.app.conformance_subjects.ripdock import own_runtime, tls_listener
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.cli.commands.conform.output import STYLES, json_option, status_of
-from moorage.cli.commands.conform.roots import makers_root
+from moorage.cli.commands.conform.roots import upstream_root
 from moorage.cli.terminal import Terminal, print_json
 from moorage.conformance import Subject, Suite, Trial
 from moorage.conformance.ripdock.app import faults as app_faults
@@ -53,7 +53,7 @@ async def _own_app(disguise: Disguise | None = None) -> AsyncIterator[Subject[An
 
 @click.group("ripdock")
 def command() -> None:
-    """Judge a RipDock v1 Runtime or App, or check the makers' package."""
+    """Judge a RipDock v1 Runtime or App, or check the upstream package."""
 
 
 @command.command("runtime", epilog=f"Hooks: {', '.join(HOOKS)}. Prompts: {', '.join(PROMPTS)}.")
@@ -112,12 +112,12 @@ async def app_command(judge: Judge, adapter: tuple[str, ...]) -> int:
 @click.option(
     "--root",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The makers' repository (default: what `conform pull ripdock` fetched).",
+    help="The upstream repository (default: what `conform pull ripdock` fetched).",
 )
 @json_option
 def verify_command(root: Path | None, as_json: bool) -> None:
-    """Check the makers' schemas, fixtures, routes and terms, without Node."""
-    checks = Package(makers_root("ripdock", root)).verify()
+    """Check the upstream schemas, fixtures, routes and terms, without Node."""
+    checks = Package(upstream_root("ripdock", root)).verify()
     passed = not any(check.problems for check in checks)
     if as_json:
         print_json({"passed": passed, "checks": checks})

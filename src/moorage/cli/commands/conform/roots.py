@@ -1,15 +1,15 @@
-"""Finding a protocol maker's package."""
+"""Finding a protocol's upstream package."""
 
 from pathlib import Path
 
 from moorage.core.errors import UsageError
 
 
-def makers_root(name: str, given: Path | None) -> Path:
+def upstream_root(name: str, given: Path | None) -> Path:
     """The value of a `--root` option, which defaults to what `conform pull NAME` fetched."""
     if (root := given or pulled_root(name)) is None:
         raise UsageError(
-            f"The makers' {name} package is not here.",
+            f"The upstream {name} package is not here.",
             f"Run `moorage conform pull {name}`, or give --root DIR.",
         )
     return root

@@ -1,4 +1,4 @@
-"""`conform nnrp`: the makers' runner, flag for flag, and what the kit adds to it."""
+"""`conform nnrp`: the upstream runner, flag for flag, and what the kit adds to it."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -10,7 +10,7 @@ from moorage.conformance import Suite, Trial
 
 # Each command's module beside this one. A driver starts once for each scenario, so load little.
 _SECTIONS = {
-    "The makers' runner": {
+    "The upstream runner": {
         "summary": "planning",
         "adapter-plan": "planning",
         "benchmark-plan": "planning",

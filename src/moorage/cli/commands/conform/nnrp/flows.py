@@ -8,7 +8,7 @@ import click
 
 from moorage.cli.commands.conform.judging import Judge, judging
 from moorage.cli.commands.conform.nnrp.options import gate_option, path_option
-from moorage.cli.commands.conform.roots import makers_root
+from moorage.cli.commands.conform.roots import upstream_root
 from moorage.conformance import Subject
 from moorage.conformance.engine.selection import matches
 from moorage.conformance.nnrp.documents.base import Refused, read, write
@@ -101,7 +101,7 @@ async def run_command(
         raise UsageError(
             "--capabilities needs --adapter-command.", "Or use `summary`, which runs nothing."
         )
-    home, chosen = makers_root("nnrp", root) / "protocol", judge.selection
+    home, chosen = upstream_root("nnrp", root) / "protocol", judge.selection
     present = sorted(path.parent.name for path in home.glob("*/manifest.json"))
     claims = {read(path, Capabilities).protocol_version: path for path in capabilities}
     if len(claims) < len(capabilities):
@@ -157,11 +157,11 @@ async def wire_check_command(
 ) -> int:
     """Start a target and play every wire scenario.
 
-    TARGET, after `--`, is a command that takes --manifest and --profile as the makers' reference
+    TARGET, after `--`, is a command that takes --manifest and --profile as the upstream reference
     target does. Without one, the target is Moorage.
     """
     began = time.monotonic()
-    suite = makers_root("nnrp", root) / "wire-conformance" / WIRE_VERSION / "manifest.json"
+    suite = upstream_root("nnrp", root) / "wire-conformance" / WIRE_VERSION / "manifest.json"
     command = target or (*_SUBJECT, "target", "--suite", str(suite))
     driver = host_route_target.resolve() if host_route_target else None
     subject = await check_wire(suite, command, driver, artifacts.resolve() / "wire", profiles)
