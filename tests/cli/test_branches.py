@@ -47,6 +47,7 @@ def test_a_merge_asks_at_a_terminal(folder, run):
 
 
 @pytest.mark.parametrize("merges", [False, True])
+@pytest.mark.slow
 def test_attempts_are_checked_and_compared(folder, run, merges):
     edits = iter(["seq 5 >answer", "echo wrong >answer", "seq 2 >answer"])
 

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from tests.support.command_line import InTerminal, moorage
 from tests.support.model_server import ModelServer, bash, say, stall
 
@@ -17,6 +19,7 @@ def test_slash_commands_from_a_pipe(folder):
     assert model.requests[-1].body["model"] == "other"
 
 
+@pytest.mark.slow
 def test_on_a_terminal_ctrl_c_ends_only_the_turn_and_history_is_kept(folder):
     with ModelServer(stall("Thinking"), say("Again, then.")) as model:
         with InTerminal("chat", "-C", folder, environ=model.environ) as terminal:

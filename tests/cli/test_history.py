@@ -57,6 +57,7 @@ def test_chat_undoes_the_turn_that_is_named(folder, run):
     assert "No such option" in done.stderr
 
 
+@pytest.mark.slow
 def test_denied_and_timed_out_work_is_offered_and_applied(folder, run):
     write(folder, {"d1": "1", "d2": "2"})
     assert run("exec", "rm d1 d2").returncode == 75

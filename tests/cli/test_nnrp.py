@@ -30,6 +30,7 @@ def nnrp_serve(scheme, *options, environ=None):
     "scheme",
     [s if s in ("unix", "quic") else pytest.param(s, marks=pytest.mark.slow) for s in SCHEMES],
 )
+@pytest.mark.slow
 def test_an_agent_completes_a_task_with_a_remote_model(scheme, folder):
     with (
         ModelServer(bash("env > made"), say("Done.")) as models,

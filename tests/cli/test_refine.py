@@ -39,6 +39,7 @@ def test_findings_have_a_place_and_a_diff_and_fail_the_run(folder):
     assert list(folder.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_it_uses_the_running_server(server):
     done = moorage("refine", "check", "--json", "-", environ=server, stdin="🙂 We frobnicate it.")
     (finding,) = json.loads(done.stdout)["files"][0]["findings"]

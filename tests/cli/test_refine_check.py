@@ -210,6 +210,7 @@ def test_another_encoding_is_not_guessed():
     assert "a.md is not UTF-8. Name its encoding, as in --encoding utf-16" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_file_in_another_language_says_so_and_fails():
     german = "# Einleitung\n\nDas ist ein schöner Tag und wir gehen spazieren.\n"
     write(**{"de.md": german, "both.md": f"{german}\nThis part of the file is in English."})

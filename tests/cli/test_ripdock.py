@@ -74,6 +74,7 @@ def test_pairing_and_chatting_in_terminals(folder, tmp_path):
     assert not (folder / "old.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_operators_operations_with_a_certificate_of_ones_own(folder, tmp_path):
     tls = own_certificate(tmp_path / "mine")
     with Server(folder, "--ripdock-cert", tls.certificate, "--ripdock-key", tls.key) as server:

@@ -89,6 +89,7 @@ def test_no_text_from_a_model_or_a_file_steers_the_terminal(folder):
     "reply",
     [http_error(401, "Incorrect API key"), http_error(404, "No such model"), cut(bash("touch a"))],
 )
+@pytest.mark.slow
 def test_a_failing_model_gets_one_message_and_the_session_goes_on(folder, reply):
     with ModelServer(reply, say("Fine.")) as model:
         failed = moorage("run", "-C", folder, "Go", environ=model.environ)
@@ -98,6 +99,7 @@ def test_a_failing_model_gets_one_message_and_the_session_goes_on(folder, reply)
     assert (failed.returncode, os.listdir(folder)) == (0, [])
 
 
+@pytest.mark.slow
 def test_an_unreachable_server_is_named(folder):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

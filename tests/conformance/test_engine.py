@@ -140,6 +140,7 @@ async def test_concurrency_is_bounded_and_a_lone_case_is_alone():
         ("[print('x', 'y' * 999, file=sys.stderr) for _ in iter(int, 1)]", "flood", "error"),
     ],
 )
+@pytest.mark.slow
 async def test_hang_crash_and_flood_are_told_apart(wrapper, kind, seen):
     selection = Selection(patterns=["echo.same"], timeout=2 if kind == "hang" else None)
     (result,) = (await run(toy_subject((*SERVER, wrapper)), selection=selection)).cases
@@ -150,6 +151,7 @@ async def test_hang_crash_and_flood_are_told_apart(wrapper, kind, seen):
     assert kind != "hang" or result.failure.expected == "a reply"
 
 
+@pytest.mark.slow
 async def test_the_whole_group_ends_even_if_it_ignores_sigterm():
     pids = []
 

@@ -13,6 +13,7 @@ from tests.support import mcp_server
 from tests.support.connectors import BEARER, SECRET, add
 
 
+@pytest.mark.slow
 async def test_a_timeout_and_a_restart_cost_one_call(library):
     notes = []
     async with mcp_server.serving(notes) as url:

@@ -17,6 +17,7 @@ PROVIDERS = ["openai", "anthropic", "ollama"]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.slow
 async def test_a_wrong_key_is_named_but_not_shown(server, connect, ask, key, provider):
     server.add(http_error(401, f"Bad key {key} (sk-te*****cdef)\x1b[2J"))
     with pytest.raises(ModelError, match=f"rejected.*{provider.upper()}_API_KEY") as caught:

@@ -118,6 +118,7 @@ async def test_cancelling_ends_everything(box, nap, times):
     assert (await box.run("touch b")).changes == {"b": "created"}
 
 
+@pytest.mark.slow
 async def test_cancelling_at_any_moment_spoils_nothing(box):
     for step in range(25):
         task = asyncio.create_task(box.run("echo old; touch old"))

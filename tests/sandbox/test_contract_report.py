@@ -113,6 +113,7 @@ async def test_modes_that_forbid_reading(box, folder):
     (folder / "old").chmod(0o700)
 
 
+@pytest.mark.slow
 async def test_a_very_deep_tree(box):
     # pytest's own clean-up recurses, so even a run that is killed must leave it no such tree.
     scratch = Path(tempfile.mkdtemp(prefix="moorage-deep-"))

@@ -69,6 +69,7 @@ def test_kills_at_random_moments(processes, tmp_path):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_point(tmp_path):
     script = 'mount -t tmpfs -o size=96m full "$0" && exec "$1" -m tests.support.crashing "$0"'
     inner = ["bash", "-c", script, tmp_path, sys.executable]

@@ -101,6 +101,7 @@ async def test_a_newer_major_version_is_left_untouched(used, home):
     assert snapshot(home) == before
 
 
+@pytest.mark.slow
 def test_a_moved_folder_is_attached_again_and_the_commands_work_on_it(used, tmp_path):
     moved = used.rename(tmp_path / "moved")
     assert json.loads(run_moorage("workspaces", "--json").stdout)[0]["detached"]

@@ -14,7 +14,7 @@ from tests.support.server import Server
 CHECKOUT = Path(__file__).parents[3]
 
 
-@pytest.mark.parametrize("provider", ["overlay", "mirror"])
+@pytest.mark.parametrize("provider", ["overlay", pytest.param("mirror", marks=pytest.mark.slow)])
 def test_moorage_passes_every_section(provider):
     done = moorage("conform", "harness", "--json", "--sandbox", provider, "--contract-version", 2)
     report = json.loads(done.stdout)
@@ -30,6 +30,7 @@ def test_a_capability_of_a_later_version_does_not_fail_an_earlier_one():
     assert (done.returncode, "atomic" in done.stdout) == (0, False), done.stdout
 
 
+@pytest.mark.slow
 def test_a_server_is_judged_by_url_and_its_token_stays_out_of_the_report(folder):
     with Server(folder) as server:
         url, token = server.endpoints["api"], server.endpoints["token"]

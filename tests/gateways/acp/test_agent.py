@@ -74,6 +74,7 @@ async def test_an_editor_approves_denies_undoes_and_loads(folder, model):
         assert (folder / "later").exists() and "Go on" in json.dumps(model.requests[-1].body)
 
 
+@pytest.mark.slow
 async def test_a_cancel_ends_a_command_or_a_question_and_applies_nothing(folder, model):
     model.add(bash("touch a; echo started; sleep 600"), bash("touch b"), say("Here."))
     async with editor("--model", "openai:m", "--mode", "ask") as client:

@@ -47,6 +47,7 @@ async def test_each_prompt_is_a_turn_and_the_editor_is_no_way_out(folder, tmp_pa
     assert sorted(os.listdir(folder)) == ["a", AGENT.name]
 
 
+@pytest.mark.slow
 def test_bad_input_gets_an_error(folder):
     missing = moorage("acp", "-C", folder, "--", "no-such-agent")
     assert missing.returncode == 127 and "There is no program no-such-agent" in missing.stderr

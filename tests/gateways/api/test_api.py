@@ -133,6 +133,7 @@ def test_an_idempotency_key_holds_across_a_race_and_a_restart(folder, server):
     assert (folder / "a").read_text() == "x\n"
 
 
+@pytest.mark.slow
 def test_a_client_that_returns_after_a_restart_gets_each_later_event_once(folder, server):
     session = server.new_session()
     for _ in range(3):
@@ -155,6 +156,7 @@ def test_a_client_that_returns_after_a_restart_gets_each_later_event_once(folder
     assert [event["seq"] for event in seen] == list(range(11, last + 1))
 
 
+@pytest.mark.slow
 def test_a_stalled_client_holds_up_nobody_and_not_the_shutdown(server):
     session = server.new_session()
     with socket.socket() as stalled:
@@ -170,6 +172,7 @@ def test_a_stalled_client_holds_up_nobody_and_not_the_shutdown(server):
 
 
 @pytest.mark.parametrize("ending", [Server.stop, Server.kill])
+@pytest.mark.slow
 def test_a_turn_goes_on_when_the_server_starts_again(folder, model, server, ending):
     model.add(bash("echo A >>log", "echo B >>log; echo now; sleep 600"), say("Done."))
     session = server.new_session()

@@ -18,6 +18,7 @@ def new_workspace(server, **body):
     return f"/v1/workspaces/{server.post('/v1/workspaces', **body)['id']}"
 
 
+@pytest.mark.slow
 def test_more_workspaces_than_descriptors_and_none_closed_while_in_use(server):
     limits = linux.pack((8, 256), (8, 256))  # Not every Python has `resource.prlimit`.
     linux.call("prlimit64", server.process.pid, resource.RLIMIT_NOFILE, limits, None)
@@ -39,6 +40,7 @@ def test_more_workspaces_than_descriptors_and_none_closed_while_in_use(server):
     assert finished["data"]["stdout"] == "yes\n"
 
 
+@pytest.mark.slow
 def test_a_server_follows_a_folder_that_is_moved_and_attached_again(server, folder, tmp_path):
     session = server.new_session()
     server.run(session, "touch before")

@@ -107,6 +107,7 @@ def test_each_right_allows_only_its_own_work(server):
         assert approver.post(decision, json={"approved": True}).status_code == 200
 
 
+@pytest.mark.slow
 def test_a_revoked_token_loses_its_browser_and_its_stream(server):
     session = server.new_session()
     with holder(server, "guest") as http, server.client(headers={}) as browser:
@@ -130,6 +131,7 @@ def test_a_revoked_token_loses_its_browser_and_its_stream(server):
         assert http.get(session).status_code == browser.get(session).status_code == 401
 
 
+@pytest.mark.slow
 def test_probes_metrics_and_logs(server):
     with server.client(headers={"Host": "10.0.0.1"}) as probe:
         statuses = [probe.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")]

@@ -110,6 +110,7 @@ async def test_only_the_persons_explicit_choice_decides(folder, era):
         assert len(await workspace.approvals()) == 2
 
 
+@pytest.mark.slow
 async def test_over_http_a_token_that_may_only_run_is_never_asked(folder):
     tokens = {
         right: json.loads(

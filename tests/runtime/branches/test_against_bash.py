@@ -78,6 +78,7 @@ def test_they_match_after_longer_sequences(tmp_path_factory, sequence):
     check(tmp_path_factory, sequence)
 
 
+@pytest.mark.slow
 def test_they_match_when_directories_go_and_come_back(sandbox, tmp_path_factory):
     sequence = [
         "rm -r d",

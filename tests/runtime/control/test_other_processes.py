@@ -31,6 +31,7 @@ async def until(turn, kind):
 
 
 @pytest.mark.parametrize("busy", ["output.delta", "text.delta"])
+@pytest.mark.slow
 async def test_no_command_waits_for_a_running_turn(folder, busy):
     thinking = [TextPiece("Hm"), asyncio.Event()]
     reply = thinking if busy == "text.delta" else bash("echo now; sleep 600")

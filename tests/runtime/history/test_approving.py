@@ -107,6 +107,7 @@ async def test_an_overlap_keeps_the_work_for_apply(folder, workspace, asking):
 
 
 @pytest.mark.parametrize("times_out", [False, True])
+@pytest.mark.slow
 async def test_an_edit_made_while_it_ran_is_not_overwritten_unasked(
     sandbox, folder, workspace, trusted, times_out
 ):

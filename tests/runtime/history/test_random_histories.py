@@ -181,7 +181,7 @@ async def check_history(folder, workspace, seed, length):
     return history.seen
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 async def test_the_folder_follows_the_model(folder, workspace, seed):
     seen = await check_history(folder, workspace, seed, 70)
     assert seen >= {"approve", "undo", "redo", "restore", "merge", "conflict"}

@@ -152,6 +152,7 @@ async def test_other_work_in_the_same_directories_is_no_conflict(sandbox, folder
     assert result.outcome == "applied"
 
 
+@pytest.mark.slow
 def test_a_change_that_is_too_big_for_the_disk(sandbox, folder):
     done = with_own_mounts(
         """mount -t tmpfs -o size=8m small "$1" && cd "$1" || exit

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,10 +34,21 @@ async def compare(ours, theirs, sequence):
             assert snapshot(ours) == state
 
 
-@settings(max_examples=12)
-@given(st.lists(commands, min_size=3, max_size=8))
-def test_random_commands_match_plain_bash_and_are_undone(sandbox, tmp_path_factory, sequence):
+def check(tmp_path_factory, sequence):
     ours, theirs = tmp_path_factory.mktemp("ours"), tmp_path_factory.mktemp("theirs")
     for folder in (ours, theirs):
         plain_bash(START, folder)
     asyncio.run(compare(ours, theirs, sequence))
+
+
+@settings(max_examples=3)
+@given(st.lists(commands, min_size=3, max_size=8))
+def test_random_commands_match_plain_bash_and_are_undone(sandbox, tmp_path_factory, sequence):
+    check(tmp_path_factory, sequence)
+
+
+@pytest.mark.slow
+@settings(max_examples=12)
+@given(st.lists(commands, min_size=3, max_size=8))
+def test_more_random_commands_match_and_are_undone(sandbox, tmp_path_factory, sequence):
+    check(tmp_path_factory, sequence)

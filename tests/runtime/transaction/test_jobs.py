@@ -20,6 +20,7 @@ async def has_ended(session, index):
         await asyncio.sleep(0.01)
 
 
+@pytest.mark.slow
 async def test_a_server_serves_what_was_edited_after_it_started(trusted, folder):
     (folder / "page").write_text("one")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -118,6 +119,7 @@ async def test_its_view_loses_a_folder_that_is_removed(trusted, folder):
         ("auto", "trust", "pending"),
     ],
 )
+@pytest.mark.slow
 async def test_the_stricter_of_its_first_and_last_mode_holds(
     workspace, folder, first, then, outcome
 ):

@@ -33,7 +33,7 @@ def log(folder):
         ("mv other.log old.log; mv app.log other.log; : >app.log", "other.log", ""),
     ],
 )
-@pytest.mark.parametrize("meanwhile", ["", "meanwhile\n"])
+@pytest.mark.parametrize("meanwhile", [pytest.param("", marks=pytest.mark.slow), "meanwhile\n"])
 async def test_an_open_log_goes_on(sandbox, folder, log, trusted, command, path, added, meanwhile):
     result = await while_running(trusted, command, lambda: log.write(meanwhile))
     log.write("after\n")

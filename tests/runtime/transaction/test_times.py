@@ -74,6 +74,7 @@ def work_done(output):
     ],
 )
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_a_build_tool_does_what_it_does_under_bash(sandbox, tmp_path, tool):
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not installed")
