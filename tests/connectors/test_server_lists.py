@@ -93,6 +93,7 @@ def test_secrets_are_taken_out_and_placeholders_filled(entry, members, secrets):
         ({"command": "x", "args": ["${MY_TOKEN}"]}, "seems to be a secret"),
         ({"command": "${NONE}"}, "has no value"),
         ({"command": ["x"]}, "not valid"),
+        ({"url": "http://[::1/mcp"}, "not a valid address"),
         ({}, "neither"),
     ],
 )

@@ -240,3 +240,39 @@ async def test_pnpm_works_on_either_side_in_turn(bash, folder, user_home, tmp_pa
                 assert (result.exit_code, result.outcome) == (0, "applied"), result.stdout
             else:
                 subprocess.run(script, shell=True, cwd=folder, check=True, stdin=subprocess.DEVNULL)
+
+
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".npmrc", "store-dir=/a\n".encode("utf-16")),
+        (".npmrc", b"store-dir=/a\0b"),
+        (".cargo/config.toml", b'[source.a]\ndirectory = "/a\\u0000"'),
+        (".yarnrc.yml", b"a: !!bool maybe"),
+        (".yarnrc.yml", b"a: " + b"[" * 101 + b"]" * 101),
+        (".yarnrc.yml", ALIASES.encode()),
+        (".m2/settings.xml", b'<?xml version="1.0" encoding="ANSI"?><settings/>'),
+    ],
+    ids=["UTF-16", "NUL", "escaped NUL", "tag", "nesting", "aliases", "encoding"],
+)
+def test_settings_that_cannot_be_used_are_left_out_and_named(folder, user_home, name, content):
+    (path := user_home / name).parent.mkdir(exist_ok=True)
+    path.write_bytes(content)
+    (folder / "package.json").touch()
+    setup = gather({"HOME": str(user_home), "JAVA_HOME": "/java"}, [str(folder)], "/home")
+    assert str(path) in setup.skipped
+    assert "\0" not in "".join([*setup.shown, *setup.stores])
+
+
+def test_unusual_values_are_written_back_validly(folder, user_home):
+    toml = 'a = inf\n[b]\nc = "one\u2028two"\n'
+    write(user_home, {".config/uv/uv.toml": toml})
+    (user_home / ".yarnrc").write_bytes(b'init-author-name "Ren\xe9 B"')
+    files = gather({"HOME": str(user_home)}, [str(folder)], "/home").files
+    assert (
+        tomllib.loads(files[".config/uv/uv.toml"].decode()).items() >= tomllib.loads(toml).items()
+    )
+    assert files[".yarnrc"].decode() == '"init-author-name" "Ren\ufffd B"\n'

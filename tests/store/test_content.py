@@ -188,6 +188,9 @@ async def test_many_text_files_and_their_events_are_compressed(folder, home):
     "damage",
     [
         "UPDATE contents SET data = substr(data, 37) WHERE encoding = 'chunks'",
+        # The first chunk's size, in the list, becomes far too large.
+        "UPDATE contents SET data = CAST(substr(data, 1, 32) || x'7f' || substr(data, 34) AS BLOB) "
+        "WHERE encoding = 'chunks'",
         "UPDATE contents SET start = start + 1 WHERE pack NOT NULL",
         "UPDATE contents SET pack = 'packs/gone-1' WHERE pack NOT NULL",
         "DELETE FROM contents WHERE start > 0",

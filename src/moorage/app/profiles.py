@@ -14,7 +14,7 @@ from moorage.core.profile import Api, Profile, Setup, Upstream
 from moorage.core.text import inert_line
 
 _SHIPPED = Path(__file__).with_name("shipped_profiles")
-# An ordinary command is told that nobody is there. These are the user's own again, or unset.
+# Ordinary commands get non-interactive values for these. A wrapped program gets the user's own.
 _FOR_A_PERSON = (
     *("TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "LS_COLORS"),
     *("EDITOR", "VISUAL", "PAGER", "LESS", "GIT_EDITOR", "GIT_PAGER", "GIT_TERMINAL_PROMPT"),

@@ -129,7 +129,10 @@ class _Reader:
 
     def remote(self, entry: _Entry, url: str) -> dict[str, Any]:
         proofs: list[dict[str, str]] = []
-        headers, address, query = {}, urlsplit(url), []
+        try:
+            headers, address, query = {}, urlsplit(url), []
+        except ValueError:
+            raise UsageError("Its url is not a valid address.") from None
         if entry.bearer_token_env_var:
             proofs.append({"type": "bearer", "secret": entry.bearer_token_env_var})
         for header, value in (entry.headers | entry.http_headers).items():
@@ -162,9 +165,7 @@ class _Reader:
 
     def _secret(self, name: str, value: str) -> str:
         placeholders = list(_PLACEHOLDER.finditer(value))
-        is_own_variable = [each[0] for each in placeholders] == [value] and placeholders[0][
-            1
-        ] == name
+        is_own_variable = [each.group(0, 1) for each in placeholders] == [(value, name)]
         is_known = all(self.environ.get(each[1]) or each[2] for each in placeholders)
         if value and is_known and not is_own_variable:
             self.secrets[name] = self._expanded(value, is_secret=True)

@@ -35,6 +35,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
         for name in (*self.files, *(name for api in self.apis for name in api.files)):
             if not is_plain_path(name.encode()):
                 raise ValueError(f"{name!r} is not a plain, relative name for a file")
+        names = [*self.variables, *(n for api in self.apis for n in (*api.keys, api.url_variable))]
+        for name in names:
+            if not name or "=" in name:
+                raise ValueError(f"{name!r} is not a name for a variable")
+        if "\0" in "".join([*names, *self.variables.values(), *self.arguments]):
+            raise ValueError("an argument or a variable holds a NUL character")
 
 
 class Upstream(Struct, frozen=True):

@@ -5,8 +5,12 @@ import subprocess
 import pytest
 
 import moorage
+from moorage.core.effects import FOLDER, Root
 from moorage.core.errors import UsageError
 from moorage.core.model import Image, ToolResult
+from moorage.core.scope import Scope
+from moorage.runtime.agent.guides import Project, opening_guides
+from moorage.runtime.agent.skills import find_skills
 from tests.support.images import PNG
 from tests.support.logs import collect, of_type
 from tests.support.scripted import ScriptedModel, bash, say
@@ -131,3 +135,18 @@ async def test_a_model_that_takes_no_images_is_told_so(folder):
         assert len(of_type(await collect(session.events()), "error.reported")) == 2
         with pytest.raises(UsageError, match=r"over 3\.8 MB"):
             await session.start("Go", images=[PNG + bytes(4_000_000)])
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_guide_may_have_any_line_ending(folder, ending):
+    write(folder, {"AGENTS.md": f"\ufeffOne{ending}Two{ending}"})
+    [guide] = opening_guides(Project((Root(FOLDER, str(folder)),), Scope()), None)
+    assert guide.endswith(":\nOne\nTwo")
+
+
+@pytest.mark.parametrize("value", ['"\\UFFFFFFFF"', '"\\U00110000"', "[" * 200])
+def test_a_skill_with_a_field_that_is_not_yaml_is_still_listed(folder, value):
+    write(folder, {".agents/skills/a/SKILL.md": f"---\ndescription: Helps\nother: {value}\n---\n"})
+    assert (
+        find_skills(Project((Root(FOLDER, str(folder)),), Scope()), [])["a"].description == "Helps"
+    )

@@ -83,6 +83,8 @@ async def test_a_profile_has_a_home_that_lasts_and_that_no_other_sees(
         ("programs = 3", {}, "bad.toml is not valid"),
         ("[files]\n'../x' = ''", {}, "not a plain, relative name"),
         ("hosts = ['a b']", {}, "a b"),
+        ("variables = {'A=1' = ''}", {}, "not a name for a variable"),
+        ('arguments = ["\\u0000"]', {}, "NUL character"),
         ("", {"ANTHROPIC_BASE_URL": "localhost:80"}, "ANTHROPIC_BASE_URL is not an http"),
         ("", {"ANTHROPIC_API_KEY": "a\nb"}, "Copy the key again"),
     ],

@@ -1,4 +1,4 @@
-"""Standing between an editor and another maker's agent, which runs wrapped.
+"""Standing between an editor and a third-party agent, which runs wrapped.
 
 Each prompt is one checkpoint. Messages are decoded and encoded again, so that the editor cannot
 read one differently from the way that it was screened.

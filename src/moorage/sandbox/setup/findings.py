@@ -67,7 +67,7 @@ class Setup:
         return self.user_home + path[1:] if path.startswith("~/") else path
 
     def is_trusted(self, path: str) -> bool:
-        """Whether no command can have had a hand in what is there."""
+        """Whether the path is out of every command's reach."""
         return os.path.isabs(path) and not touches(path, self.roots)
 
     def read(self, path: str) -> bytes | None:
@@ -98,6 +98,9 @@ class Setup:
     def carried(self, source: str, name: str, value: str) -> str | None:
         """A package manager's setting as commands get it, or `None` if they do not."""
         plain = "".join(filter(str.isalnum, name.lower()))
+        if "\0" in name + value:
+            self.skipped[source] = "it is not UTF-8 text"
+            return None
         if "proxy" in plain and not plain.startswith("go"):
             return None  # The sandbox has Moorage's.
         is_path = value.startswith(("/", "~/"))
@@ -156,7 +159,7 @@ class Setup:
 def ini_entries(text: str, *, continues: bool = False) -> Iterator[tuple[str, str, str]]:
     """Each section, name and value. If a value `continues`, indented lines belong to it.
 
-    `configparser` would add a hundredth to a cold command, and reads only pip's form.
+    Importing `configparser` would slow every cold command, and it reads only pip's form.
     """
     section, entry, indent = "", None, 0
     for line in text.splitlines():

@@ -42,8 +42,8 @@ def gather(setup: Setup) -> None:
         if scope in ("local", "worktree"):
             continue  # Git reads these for itself.
         if origin not in changeable:
-            # Commands can edit the configuration of whoever opens their dotfiles. A file that such
-            # a one includes could be any file, so nothing but the user's name is taken from it.
+            # If the folder holds the user's git configuration, a command can make that include any
+            # file on the host. So only the user's name and email are taken from included files.
             if may_be_planted and key not in ("user.name", "user.email"):
                 continue
             changeable[origin] = bool(origin) and not setup.is_trusted(origin)
@@ -106,7 +106,7 @@ def _carried(setup: Setup, key: str, value: str | None, *, may_name_files: bool)
     if key in _SIGNING or key.startswith(_LEFT_OUT) or name in _LEFT_OUT_NAMES:
         return None
     if section == "url" and key.startswith(("url.ssh://", "url.git@")):
-        return None  # With no SSH key, a public repository can be had only by its own address.
+        return None  # The sandbox has no SSH key, so a URL must not be rewritten to use SSH.
     # An alias may have any name, and a subsection may be a URL.
     clean = setup.cleaned(GIT_SOURCE, "" if section == "alias" else name, value or "")
     clean_key = without_credentials(key.removesuffix(f".{name}")) if ":" in key else key

@@ -25,7 +25,7 @@ def package_hosts(host: Mapping[str, str], roots: Sequence[str]) -> set[str]:
 
 
 def fill(directory: str, cache: str, setup: Setup, shown: Iterable[str]) -> None:
-    """`directory` is the home and `cache` its `.cache`, on the host. No command has had the first.
+    """`directory` is a home that no command has used yet, and `cache` is its `.cache`.
 
     What is `shown` of the user's own home gets a link, so that `~` finds it too.
     """

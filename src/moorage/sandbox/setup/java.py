@@ -82,7 +82,8 @@ def _maven_settings(setup: Setup, path: str, text: str) -> str:
 
     try:
         prune(root := ElementTree.fromstring(os.fsencode(text)))
-    except (ElementTree.ParseError, RecursionError):
+    # The two built-in errors are for a declared encoding that the parser does not know.
+    except (ElementTree.ParseError, LookupError, ValueError, RecursionError):
         setup.skipped[path] = "it is not valid"
         return ""
     setup.hosts.discard("0.0.0.0")  # Maven's own mirror for blocking plain HTTP.

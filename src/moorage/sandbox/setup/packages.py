@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from moorage.core.hosts import parse_host
+from moorage.core.text import valid_text
 from moorage.sandbox.setup.findings import Setup, ini_entries
 
 REGISTRIES = (
@@ -67,7 +68,8 @@ def _uv(setup: Setup) -> None:
     merged: dict[str, Any] = {}
     for path in [named] if (named := setup.host.get("UV_CONFIG_FILE")) else usual:
         for name, value in _document(setup, path, _load_toml).items():
-            merged[name] = value + merged.get(name, []) if isinstance(value, list) else value
+            are_lists = isinstance(value, list) and isinstance(merged.get(name), list)
+            merged[name] = value + merged[name] if are_lists else value
     setup.write(".config/uv/uv.toml", _toml(merged))
 
 
@@ -118,7 +120,7 @@ def _cargo(setup: Setup) -> None:
     if settings.pop("env", None):
         setup.skipped[f"[env] in {path}"] = "its values may be secret; pass them with --env"
     if settings or setup.program("cargo"):
-        # Its usual home here is in the cache, where a command could leave a link for this file.
+        # Cargo's home is otherwise in the cache, where a command could make this file a link.
         setup.write(".cargo/config.toml", _toml(settings))
         setup.variables["CARGO_HOME"] = f"{setup.home}/.cargo"
         setup.variables["CARGO_INSTALL_ROOT"] = f"{setup.home}/.cache/cargo"
@@ -140,12 +142,12 @@ def _go(setup: Setup) -> None:
 def _document(setup: Setup, path: str, load: Callable[[str], Any]) -> dict[str, Any]:
     def carried(name: str, value: object) -> Any:
         if isinstance(value, dict):
-            pairs = ((setup.cleaned(path, "", str(key)), each) for key, each in value.items())
+            pairs = ((setup.cleaned(path, "", valid_text(str(k))), v) for k, v in value.items())
             table = {key: carried(key, each) for key, each in pairs if key is not None}
             return {key: each for key, each in table.items() if each not in (None, {})}
         if isinstance(value, list):
             return [each for item in value if (each := carried(name, item)) is not None] or None
-        text = setup.carried(path, name, setup.with_variables(path, str(value)))
+        text = setup.carried(path, name, valid_text(setup.with_variables(path, str(value))))
         return value if text is not None and isinstance(value, int | float | None) else text
 
     if not (text := setup.read_settings(path)):
@@ -164,21 +166,23 @@ def _load_toml(text: str) -> Any:
 
 
 def _load_yaml(text: str) -> Any:
-    import yaml
+    from moorage.core.parsing import load_small_yaml
 
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise ValueError from error
+    return load_small_yaml(text, typed=True)
 
 
 def _toml(table: dict[str, Any]) -> str:
     def inline(value: object) -> str:
         if isinstance(value, dict):
-            return "{" + ", ".join(_toml(value).splitlines()) + "}"
-        return f"[{', '.join(map(inline, value))}]" if isinstance(value, list) else _json(value)
+            return "{" + ", ".join(map(member, value.items())) + "}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(inline, value))}]"
+        return repr(value) if isinstance(value, float) else _json(value)  # JSON has no `inf`.
 
-    return "".join(f"{_json(name)} = {inline(value)}\n" for name, value in table.items())
+    def member(item: tuple[str, object]) -> str:
+        return f"{_json(item[0])} = {inline(item[1])}"
+
+    return "".join(f"{member(item)}\n" for item in table.items())
 
 
 def _yaml(table: dict[str, Any]) -> str:
@@ -186,4 +190,4 @@ def _yaml(table: dict[str, Any]) -> str:
 
 
 def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return msgspec.json.encode(valid_text(value) if isinstance(value, str) else value).decode()

@@ -54,7 +54,7 @@ def _pnpm_store(setup: Setup) -> str:
     for path in (f"{config}/config.yaml", f"{setup.user_home}/.npmrc", f"{config}/rc"):
         text = os.fsdecode(setup.read(path) or b"").replace("storeDir:", "store-dir=")
         for _, name, value in ini_entries(text):
-            if name == "store-dir":
+            if name == "store-dir" and "\0" not in value:
                 return setup.expanded(value.strip("\"'"))
     data = setup.host.get("XDG_DATA_HOME") or f"{setup.user_home}/.local/share"
     usual = PurePath(setup.host.get("PNPM_HOME") or f"{data}/pnpm", "store")

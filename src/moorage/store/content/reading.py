@@ -50,8 +50,11 @@ class Blobs:
     def blocks_of(self, row: Row, start: int = 0, end: int = sys.maxsize) -> Iterator[bytes]:
         end = min(end, row.size)
         if row.encoding == "chunks":
-            for offset, names in _windows(row, start, end):
-                yield b"".join(self._chunks(row, names))[max(start - offset, 0) : end - offset]
+            for offset, listed in _windows(row, start, end):
+                chunks = self._chunks(row, [name for name, _ in listed])
+                if [*map(len, chunks)] != [size for _, size in listed]:
+                    raise _damaged(row.name)
+                yield b"".join(chunks)[max(start - offset, 0) : end - offset]
         elif row.pack:
             for offset in range(start, end, BLOCK):
                 yield self.from_pack(row.pack, offset, min(offset + BLOCK, end))
@@ -109,19 +112,19 @@ def _damaged(name: str) -> NotFoundError:
     return NotFoundError(f"The content {name[:12]} is damaged.", "Run `moorage fsck`.")
 
 
-def _windows(blob: Row, start: int, end: int) -> Iterator[tuple[int, list[str]]]:
+def _windows(blob: Row, start: int, end: int) -> Iterator[tuple[int, list[tuple[str, int]]]]:
     """The chunks that a range touches, about a block of them at a time, with their offset."""
-    names: list[str] = []
+    listed: list[tuple[str, int]] = []
     first = offset = 0
     for name, size in blob.chunks() if start < end else ():
         offset += size
         if offset <= start:
             first = offset
             continue
-        names.append(name)
+        listed.append((name, size))
         if offset >= end or offset - first >= BLOCK:
-            yield first, names
-            first, names = offset, []
+            yield first, listed
+            first, listed = offset, []
         if offset >= end:
             return
     if start < end:

@@ -26,7 +26,7 @@ class PlanFile:
             sync_path(directory)
 
     def read(self) -> bytes:
-        """A plan that a crash cut short counts as none, since nothing was done on its strength."""
+        """A plan that a crash cut short counts as none, since it was never started."""
         with explained(self._directory):
             header = os.pread(self._file, _HEADER.size, 0).ljust(_HEADER.size, b"\0")
             size, checksum = _HEADER.unpack(header)

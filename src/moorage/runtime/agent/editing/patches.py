@@ -10,7 +10,7 @@ from moorage.core.errors import UsageError
 from moorage.runtime.agent.editing.text import MismatchError, TextFile, mismatch, numbers
 
 _ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.+)")
-_NUMBERED = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,\d+)? @@")
+_NUMBERED = re.compile(r"@@ -(\d{1,18})(?:,(\d+))? \+\d+(?:,\d+)? @@")
 _UNSUPPORTED = ("Binary files ", "GIT binary patch", "old mode ", "copy from ", "rename from ")
 _GIT_HEADERS = ("diff ", "index ", "new file mode ", "deleted file mode ", "```")
 
@@ -57,6 +57,8 @@ def parse_patch(text: str) -> list[FilePatch]:
             _add_line(patches[-1], line, position)
     if not patches:
         raise UsageError("The input is not a patch.", "See apply_patch --help.")
+    if any("" in (patch.source, patch.target) for patch in patches):
+        raise UsageError("A header of the patch names no file.", "See apply_patch --help.")
     return patches
 
 

@@ -1,4 +1,4 @@
-"""The two programs. Each works out all of its changes before it writes any."""
+"""`edit_file` and `apply_patch`. Each works out all of its changes before it writes any."""
 
 import asyncio
 import re
@@ -31,7 +31,7 @@ Usage: apply_patch <<'EOF'
 EOF
 Applies a unified diff, whose line numbers are optional, or a "*** Begin Patch" patch. If one hunk
 does not match, nothing is changed."""
-_BLOCK = re.compile(r"^<{7} ?SEARCH *\n(.*?)^>{7} ?REPLACE *$", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(r"\s*^<{7} ?SEARCH *\n(.*?)^>{7} ?REPLACE *$", re.MULTILINE | re.DOTALL)
 _DIVIDER = re.compile(r"^={7} *\n", re.MULTILINE)
 
 
@@ -107,9 +107,14 @@ async def _read(caller: Caller, path: str) -> TextFile:
 
 
 def _blocks(text: str) -> list[tuple[str, str]]:
-    if _BLOCK.sub("", text).strip() or not text.strip():
+    # A search would read to the end of the text again from each SEARCH that has no REPLACE.
+    blocks, end = [], 0
+    while block := _BLOCK.match(text, end):
+        blocks.append(block[1])
+        end = block.end()
+    if not blocks or text[end:].strip():
         raise UsageError(f"The input is not made of SEARCH and REPLACE blocks.\n{_EDIT_USAGE}")
-    halves = [_DIVIDER.split(block) for block in _BLOCK.findall(text)]
+    halves = [_DIVIDER.split(each) for each in blocks]
     if any(len(each) != 2 for each in halves):
         raise UsageError(
             "Each block needs exactly one ======= line.",
