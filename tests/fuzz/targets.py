@@ -245,11 +245,11 @@ def model_stream(data):
         reader = dialect.reader()
         try:
             events = [event for line in text.split("\n") for event in reader.feed(line)]
+            if not reader.complete:
+                continue
+            *events, finish = *events, *reader.conclude()
         except (ReportedError, msgspec.DecodeError, RecursionError):
             continue
-        if not reader.complete:
-            continue
-        *events, finish = *events, *reader.conclude()
         calls, kept = (
             tuple(event for event in events if isinstance(event, kind))
             for kind in (model.ToolCall, model.Reasoning)

@@ -84,7 +84,7 @@ def _check_url(url: str, keys: Keys) -> None:
         if "*" in host_of(url).name:
             raise ValueError
     except ValueError:
-        raise Fault(keys, "its host or port is not valid.", "Mend the address.") from None
+        raise Fault(keys, "its host or port is not valid.", "Correct the address.") from None
     if "{" in url or has_dot_segment(url) or ("?" in url and keys[-1] == "base_url"):
         raise Fault(keys, "it has a placeholder, a query or a dot segment.", "Write it plainly.")
 

@@ -69,7 +69,7 @@ def parse_document(source: str, data: bytes) -> Document:
         parse: Any = {"JSON": load_json, "TOML": load_toml, "YAML": load_yaml}[kind]
         document.value = _plain(parse(text), Budget(), 0)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise document.fault((), f"not valid {kind}: {_explained(error)}.", "Mend that.") from None
+        raise document.fault((), f"not valid {kind}: {_explained(error)}.", "Fix that.") from None
     return document
 
 

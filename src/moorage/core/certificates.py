@@ -35,7 +35,7 @@ def self_signed(names: Iterable[x509.GeneralName], lifetime: timedelta) -> tuple
         .not_valid_before(now - timedelta(days=1))
         .not_valid_after(now + lifetime)
         .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        # Not an authority: whoever trusts it must not thereby trust it for other sites.
+        # Not a CA, so that trusting this certificate gives it no power over other sites.
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)

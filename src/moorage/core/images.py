@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from moorage.core.errors import UsageError
 from moorage.core.model import AssistantMessage, Image, Message, ToolResult
-from moorage.core.text import byte_size
 
 # In base64 this is 5 MB, which is the least that the large providers accept.
 LARGEST_IMAGE = 3_750_000
@@ -30,7 +29,7 @@ def checked_image(data: bytes, name: str = "The image") -> Image:
     if (media_type := media_type_of(data)) is None:
         raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image.", "Convert it first.")
     if len(data) > LARGEST_IMAGE:
-        raise UsageError(f"{name} is over {byte_size(LARGEST_IMAGE)}.", "Scale it down first.")
+        raise UsageError(f"{name} is over {LARGEST_IMAGE / 1e6} MB.", "Scale it down first.")
     return Image(media_type, data)
 
 

@@ -38,7 +38,7 @@ def _name(path: bytes) -> bytes:
     return path.rpartition(b"/")[2]
 
 
-# Each is tried on all that the ones before it left over. A key that is false pairs nothing.
+# Each key is tried in turn on the files that are still unpaired. A false key matches nothing.
 _BY_INODE: tuple[_Key, ...] = (
     lambda path, entry: entry.inode and (entry.inode, _name(path)),
     lambda path, entry: entry.inode,

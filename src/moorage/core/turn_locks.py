@@ -95,7 +95,7 @@ class _LockFile:
             os.pwrite(self._descriptor, name, 0)
         except OSError as error:
             raise _unwritable(self._path, error) from error
-        os.lseek(self._descriptor, 0, os.SEEK_END)  # Past what was sent to an earlier turn.
+        os.lseek(self._descriptor, 0, os.SEEK_END)  # Skip the messages for earlier turns.
         self._read_later(on_message, b"")
 
     def clear(self) -> bool:

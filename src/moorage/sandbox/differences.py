@@ -48,7 +48,7 @@ class Finding(Struct, frozen=True):
 async def differences(provider: SandboxProvider, spec: SandboxSpec) -> list[Finding]:
     """The commands that it runs change nothing, since their views are dropped."""
     around = Surroundings(spec, "/home/sandbox", os.geteuid())
-    if "real-paths" not in provider.capabilities:  # It would first copy the whole folder.
+    if "real-paths" not in provider.capabilities:  # Such a provider copies all that is in scope.
         spec = replace(spec, scope=Scope(only=tuple(chain(*_TOOLS.values()))))
     try:
         found = [*await _toolchains(provider, spec), *await _repository(provider, spec, around)]

@@ -88,7 +88,7 @@ def _git_links(roots: list[str]) -> dict[str, str]:
         if path.endswith("/.git") and not within_any(path, roots):
             named = "" if os.path.isdir(path) else _line(path).removeprefix("gitdir: ")
             target = os.path.realpath(os.path.join(os.path.dirname(path), named or ".git"))
-            if is_within(target, common):  # A record may be a command's, but this file is not.
+            if is_within(target, common):  # No command can have written this `.git`.
                 links[path] = target
     return links
 

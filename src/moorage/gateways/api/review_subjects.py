@@ -99,7 +99,7 @@ async def _author(workspace: Workspace, subject: Subject) -> str | None:
         case "undo" | "restore":
             return None
     sessions = [info for info in await workspace.sessions() if info.branch == branch]
-    # One that only ran a check has used no tokens.
+    # Prefer an agent's session to one that only ran a check, which has used no tokens.
     sessions.sort(key=lambda info: not info.usage.input_tokens)
     return sessions[0].id if sessions else None
 

@@ -49,7 +49,7 @@ async def fetch(
             raise _no_space(f"The disk that holds {models} is full.") from error
         raise ModelError(
             f"Could not store the model in {models}: {error.strerror or error}.",
-            "Mend that, or set MOORAGE_HOME to another folder.",
+            "Fix that, or set MOORAGE_HOME to another folder.",
         ) from error
     return found
 

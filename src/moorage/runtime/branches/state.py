@@ -58,7 +58,7 @@ class BranchFiles:
             place = place_of(step)
             own = self.steps.get(place, step)
             if place in self.retimed and _time_of(own.after) != _time_of(step.before):
-                own = step  # It had given way to a newer file of the folder.
+                own = step  # The folder's newer file had replaced the branch's retimed one.
             changed |= self._set(Step(*place, own.before, step.after))
         changes = [each for each in entry.changes if not _is_only_a_time(each)]
         if changes or entry.kind != "command":

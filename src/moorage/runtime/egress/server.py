@@ -74,7 +74,7 @@ class Gateway:
         self._passes[token] = issued = _Pass(caller)
         proxy, direct = f"http://moorage:{token}@127.0.0.1:{port}", self._direct
         if caller.sandbox and caller.sandbox.diverts_connections:
-            direct = ",".join(LOOPBACK)  # Its own servers come first, and then the host's.
+            direct = ",".join(LOOPBACK)  # Try the sandbox's own servers before the host's.
         try:
             yield {
                 "MOORAGE_GATEWAY": f"{port}:{token}",
@@ -88,7 +88,7 @@ class Gateway:
     def accept(self, connection: socket.socket) -> None:
         is_full = len(self._connections) >= _MOST_CONNECTIONS
         tasks = self._refusals if is_full else self._connections
-        if len(tasks) >= _MOST_CONNECTIONS:  # Even saying why holds a descriptor.
+        if len(tasks) >= _MOST_CONNECTIONS:  # A refusal needs a descriptor too.
             connection.close()
             return
         task = asyncio.create_task(self._serve(connection, is_full))

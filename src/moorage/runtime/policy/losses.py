@@ -73,7 +73,7 @@ class Losses:
             loss
             for loss in found
             if not is_disposable(loss.place)
-            # A move loses nothing, unless it is to where the file could later go unasked.
+            # A move loses nothing, unless its target could later be deleted without approval.
             if (target := self._targets.get(loss.place)) is None or is_disposable(target)
         ]
 

@@ -45,7 +45,7 @@ class Cutter:
 
     def cut(self, block: bytes) -> list[memoryview]:
         chunks = [chunk.data for chunk in self._fastcdc.cut_buf(self.rest + block)]
-        self.rest = bytes(chunks.pop()) if chunks else b""  # It may end only as the block does.
+        self.rest = bytes(chunks.pop()) if chunks else b""  # The next block may extend it.
         return chunks
 
     def end(self) -> list[memoryview]:
@@ -62,7 +62,7 @@ class Streams:
     def __init__(self, table: ContentTable) -> None:
         self._table = table
         self._sha256 = hashlib.sha256()
-        # Both are by the hash of a stream's blocks up to one of them.
+        # Both are keyed by the hash of all of a stream's blocks so far.
         self._states: dict[bytes, hashlib._Hash] = {}
         self._cuts: dict[tuple[bytes, int], tuple[_Listing, int]] = {}
 

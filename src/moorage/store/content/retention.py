@@ -77,7 +77,7 @@ class _Account:
         """Take whole groups, from the first, until the rest fits."""
         target = budget * (1 - _HEADROOM)
         sizes = [self.size, *(self._release(group) for group in groups)]
-        # What must stay may not fit by itself, and then it is no reason to drop all else.
+        # If the content that must stay is over the target by itself, do not count it.
         excess = sizes[-1] if sizes[-1] > target else 0
         enough = next(index for index, size in enumerate(sizes) if size - excess <= target)
         if sizes[0] - excess <= budget:

@@ -131,7 +131,7 @@ class Application:
             flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW
             with open(os.open(name, flags, dir_fd=parent), "wb", 0) as file:
                 syscalls.reserve(file.fileno(), len(each.data))
-        # Or a power cut could leave a file in its place without its bytes.
+        # Otherwise a power cut could leave a renamed file without its content.
         places.sync([place for planner in planners for place in planner.unsynced], ())
         notes = maker.notes
         if parted := [label for planner in planners for label in planner.parted]:
@@ -151,8 +151,8 @@ class Application:
                     self._location.can_exchange &= error.errno not in syscalls.UNSUPPORTED
                 raise
         with Places(self._location.paths) as seen:
-            # Looking at once keeps a doomed change in sight for less long. Looking again after
-            # the flush catches a program that was just then opening a displaced file.
+            # Check before the slow flush, so that a conflicting change is rolled back sooner.
+            # Check again after it, to catch a program that was just opening a displaced file.
             self._refuse(self._changed(each.origin) for each in swap.unexpected(seen, plan))
             swap.sync(places, plan)
             self._refuse(self._in_use(seen, plan))

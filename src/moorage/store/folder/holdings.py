@@ -60,9 +60,9 @@ class Holdings:
         os.mkdir(name, 0o700, dir_fd=parent)
         directory = self._places[holding[0]].directory(holding[1])
         if sys.platform == "linux":
-            with suppress(OSError):  # What is staged here must not inherit the parent's.
+            with suppress(OSError):  # Staged files must not inherit the parent's default ACL.
                 os.removexattr(f"/proc/self/fd/{directory}", DEFAULT_ACL)
-        # So that a `git add` at just this moment passes it over.
+        # A `git add` that runs meanwhile must ignore this directory.
         flags = os.O_WRONLY | os.O_CREAT
         with open(os.open(".gitignore", flags, 0o600, dir_fd=directory), "wb") as file:
             file.write(b"*\n")

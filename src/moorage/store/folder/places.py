@@ -58,7 +58,7 @@ class Places:
         if first[0] != second[0]:
             rename((directory, name), self.locate(second))
         else:
-            directory = os.dup(directory)  # Locating the second place may close the original.
+            directory = os.dup(directory)  # Locating `second` may close this descriptor.
             try:
                 rename((directory, name), self.locate(second))
             finally:

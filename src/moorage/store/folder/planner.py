@@ -153,7 +153,7 @@ class Planner:
         """Have the new file or directory ready, and return where it is."""
         steps, ready = self._subtrees[top], (staged_name(self.root), top)
         if statuses := self._ready_made(steps, slot):
-            if to_slot:  # What it displaces must not end up among the sandbox's files.
+            if to_slot:  # Or else the swap would put the old file in the sandbox's directory.
                 self._places.move(rename_new, ready, slot)
                 ready = slot
         else:

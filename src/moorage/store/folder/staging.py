@@ -116,7 +116,7 @@ class Maker:
             if not _set_xattr(path, name, wanted[name]):
                 is_acl = name in (ACCESS_ACL, DEFAULT_ACL)
                 self._missed["ACL" if is_acl else f"attribute {name}"].append(label)
-                if name == ACCESS_ACL:  # The group's bits were the most that the ACL gave anyone.
+                if name == ACCESS_ACL:  # The group's bits were the ACL's mask, not the group's.
                     mask = ~0o077
         return mask
 

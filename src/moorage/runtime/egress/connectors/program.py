@@ -26,7 +26,7 @@ async def run(access: Connectors, caller: Caller, words: list[str]) -> Reply:
 
 
 async def _answer(access: Connectors, caller: Caller, words: list[str]) -> Reply:
-    # A job's token lives on beside other sessions' commands, which could come by it.
+    # A job runs beside other sessions' commands, which could obtain its token.
     if caller.questions is None:
         raise RefusedError("A background job cannot use connectors.", "Use an ordinary command.")
     match words:

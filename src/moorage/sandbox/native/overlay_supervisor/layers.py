@@ -29,7 +29,7 @@ class Layers:
         try:  # noqa: SIM105  # `contextlib` is slow to import.
             os.mkdir(str(slot), dir_fd=directory)
         except FileExistsError:
-            pass  # The owner has been quicker, with the files of jobs.
+            pass  # The main process has already made it, to hold the files of jobs.
         self._mounts = {
             root: _make_overlay(directory, slot, index, lower)
             for index, (root, lower) in enumerate(zip(plan.roots, lowers, strict=True))
