@@ -133,7 +133,7 @@ async def test_a_model_that_takes_no_images_is_told_so(folder):
     async with moorage.open(folder, model=ScriptedModel()) as workspace:
         session = await workspace.session()
         assert len(of_type(await collect(session.events()), "error.reported")) == 2
-        with pytest.raises(UsageError, match=r"over 3\.8 MB"):
+        with pytest.raises(UsageError, match=r"over 3\.75 MB"):
             await session.start("Go", images=[PNG + bytes(4_000_000)])
 
 
