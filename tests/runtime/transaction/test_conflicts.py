@@ -235,3 +235,20 @@ async def test_moving_a_very_deep_tree_ends(sandbox, folder, home):
         assert (result.outcome, os.listdir(folder)) in (("applied", ["e"]), ("discarded", ["d"]))
     finally:  # pytest's own clean-up recurses, and the mirror keeps a copy in the home.
         subprocess.run([shutil.which("rm"), "-rf", folder, home], check=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_linked"),
+    [
+        ("echo cmd >>d; echo now; sleep 0.3", True),
+        ("cat d >/dev/null; echo now; sleep 0.3; echo cmd >>d; cat d >/dev/null", False),
+    ],
+)
+async def test_a_file_that_the_user_deletes_does_not_come_back(
+    sandbox, folder, trusted, tmp_path, command, is_linked
+):
+    write(folder, START)
+    if is_linked:
+        os.link(folder / "d", tmp_path / "link")
+    result = await trusted.bash(command, on_output=lambda *_: (folder / "d").unlink(True))
+    assert "start" not in texts(folder).get("d", ""), result

@@ -197,8 +197,11 @@ class _Walk:
                 self.can_stage = False
             elif marks:
                 self._unmark(fd, marks)
-                if is_new and is_copy and self._host_changed(level):
-                    self._orphans.add(self.path)
+            # The kernel marks no copy of a file that had several links, or was deleted already.
+            # Such a copy is older than the command, though the command has written to it.
+            began_earlier = status.st_atime_ns <= self._since_ns < status.st_mtime_ns
+            if is_new and (is_copy or began_earlier) and self._host_changed(level):
+                self._orphans.add(self.path)
             return entry, is_copy
         finally:
             os.close(fd)

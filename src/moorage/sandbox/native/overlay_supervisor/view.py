@@ -19,6 +19,7 @@ _DEVICE_LINKS = {
 _EMPTY_FILE, _FORBIDDEN_FILE = b"/run/empty", b"/run/forbidden"
 _SECRET_SETTINGS = (b"environment", b"npmrc", b"pip.conf", b"netrc")
 _LARGEST_COPY = 1 << 20
+_NO_ACCESS_TIMES = 0x10
 _SET_FLAG, _SET_STRING, _CREATE = 0, 1, 6
 _CLOSE_ON_EXEC = 1
 _FROM_DESCRIPTOR = 4
@@ -68,7 +69,9 @@ def overlay(directory: int, upper: str, work: str, lowers: list[int]) -> int:
         for option in (b"userxattr", b"volatile"):
             linux.call("fsconfig", context, _SET_FLAG, option, about=b"overlay")
         linux.call("fsconfig", context, _CREATE, about=b"overlay")
-        return linux.call("fsmount", context, _CLOSE_ON_EXEC, linux.NO_SETUID | linux.NO_DEVICES)
+        # A file that was copied up then keeps its old access time, by which it can be told.
+        attributes = linux.NO_SETUID | linux.NO_DEVICES | _NO_ACCESS_TIMES
+        return linux.call("fsmount", context, _CLOSE_ON_EXEC, attributes)
     finally:
         os.close(context)
 
