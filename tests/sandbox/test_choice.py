@@ -85,4 +85,5 @@ def test_doctor_tries_both():
 def test_doctor_gives_the_fix():
     result = without_namespaces("doctor")
     assert "user.max_user_namespaces" in result.stdout
+    assert "✗ It can see your processes. The overlay sandbox does not" in result.stdout
     assert "Commands run in the mirror sandbox." in result.stdout

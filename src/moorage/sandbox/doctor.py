@@ -21,14 +21,21 @@ from moorage.sandbox.self_check import was_reached
 
 _VARIABLE = "MOORAGE_DOCTOR_CANARY"
 _ASSISTED = "assisted-calls"
-_USE_OVERLAY = "Make the overlay sandbox work, which has this."
-_REPORT = "It should hold, so do not rely on this sandbox here. Please report it."
+_USE_OVERLAY = "The overlay sandbox does not have this limit."
+_REPORT = "That should not happen, so do not rely on this sandbox here. Please report it."
+
+_Outcomes = AsyncIterator[tuple[str, str, str, bool]]
+"""A capability, a claim, its opposite, and whether the claim holds."""
 
 
 class Trial(Struct, frozen=True):
-    """One that `is_promised` belongs to a capability that the provider declares."""
+    """One that `is_promised` belongs to a capability that the provider declares.
+
+    `failure` is shown in place of the claim where that does not hold.
+    """
 
     claim: str
+    failure: str
     holds: bool
     is_promised: bool
     fix: str
@@ -52,11 +59,11 @@ async def examine(provider: SandboxProvider, home: Path) -> Examination:
     with tempfile.TemporaryDirectory() as top, tempfile.TemporaryDirectory(dir=home) as scratch:
         os.environ[_VARIABLE] = "canary"
         try:
-            async for capability, claim, holds in _Bench(provider, top, scratch).trials():
+            async for capability, claim, failure, holds in _Bench(provider, top, scratch).trials():
                 is_promised = capability in capabilities
                 fix = "" if holds else _REPORT if is_promised else _USE_OVERLAY
                 fix = LISTENER_REMEDY if fix and capability == _ASSISTED else fix
-                trials.append(Trial(claim, holds, is_promised, fix))
+                trials.append(Trial(claim, failure, holds, is_promised, fix))
         except SandboxError as error:
             return Examination(provider.name, capabilities, False, [], error.cause, error.remedy)
         finally:
@@ -75,38 +82,54 @@ class _Bench:
         (self._folder / "inside").write_text("canary")
         self._spec = SandboxSpec((Root(FOLDER, str(self._folder)),), scratch)
 
-    async def trials(self) -> AsyncIterator[tuple[str, str, bool]]:
+    async def trials(self) -> _Outcomes:
         for group in (self._files, self._network, self._processes, self._limits):
             async for trial in group():
                 yield trial
 
-    async def _files(self) -> AsyncIterator[tuple[str, str, bool]]:
+    async def _files(self) -> _Outcomes:
         kind, outside = "filesystem-isolation", shlex.quote(str(self._outside))
         seen = await self._output("cat inside; echo x > inside")
         is_private = (seen, (self._folder / "inside").read_text()) == ("canary", "canary")
-        yield kind, "A command works on a private view of the folder", is_private
-        yield kind, "It cannot read your other files", not await self._output(f"cat {outside}")
+        claim = "A command works on a private view of the folder"
+        yield kind, claim, "A command has no private view of the folder", is_private
+        seen = await self._output(f"cat {outside}")
+        yield kind, "It cannot read your other files", "It can read your other files", not seen
         before = self._outside.stat().st_ctime_ns
         await self._run(f"ln -s {outside} link; echo x >> link; chmod 777 link; touch link")
-        yield kind, "It cannot change them", self._outside.stat().st_ctime_ns == before
+        is_same = self._outside.stat().st_ctime_ns == before
+        yield kind, "It cannot change them", "It can change your other files", is_same
         seen = await self._output("env; cat /proc/$PPID/environ")
-        yield kind, "It does not get your variables", _VARIABLE not in seen
+        yield (
+            kind,
+            "It does not get your variables",
+            "It gets your variables",
+            _VARIABLE not in seen,
+        )
         seen = await self._output("cat inside", scope=Scope(hidden=("inside",)))
-        yield "path-scope", "It cannot read a path that is hidden", not seen
+        yield (
+            "path-scope",
+            "It cannot read a path that is hidden",
+            "It can read a hidden path",
+            not seen,
+        )
         seen = await self._output("pwd -P")
-        yield "real-paths", "It sees the folder at its real path", seen == f"{self._folder}\n"
+        claim, failure = "It sees the folder at its real path", "It sees the folder at another path"
+        yield "real-paths", claim, failure, seen == f"{self._folder}\n"
 
-    async def _network(self) -> AsyncIterator[tuple[str, str, bool]]:
+    async def _network(self) -> _Outcomes:
         with socket.create_server(("127.0.0.1", 0)) as server:
             await self._run(f": 3<> /dev/tcp/127.0.0.1/{server.getsockname()[1]}")
-            yield "network-isolation", "It cannot reach your servers", not was_reached(server)
+            claim, failure = "It cannot reach your servers", "It can reach your servers"
+            yield "network-isolation", claim, failure, not was_reached(server)
         sandbox = await self._provider.acquire(self._spec)
         await sandbox.release()
         claim = "It can `git mv` a folder, and connect out without a proxy variable"
+        failure = "It cannot `git mv` a folder, or connect out without a proxy variable"
         if getattr(sandbox, "has_own_ports", False):
-            yield _ASSISTED, claim, getattr(sandbox, "diverts_connections", False)
+            yield _ASSISTED, claim, failure, getattr(sandbox, "diverts_connections", False)
 
-    async def _processes(self) -> AsyncIterator[tuple[str, str, bool]]:
+    async def _processes(self) -> _Outcomes:
         with subprocess.Popen(["cat", "-", "canary"], stdin=subprocess.PIPE) as ours:
             try:
                 seen = await self._output(f"tr '\\0' ' ' < /proc/{ours.pid}/cmdline")
@@ -114,21 +137,25 @@ class _Bench:
                 is_alive = ours.poll() is None
             finally:
                 ours.kill()
-        yield "filesystem-isolation", "It cannot signal your processes", is_alive
-        yield "process-isolation", "It cannot see them", "canary" not in seen
+        claim, failure = "It cannot signal your processes", "It can signal your processes"
+        yield "filesystem-isolation", claim, failure, is_alive
+        claim, failure = "It cannot see them", "It can see your processes"
+        yield "process-isolation", claim, failure, "canary" not in seen
         ended, _ = await self._run("sleep 600 & sleep 0.05")
-        yield "resource-limits", "What it leaves running is ended", "sleep" in "".join(ended.notes)
+        claim, failure = "What it leaves running is ended", "What it leaves running is not ended"
+        yield "resource-limits", claim, failure, "sleep" in "".join(ended.notes)
 
-    async def _limits(self) -> AsyncIterator[tuple[str, str, bool]]:
+    async def _limits(self) -> _Outcomes:
         kind = "resource-limits"
         ended, _ = await self._run("sleep 600", timeout=0.1)
-        yield kind, "Its time is limited", ended.status == "timed_out"
+        yield kind, "Its time is limited", "Its time is not limited", ended.status == "timed_out"
         script = "printf -v x %30000000s; sleep 10; :"
         ended, _ = await self._run(script, limits=Limits(memory_bytes=20_000_000))
-        yield kind, "Its memory is limited", ended.status == "killed"
+        yield kind, "Its memory is limited", "Its memory is not limited", ended.status == "killed"
         script = "for n in {1..10}; do sleep 10 & done; wait"
         ended, _ = await self._run(script, limits=Limits(processes=5))
-        yield kind, "Its processes are limited", ended.status == "killed"
+        claim, failure = "Its processes are limited", "Its processes are not limited"
+        yield kind, claim, failure, ended.status == "killed"
 
     async def _output(self, script: str, **asked: Scope) -> str:
         return (await self._run(script, 60, **asked))[1]

@@ -100,7 +100,7 @@ def _show(terminal: Terminal, examination: Examination) -> None:
             terminal.line(f"  ✓ {trial.claim}", fg="green")
         else:
             colour = "red" if trial.is_promised else "yellow"
-            terminal.line(f"  ✗ Not so: {trial.claim}. {trial.fix}", fg=colour)
+            terminal.line(f"  ✗ {trial.failure}. {trial.fix}", fg=colour)
     terminal.line()
 
 
@@ -110,7 +110,7 @@ def _show_folder(terminal: Terminal, abilities: list[Ability]) -> None:
         if ability.holds:
             terminal.line(f"  ✓ {ability.claim}", fg="green")
         else:
-            terminal.line(f"  ✗ Not so: {ability.claim}. {ability.otherwise}", fg="yellow")
+            terminal.line(f"  ✗ {ability.otherwise}", fg="yellow")
     terminal.line()
 
 

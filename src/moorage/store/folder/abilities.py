@@ -16,7 +16,7 @@ _SLOW_TICK = 0.05
 
 
 class Ability(Struct, frozen=True):
-    """`otherwise` says what is weaker where it does not hold."""
+    """`otherwise` is shown in place of the claim where that does not hold."""
 
     claim: str
     holds: bool
@@ -48,21 +48,21 @@ def examine_folder(folder: Path, home: Path) -> list[Ability]:
         Ability(
             "A file is replaced in one step",
             can_exchange,
-            "It is moved away first, so other programs may find it missing for a moment.",
+            "A file is replaced in two steps, so other programs may find it missing for a moment.",
         ),
         Ability(
             "The kernel tells which files are open for writing",
             has_leases,
-            "Only the programs that you can see on this machine are noticed.",
+            "Open files are noticed only in the programs that you can see on this machine.",
         ),
         Ability(
             "File times are fine enough to order edits at once",
             is_quick,
-            "Each command first waits for the filesystem's clock to move on.",
+            "File times are coarse, so each command first waits for the clock to move on.",
         ),
         Ability(
             "New files are prepared outside the folder",
             is_beside_home,
-            "MOORAGE_HOME is on another mount, so they are copied to a hidden folder here first.",
+            "MOORAGE_HOME is on another mount, so new files are prepared in a hidden folder here.",
         ),
     ]
