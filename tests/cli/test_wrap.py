@@ -98,6 +98,7 @@ def test_a_killed_moorage_loses_no_work_and_restores_the_terminal(folder):
     )
     wrap = shlex.join([*MOORAGE, "wrap", "-C", str(folder), "bash", "-c", script])
     outer = ("sh", "-c", f"exec 3<&0; {wrap} <&3 & echo pid=$!=; sleep 1000")
+    unprompted = "bash -c 'echo 1 >early"
     with OnScreen(program=outer) as screen:
         screen.expect("ready")
         wait_until(lambda: not screen.is_echoing)
@@ -105,7 +106,7 @@ def test_a_killed_moorage_loses_no_work_and_restores_the_terminal(folder):
         os.kill(int(screen.screen.split("=")[1]), signal.SIGKILL)
         screen.expect("\x1b[?1049l\x1b[?25h")
         wait_until(lambda: screen.is_echoing)
-    wait_until(lambda: titles(folder) == ["bash: Work", "bash"])
+    wait_until(lambda: [title[:22] for title in titles(folder)] == ["bash: Work", unprompted])
     assert [(folder / name).read_text() for name in ("late", "mine")] == ["2\n", "edited\n"]
     assert moorage("undo", "-C", folder).returncode == 0 and not (folder / "late").exists()
 
@@ -200,3 +201,18 @@ def test_other_shells_have_a_checkpoint_at_each_prompt(folder, name):
         screen.type("exit\r")
         assert screen.finish() == 0
     assert titles(folder) == [f"{name}: touch b", f"{name}: touch a"]
+
+
+@pytest.mark.slow
+def test_approving_a_conflict_leaves_it_pending_until_a_side_is_chosen(folder):
+    write(folder, {"a": "start\n"})
+    script = "/run/wrap/checkpoint begin Edit; echo agent >a; echo written; read"
+    wrap = [*MOORAGE, "wrap", "-C", folder, "bash", "-c", script]
+    with subprocess.Popen(wrap, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        write(folder, {"a": "user\n"})
+        process.communicate(b"\n")
+    refused = moorage("approve", "-C", folder)
+    assert (process.returncode, refused.returncode) == (75, 1) and "--keep" in refused.stderr
+    assert moorage("approve", "-C", folder, "--keep", "incoming").returncode == 0
+    assert (folder / "a").read_text() == "agent\n"

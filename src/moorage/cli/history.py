@@ -7,12 +7,13 @@ from moorage.cli.changes import name_of, show_brief, show_whole, tally
 from moorage.cli.terminal import Terminal
 from moorage.cli.times import local_time
 from moorage.core.effects import Change
+from moorage.core.errors import NotFoundError
 from moorage.core.events import EffectsUndone, Reversal
 from moorage.core.records import TurnInfo
 from moorage.core.results import Revision
 from moorage.core.text import listed
 from moorage.runtime.log.tool_results import is_housekeeping
-from moorage.runtime.workspace import Workspace
+from moorage.runtime.workspace import Approval, Workspace
 
 
 async def show_log(terminal: Terminal, workspace: Workspace, turns: list[TurnInfo]) -> None:
@@ -31,17 +32,25 @@ async def show_log(terminal: Terminal, workspace: Workspace, turns: list[TurnInf
 async def show_diff(
     terminal: Terminal, workspace: Workspace, subject: str | None, session: str | None
 ) -> None:
-    waiting = [each for each in await workspace.approvals(session) if subject in (None, each.id)]
-    if waiting and waiting[-1].request:
-        terminal.line(waiting[-1].request.text)
-    elif waiting and waiting[-1].kind == "host":
-        terminal.line(f"Connects to a new host: {waiting[-1].subject}")
-    elif waiting and waiting[-1].kind == "port":
-        terminal.line(waiting[-1].concerns[0].description)
+    waiting = await _waiting(workspace, subject, session)
+    if waiting and waiting.request:
+        terminal.line(waiting.request.text)
+    elif waiting and waiting.kind == "host":
+        terminal.line(f"Connects to a new host: {waiting.subject}")
+    elif waiting and waiting.kind == "port":
+        terminal.line(waiting.concerns[0].description)
     elif changes := await changes_to_show(workspace, subject, session):
         await show_whole(terminal, workspace, changes)
     else:
         Terminal(sys.stderr).line("No changes.")
+
+
+async def _waiting(workspace: Workspace, id: str | None, session: str | None) -> Approval | None:
+    """What `approve` would decide, given the same ID."""
+    try:
+        return await workspace.approval(id, session)
+    except NotFoundError:
+        return None
 
 
 async def show_reversal(
@@ -84,8 +93,8 @@ async def changes_to_show(
 ) -> list[Change]:
     if subject is not None:
         return await workspace.changes_of(subject)
-    if approvals := await workspace.approvals(session):
-        return approvals[-1].changes
+    if waiting := await _waiting(workspace, None, session):
+        return waiting.changes
     turn = await workspace.last_changed_turn(session)
     return await workspace.changes(turn.id) if turn else []
 

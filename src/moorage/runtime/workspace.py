@@ -17,7 +17,7 @@ from moorage.core.records import SessionInfo, TurnInfo, new_id
 from moorage.core.results import Mode
 from moorage.core.scope import WHOLE, Scope
 from moorage.core.settings import Rule
-from moorage.core.text import inert_line, valid_text
+from moorage.core.text import inert_line, listed, valid_text
 from moorage.core.text_merge import Keep
 from moorage.runtime.applier import is_atomic
 from moorage.runtime.assembly import Runtime
@@ -207,11 +207,25 @@ class Workspace(WorkspaceHistory):
         ]
 
     async def approval(self, id: str | None = None, session: str | None = None) -> Approval:
-        """The pending approval with this ID, or the newest."""
-        for event in reversed(await self._store.pending_approvals()):
-            assert isinstance(event.data, events.ApprovalRequested)
-            if id in (None, event.data.id) and session in (None, event.session):
+        """The pending approval with this ID, or the newest.
+
+        Wrapped agents ask for hosts unprompted, so such a request needs its ID unless it is alone.
+        """
+        pending = [e for e in await self._store.pending_approvals() if session in (None, e.session)]
+        hosts = []
+        for event in reversed(pending):
+            asked = event.data
+            assert isinstance(asked, events.ApprovalRequested) and event.turn is not None
+            is_unprompted = id is None and asked.kind == "host" and len(pending) > 1
+            if is_unprompted and (await self.turn(event.turn)).kind == "checkpoint":
+                hosts.append(f"{asked.id} ({asked.subject})")
+            elif id in (None, asked.id):
                 return await self._approval(event)
+        if hosts:
+            raise NotFoundError(
+                f"Only a wrapped program's requests for hosts are waiting: {listed(hosts)}.",
+                "Give the ID of the one that you mean.",
+            )
         if id is None:
             raise NotFoundError("Nothing is waiting for approval.")
         raise NotFoundError(

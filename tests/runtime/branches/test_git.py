@@ -103,3 +103,19 @@ async def test_four_sessions_edit_test_and_commit_beside_the_user(folder, worksp
     assert sorted(subjects(folder, "--all")) == ["Start", "b0", "b1", "b2", "b3"]
     assert (folder / ".venv/notes").read_text() == str(saves)
     subprocess.run([folder / ".venv/bin/python", "test.py"], cwd=folder, check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keep", [None, "incoming"])
+async def test_commits_get_a_ref_if_the_folder_moves_while_the_merge_waits(folder, workspace, keep):
+    repository(folder, {"a": LINES})
+    write(folder, {"old": "untracked\n"})
+    await committed(workspace, "one", "rm old; echo b >b")
+    assert (await workspace.branch("one").merge()).outcome == "pending"
+    git(folder, "commit", "-qm", "Mine", "--allow-empty")
+    await workspace.approve(keep=keep)
+    assert subjects(folder) == ["Mine", "Start"] and not (folder / "old").exists()
+    assert subjects(folder, "refs/moorage/one") == ["one", "Start"]
+    assert await workspace.branch("one").changes() == []
+    await workspace.undo()
+    assert subjects(folder, "--all") == ["Mine", "Start"] and (folder / "old").exists()

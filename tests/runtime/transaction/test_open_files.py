@@ -10,6 +10,7 @@ from tests.support.command_line import moorage as command_line
 from tests.support.outside import python_program, while_running
 from tests.support.trees import snapshot, write
 
+ERASING = "db.execute('pragma secure_delete = on'); "
 SQLITE = (
     "python3 -c \"import sqlite3; db = sqlite3.connect('app.db', isolation_level=None); "
     "print(db.execute('{}').fetchall()); db.close()\""
@@ -170,3 +171,10 @@ async def test_parting_hard_links_is_reported(sandbox, folder, session):
     write(folder, {"a": "1\n"})
     os.link(folder / "a", folder / "b")
     assert "hard links to a" in (await session.bash("echo 2 >>a")).notes[0]
+
+
+@pytest.mark.slow
+async def test_a_delete_that_restores_earlier_bytes_is_not_taken_for_a_read(folder, session):
+    with database(folder, "wal"):
+        query = SQLITE.format("delete from t").replace("None); ", "None); " + ERASING)
+        assert (await session.bash(query)).outcome == "conflict"

@@ -2,13 +2,14 @@ import asyncio
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 
 import moorage
-from moorage.core.errors import NotFoundError, SandboxError, StoreError, UsageError
+from moorage.core.errors import NotFoundError, SandboxError, StateError, StoreError, UsageError
 from moorage.runtime.log.recorder import Recorder
-from moorage.sandbox.overlay.live import watches
+from moorage.sandbox.overlay.live import outgoing, watches
 from tests.support.trees import git, repository, snapshot, write
 from tests.support.wrapping import eventually, paths_of, wrapped_shell
 
@@ -263,3 +264,78 @@ async def test_the_mirror_says_that_it_cannot(folder):
         with pytest.raises(SandboxError, match="needs the overlay"):
             async with (await workspace.new_session()).wrap([shutil.which("true")]):
                 pass
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("knows_the_base", [True, False])
+async def test_both_sides_commits_outlive_a_conflict(
+    workspace, session, folder, monkeypatch, knows_the_base
+):
+    if not knows_the_base:
+        monkeypatch.setattr(outgoing.Outgoing, "_can_describe", lambda *_: False)
+    repository(folder, {"a": "a\n"})
+    async with wrapped_shell(session) as shell:
+        await shell.program.begin_turn()
+        await shell.run("echo b >b; git add b; git commit -qm Inside")
+        await shell.program.catch_up()
+        git(folder, "commit", "-qm", "Outside", "--allow-empty")
+        assert (await shell.program.end_turn()).outcome == "pending"
+        ref = f"refs/moorage/{(await workspace.approve(keep='incoming')).id}"
+        assert await shell.sees(f"git log --format=%s {ref}") == "Inside\nStart\n"
+    git(folder, "fsck", "--strict")
+    assert git(folder, "log", "--format=%s").split() == ["Outside", "Start"]
+    assert (folder / "b").read_text() == "b\n"
+
+
+@pytest.mark.slow
+async def test_requests_for_hosts_do_not_take_an_answer_meant_for_files(workspace, session, folder):
+    write(folder, {"precious": "mine\n"})
+    async with wrapped_shell(session) as shell:
+        await shell.turn("rm precious")
+        await shell.run("curl -s http://one.invalid/ http://two.invalid/")
+        await workspace.approve()
+        assert not (folder / "precious").exists()
+        one, two = await workspace.approvals()
+        with pytest.raises(NotFoundError, match=rf"{two.id} \(two.invalid\), {one.id}"):
+            await workspace.approve()
+        await workspace.deny(one.id)
+        assert await workspace.approval() == two
+
+
+@pytest.mark.slow
+async def test_a_branch_can_be_merged_under_its_program_but_not_dropped(workspace, folder):
+    async with wrapped_shell(await workspace.new_session(branch="b")) as shell:
+        await shell.turn("echo 1 >one")
+        with pytest.raises(StateError, match="something is running on it"):
+            await workspace.branch("b").drop()
+        await workspace.branch("b").merge()
+        await shell.turn("echo 2 >>one")
+    await workspace.branch("b").drop()
+    await workspace.branch("b").recover()
+    await workspace.branch("b").merge()
+    assert (folder / "one").read_text() == "1\n2\n"
+
+
+@pytest.mark.slow
+async def test_reading_an_open_database_holds_back_no_work(workspace, session, folder):
+    opening = "import sqlite3, sys; run = sqlite3.connect('db', isolation_level=None).execute"
+    python = ["python3", "-uc"]
+    serving = [*python, f"{opening}\nfor line in sys.stdin: print(run(line).fetchall())"]
+    inside = f'{" ".join(python)} "{opening}; print(run(sys.argv[1]).fetchall())"'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(serving, cwd=folder, **pipes) as app:
+
+        def ask(statement):
+            app.stdin.write(f"{statement}\n")
+            return app.stdout.readline()
+
+        ask("pragma journal_mode = wal")
+        ask("create table t(a)")
+        async with wrapped_shell(session) as shell:
+            for rows in (1, 2):
+                ask("insert into t values (0)")
+                result = await shell.turn(f"{inside} 'select count(*) from t' >count")
+                assert (result.outcome, paths_of(result)) == ("applied", ["count"])
+                assert (folder / "count").read_text() == f"[({rows},)]\n"
+            assert (await shell.turn(f"{inside} 'delete from t'")).outcome == "pending"
+        assert ask("select count(*) from t") == "[(2,)]\n"

@@ -9,9 +9,9 @@ from moorage.core.records import new_id
 from moorage.core.results import BashResult, Mode
 from moorage.core.store import BlobBatch, Commit, FileUpdate, WorkspaceStore
 from moorage.core.text import listed
-from moorage.runtime.branches.git_merge import merge_repository
 from moorage.runtime.branches.view import BranchView
-from moorage.runtime.history.journal import Place, place_of, repository_of
+from moorage.runtime.history.git_merge import by_repository, merge_repository
+from moorage.runtime.history.journal import Place, place_of
 from moorage.runtime.history.reconcile import Reconciler, chains_of
 from moorage.runtime.history.selection import Selection, split
 from moorage.runtime.history.stored_steps import as_reversed_now
@@ -71,10 +71,8 @@ class Merger:
         self, selected: list[Step], selection: Selection, blobs: BlobBatch
     ) -> tuple[list[Step], list[Step], tuple[str, ...]]:
         """The branch's steps that are settled, the folder's steps that settle them, and notes."""
-        groups: dict[Place | None, list[Step]] = {}
-        for step in selected:
-            groups.setdefault(repository_of(place_of(step)), []).append(step)
-        steps, notes, staying = groups.pop(None, []), list[str](), set[Place]()
+        steps, groups = by_repository(selected)
+        notes, staying = list[str](), set[Place]()
         for group in groups.values():
             merged = await merge_repository(self.store, blobs, self.view.log.name, group)
             steps, notes, staying = (

@@ -16,6 +16,7 @@ from moorage.runtime.history.refusals import refusal
 from moorage.runtime.history.selection import Selection
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.policy.concerns import Policy
+from moorage.runtime.presence import present_in
 from moorage.runtime.transaction.jobs import Jobs
 
 
@@ -48,6 +49,7 @@ class Branching:
         async def work() -> None:
             await self.branches.existing(name)
             await self._check_idle(name, "drop")
+            await self._check_unwrapped(name)
             await self.branches.drop(name)
 
         await self.scheduler.write(work, changes_files=True)
@@ -66,6 +68,12 @@ class Branching:
                     f"A merge of the branch {name} is waiting for approval.",
                     "Approve or deny it first.",
                 )
+
+    async def _check_unwrapped(self, name: str) -> None:
+        """A wrapped program would at once start the branch afresh, which prevents its recovery."""
+        for each in present_in(self.store.scratch):
+            if each.program and each.session and await self.branches.name_for(each.session) == name:
+                raise busy_branch("drop", name)
 
     async def _merged_by(self, session: str) -> str | None:
         info = await self.store.session(session)

@@ -25,7 +25,7 @@ from moorage.runtime.log.recorder import Recorder
 from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.policy.git_view import Contents
 from moorage.runtime.transaction.execution import ExecutionResult
-from moorage.runtime.transaction.sqlite_reads import only_read
+from moorage.runtime.transaction.sqlite_reads import without_reads
 
 _MOST_CAUSES = 10
 
@@ -66,7 +66,8 @@ async def apply_if_allowed(
 ) -> Verdict | None:
     """Apply a command's changes and record its end, or else return the verdict unrecorded."""
     report, since = result.report, result.since
-    steps, notes = await _without_reads(recorder, result, blobs)
+    store, is_raced = recorder.folder or recorder.store, partial(_was_written, began=since)
+    steps, notes = await without_reads(store, report.steps, blobs, is_raced)
     verdict = await _judge(recorder, result, steps, policy, blobs)
     verdict = replace(verdict, notes=(*notes, *verdict.notes))
     if verdict.outcome == "applied" or (
@@ -129,20 +130,6 @@ def _sets_times(recorder: Recorder, result: ExecutionResult) -> bool:
     return bool(result.report.times) and result.is_whole and recorder.mode != "read-only"
 
 
-async def _without_reads(
-    recorder: Recorder, result: ExecutionResult, blobs: BlobBatch
-) -> tuple[list[Step], list[str]]:
-    """Leave out what SQLite does to an open database's files just in order to read it."""
-    steps, notes = result.report.steps, []
-    for database, dropped in await only_read(recorder.folder or recorder.store, steps, blobs):
-        steps = [step for step in steps if step not in dropped]
-        notes.append(
-            f"{database} is open in another program, so the command read a copy of it, and its "
-            "files were left as they are."
-        )
-    return steps, notes
-
-
 async def _judge(
     recorder: Recorder, result: ExecutionResult, steps: list[Step], policy: Policy, blobs: BlobBatch
 ) -> Verdict:
@@ -184,15 +171,19 @@ def conflict_verdict(
     return Verdict("conflict", changes, conflicts, notes=notes, kept=bool(changes), raced=raced)
 
 
-def _raced(obstacles: Sequence[Obstacle], since: Moment | None) -> tuple[str, ...]:
-    def was_written(step: Step, began: Moment) -> bool:
-        return step.before is not None and step.before.mtime_ns > began.times_ns[step.root]
+def _was_written(step: Step, began: Moment | None) -> bool:
+    """Whether someone else may have written the file since the command `began`."""
+    if began is None:
+        return True
+    return step.before is not None and step.before.mtime_ns > began.times_ns[step.root]
 
+
+def _raced(obstacles: Sequence[Obstacle], since: Moment | None) -> tuple[str, ...]:
     return tuple(
         path_label(each.step.root, each.step.path)
         for each in obstacles
         if since
-        if each.kind == "changed" or (each.kind == "in_use" and was_written(each.step, since))
+        if each.kind == "changed" or (each.kind == "in_use" and _was_written(each.step, since))
     )
 
 

@@ -7,7 +7,7 @@ The layout of the log is described at https://sqlite.org/fileformat2.html#walfor
 
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from moorage.core.effects import Entry, Step, path_label
@@ -22,9 +22,26 @@ _MAGIC = (0x377F0682, 0x377F0683)
 _HEADER = struct.Struct(">I4xI4x8s8x")  # The magic number, the size of a page, and the salt.
 _FRAME = struct.Struct(">II8s8x")  # The page, the database's pages if it ends a commit, the salt.
 
+IsRaced = Callable[[Step], bool]
+"""Whether a step's old version may be newer than the one that the command saw."""
 
-async def only_read(
-    store: WorkspaceStore, steps: Sequence[Step], blobs: BlobBatch
+
+async def without_reads(
+    store: WorkspaceStore, steps: list[Step], blobs: BlobBatch, is_raced: IsRaced
+) -> tuple[list[Step], list[str]]:
+    """Leave out what SQLite does to an open database's files just to read it. Add notes."""
+    notes = []
+    for database, dropped in await _only_read(store, steps, blobs, is_raced):
+        steps = [step for step in steps if step not in dropped]
+        notes.append(
+            f"{database} is open in another program, so the command read a copy of it, and its "
+            "files were left as they are."
+        )
+    return steps, notes
+
+
+async def _only_read(
+    store: WorkspaceStore, steps: Sequence[Step], blobs: BlobBatch, is_raced: IsRaced
 ) -> list[tuple[str, list[Step]]]:
     """The name of each such database, and the steps on its files."""
     databases: dict[tuple[str, bytes], dict[bytes, Step]] = defaultdict(dict)
@@ -38,12 +55,12 @@ async def only_read(
     for place, files in databases.items():
         obstacles = await applier_of(store).review([*files.values()], None, blobs.held)
         is_open = any(obstacle.kind == "in_use" for obstacle in obstacles)
-        if is_open and await run_to_end(partial(_keeps_every_row, files, blobs)):
+        if is_open and await run_to_end(partial(_keeps_every_row, files, blobs, is_raced)):
             found.append((inert_line(path_label(*place)), [*files.values()]))
     return found
 
 
-def _keeps_every_row(files: dict[bytes, Step], blobs: BlobBatch) -> bool:
+def _keeps_every_row(files: dict[bytes, Step], blobs: BlobBatch, is_raced: IsRaced) -> bool:
     def read(entry: Entry | None) -> bytes:
         return blobs.read(entry.digest) if entry and entry.digest else b""
 
@@ -58,13 +75,15 @@ def _keeps_every_row(files: dict[bytes, Step], blobs: BlobBatch) -> bool:
         return True
     if not (database.before and database.after and database.before.mode == database.after.mode):
         return False
-    return is_checkpoint(read(database.before), old_log, read(database.after))
+    has_grown = bool(log and is_raced(log))
+    return is_checkpoint(read(database.before), old_log, read(database.after), has_grown)
 
 
-def is_checkpoint(before: bytes, log: bytes, after: bytes) -> bool:
+def is_checkpoint(before: bytes, log: bytes, after: bytes, has_grown: bool = True) -> bool:
     """Whether `after` is `before` with some of the log's commits, from the first on, copied in.
 
-    It need not have them all, since the other program may have gone on committing.
+    It needs them all, unless the log `has_grown` since it was read. Deleting the newest rows can
+    give exactly the bytes of an earlier commit.
     """
     if len(log) < _HEADER.size:
         return False
@@ -77,12 +96,15 @@ def is_checkpoint(before: bytes, log: bytes, after: bytes) -> bool:
         return page <= pages and after[(page - 1) * size : page * size] != content
 
     wrong = {n for n in range(1, pages + 1) if differs(n, before[(n - 1) * size : n * size])}
+    matches = False
     for offset in range(_HEADER.size, len(log) - _FRAME.size - size + 1, _FRAME.size + size):
         page, committed_pages, frame_salt = _FRAME.unpack_from(log, offset)
         if frame_salt != salt:
             break
         content = log[offset + _FRAME.size : offset + _FRAME.size + size]
         (wrong.add if differs(page, content) else wrong.discard)(page)
-        if committed_pages == pages and not wrong:
-            return True
-    return False
+        if committed_pages:
+            matches = committed_pages == pages and not wrong
+        if matches and has_grown:
+            break
+    return matches

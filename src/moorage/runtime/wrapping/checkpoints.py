@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import events
-from moorage.core.effects import Change, changes_of
+from moorage.core.effects import Change, changes_of, path_label
 from moorage.core.events import Concern
 from moorage.core.records import new_id
 from moorage.core.results import BashResult, Mode
@@ -24,6 +24,7 @@ from moorage.runtime.policy.concerns import Policy
 from moorage.runtime.policy.git_view import Contents
 from moorage.runtime.transaction.file_access import FileAccess
 from moorage.runtime.transaction.outcome import Verdict, outcome_events
+from moorage.runtime.transaction.sqlite_reads import without_reads
 
 _MOST_PROMPTS = 20
 
@@ -37,10 +38,13 @@ class Label(Struct, frozen=True):
     prompts: tuple[str, ...] = ()
     waiting: str | None = None
     """The turn that has those changes, if it waits for approval."""
+    command: str = ""
+    """The program and its arguments, which name work that has no prompt."""
 
     @property
     def title(self) -> str:
-        return valid_text(": ".join(filter(None, [self.program, "; ".join(self.prompts)])))
+        prompted = self.prompts and f"{self.program}: {'; '.join(self.prompts)}"
+        return valid_text(prompted or self.command or self.program)
 
 
 @dataclass
@@ -96,6 +100,14 @@ class Checkpoints:
             blobs = recorder.store.blob_batch()
             self.is_unfinished = True
             snapshot = await self._view.collect(blobs)
+            raced = snapshot.raced
+            steps, reads = await without_reads(
+                self._parts.store,
+                snapshot.steps,
+                blobs,
+                lambda step: path_label(step.root, step.path) in raced,
+            )
+            snapshot, notes = replace(snapshot, steps=steps), (*notes, *reads)
             verdict = await self._judge(recorder, snapshot, blobs)
             if result := await self._kept_waiting(verdict):
                 self.is_unfinished = False

@@ -1,6 +1,7 @@
 """Starting a wrapped program with its profile, its way out and its checkpoints."""
 
 import asyncio
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from moorage.core.records import new_id
 from moorage.core.results import Mode
 from moorage.core.sandbox import WRAPPED_PROGRAMS, Wrapped, networked
 from moorage.core.store import WorkspaceStore
-from moorage.core.text import counted, listed
+from moorage.core.text import counted, listed, valid_text
 from moorage.core.wrapping import BusyView, Launch, LiveView, WrappingSandbox
 from moorage.runtime.dependencies import Dependencies
 from moorage.runtime.deployment import Deployment
@@ -31,6 +32,8 @@ from moorage.runtime.wrapping.program import WrappedProgram
 from moorage.runtime.wrapping.questions import LaterQuestions
 
 FindMode = Callable[[], Awaitable[Mode]]
+
+_LONGEST_COMMAND = 4000
 
 
 class _HookInput(msgspec.Struct):
@@ -50,6 +53,7 @@ class Wrapping:
         self, session: str, find_mode: FindMode, launch: Launch, profile: str | None
     ) -> AsyncIterator[WrappedProgram]:
         setup, mode = self._setup(launch, profile), await find_mode()
+        command = valid_text(shlex.join([setup.name, *launch.arguments[1:]])[:_LONGEST_COMMAND])
 
         async def new_recorder() -> Recorder:
             caller.mode = await find_mode()
@@ -81,7 +85,7 @@ class Wrapping:
             launch = _completed(launch, setup, gateway, self.dependencies.variables)
             for note in caller.notes:  # Of the ports that were to be published.
                 self.dependencies.on_progress(Progress(note))
-            label = msgspec.json.encode(Label(session, mode, setup.name))
+            label = msgspec.json.encode(Label(session, mode, setup.name, command=command))
             process = await cast(WrappingSandbox, sandbox).launch(launch, label)
             stack.enter_context(announced(self.parts.store.scratch, Presence(session, setup.name)))
             checkpoints = Checkpoints(self.parts, process.view)

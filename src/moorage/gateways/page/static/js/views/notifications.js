@@ -16,7 +16,7 @@ const ENDINGS = { completed: "A turn is complete", failed: "A turn failed" };
 
 /** A checkpoint is the end of a wrapped program's turn only if it is named after a prompt. */
 const isAskedFor = ({ kind, title }) =>
-  kind === "agent" || kind === "exec" || (kind === "checkpoint" && title.includes(": "));
+  kind === "agent" || kind === "exec" || (kind === "checkpoint" && /^\S+: /.test(title));
 
 const wish = () => storedCell(browserStore, "notifications", false);
 const useIsOn = () => useCell(wish()) && window.Notification?.permission === "granted";

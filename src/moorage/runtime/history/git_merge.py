@@ -1,8 +1,8 @@
-"""Bringing a branch's changes to a git directory into the folder's, without running git."""
+"""Bringing changes to a git directory into the folder's, which may have moved, without git."""
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 from moorage.core.branching import BranchingStore
@@ -11,7 +11,7 @@ from moorage.core.git_paths import GitPath, git_path
 from moorage.core.store import BlobBatch, WorkspaceStore
 from moorage.core.text import inert_line
 from moorage.runtime.applier import applier_of
-from moorage.runtime.history.journal import Place, place_of, upwards
+from moorage.runtime.history.journal import Place, place_of, repository_of, upwards
 
 _OBJECT_ID = rb"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _LOOSE = re.compile(rb"(?P<top>(?:modules/.+/)?)(?:worktrees/[^/]+/)?(?P<name>HEAD|refs/.+)", re.S)
@@ -35,13 +35,28 @@ class _Tip(NamedTuple):
     commit: bytes
 
 
+def by_repository(steps: Iterable[Step]) -> tuple[list[Step], dict[Place, list[Step]]]:
+    """The steps of working files, and those of each git directory."""
+    working, groups = list[Step](), dict[Place, list[Step]]()
+    for step in steps:
+        repository = repository_of(place_of(step))
+        (groups.setdefault(repository, []) if repository else working).append(step)
+    return working, groups
+
+
 async def merge_repository(
-    store: WorkspaceStore, blobs: BlobBatch, branch: str, steps: Sequence[Step]
+    store: WorkspaceStore,
+    blobs: BlobBatch,
+    name: str,
+    steps: Sequence[Step],
+    owner: str = "branch",
+    raced: Collection[str] = (),
 ) -> GitMerge:
-    """`steps` are those of one git directory.
+    """`steps` are those of one git directory, from the branch or other `owner` called `name`.
 
     New objects always merge, and none is ever removed. The rest merges only if the folder's
-    repository has not moved. Otherwise the branch's commits get refs of their own.
+    repository has not moved. Otherwise the branch's commits get refs of their own. It has moved
+    if a path was `raced`, although that path's step fits it.
     """
     if any(step.after is None and not _git(step).inner for step in steps):
         return GitMerge([*steps], [], set())  # The branch has deleted the whole repository.
@@ -51,7 +66,8 @@ async def merge_repository(
     kinds = {place_of(each.step): each.kind for each in obstacles}
     # An object's name is the hash of its content, so one that is already there is the same.
     objects = [step for step in objects if kinds.get(place_of(step)) not in ("done", "changed")]
-    if all(kinds.get(place_of(step), "done") == "done" for step in others):
+    is_raced = any(path_label(step.root, step.path) in raced for step in others)
+    if not is_raced and all(kinds.get(place_of(step), "done") == "done" for step in others):
         return GitMerge([*objects, *(s for s in others if place_of(s) not in kinds)], [], set())
     root, directory = steps[0].root, _git(steps[0]).directory
     label = path_label(root, directory).rstrip("/")
@@ -65,9 +81,9 @@ async def merge_repository(
     tips = {
         tip for step in others for tip in await _tips(store, _git(step).inner, step.after)
     } - old
-    writer = _RefWriter(cast(BranchingStore, store), blobs, root, directory, branch)
+    writer = _RefWriter(cast(BranchingStore, store), blobs, root, directory, name)
     unique = {(tip.top, tip.commit): tip for tip in sorted(tips)}
-    notes = [await writer.add(tip) for tip in unique.values()]
+    notes = [f"The {owner}'s {await writer.add(tip)}" for tip in unique.values()]
     return GitMerge([*objects, *writer.steps.values()], [moved, *notes], set())
 
 
@@ -103,7 +119,7 @@ class _RefWriter:
         self._stem = b"refs/moorage/" + branch.replace("/", "-").encode()
 
     async def add(self, tip: _Tip) -> str:
-        """Give the commit a ref that is not in use, and return a sentence that names it."""
+        """Give the commit a ref that is not in use, and return a phrase that names it."""
         top = self._start + tip.top
         packed = await self._entry(top + b"packed-refs")
         in_use = (
@@ -119,7 +135,7 @@ class _RefWriter:
                 self._create(parent, Entry("directory", 0o755))
         ours, theirs = name.decode(), inert_line(tip.name.decode(errors="replace"))
         where = f" in {inert_line(tip.top.decode(errors='replace'))}" if tip.top else ""
-        return f"The branch's commits on {theirs.removeprefix('refs/heads/')}{where} are at {ours}"
+        return f"commits on {theirs.removeprefix('refs/heads/')}{where} are at {ours}"
 
     def _names(self) -> Iterator[bytes]:
         yield self._stem
