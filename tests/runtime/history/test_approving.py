@@ -1,5 +1,9 @@
 import asyncio
 import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
@@ -146,3 +150,25 @@ async def test_what_a_read_only_session_discards_cannot_be_applied(workspace):
     result = await (await workspace.new_session(mode="read-only")).bash("touch a")
     with pytest.raises(NotFoundError):
         await workspace.apply(result.id)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("verb", ["approve", "merge", "undo"])
+async def test_a_database_is_not_replaced_under_a_newer_log(folder, workspace, verb):
+    opening = "import os, sqlite3; db = sqlite3.connect('db', isolation_level=None)"
+    with closing(sqlite3.connect(folder / "db")) as db:
+        db.executescript("pragma journal_mode = wal; create table t (a)")
+    session = await workspace.new_session(
+        mode="ask" if verb == "approve" else "trust", branch="b" if verb == "merge" else None
+    )
+    await session.bash(f"""python3 -c "{opening}; db.execute('create table u (a)'); db.close()" """)
+    crash = f"{opening}; db.execute('insert into t values (zeroblob(9000))'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", crash], cwd=folder, check=True)
+    before = snapshot(folder)
+    if verb == "approve":
+        await workspace.approve()
+        assert [kept.outcome for kept in await workspace.kept_changes()] == ["conflict"]
+    else:
+        with pytest.raises(ConflictError, match="db has newer changes in db-wal"):
+            await (workspace.branch("b").merge() if verb == "merge" else workspace.undo())
+    assert snapshot(folder) == before

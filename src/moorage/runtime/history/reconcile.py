@@ -11,7 +11,7 @@ from moorage.core.file_conflict import FileConflict
 from moorage.core.git_paths import git_path
 from moorage.core.renames import move_sources
 from moorage.core.store import BlobBatch, NotAppliedError, Obstacle, WorkspaceStore
-from moorage.core.text import listed
+from moorage.core.text import inert_line, listed
 from moorage.core.text_merge import Keep
 from moorage.runtime.applier import applier_of
 from moorage.runtime.history.file_merge import FileMerger, Unmergeable
@@ -22,6 +22,8 @@ from moorage.runtime.policy.build_output import FindOutput
 
 Chains = Mapping[Place, Sequence[Step]]
 """For each path, the steps to take in order. Between two of them, someone else changed the path."""
+
+_SMALLEST_PAGE = 512
 
 
 class Fitted(NamedTuple):
@@ -93,6 +95,10 @@ class Reconciler:
         racing = {place for place in chains if path_label(*place) in raced} if raced else set()
         unsure = racing | {place for place, chain in chains.items() if len(chain) > 1}
         found = await self._review(s for p, s in self._steps.items() if p not in unsure)
+        found = [
+            *found,
+            *await self._behind_their_logs({place_of(each.step) for each in found} | unsure),
+        ]
         if found or unsure:
             troubled = {place_of(o.step): o for o in found if o.kind not in ("done", "occupied")}
             troubled |= {place: Obstacle(self._steps[place], "changed") for place in unsure}
@@ -107,6 +113,21 @@ class Reconciler:
 
     async def _review(self, steps: Iterable[Step]) -> list[Obstacle]:
         return await self._applier.review([*steps], None, self._blobs.held)
+
+    async def _behind_their_logs(self, troubled: Collection[Place]) -> list[Obstacle]:
+        """A SQLite database's newest commits may be in its log alone, as after a crash. SQLite
+        would replay them over any other version of the database, and so corrupt it."""
+        found = []
+        for place, step in self._steps.items():
+            log = replace(step, path=step.path + b"-wal")
+            if place in troubled or place_of(log) in self._steps or not _may_be_database(step):
+                continue
+            entry = await self._current(log)
+            if entry and entry.size and step.before and entry.mtime_ns > step.before.mtime_ns:
+                name = inert_line(path_label(*place))
+                reason = f"{name} has newer changes in {name}-wal. Open and close it with SQLite."
+                found.append(Obstacle(step, "changed", reason))
+        return found
 
     def _leave(self, places: Iterable[Place]) -> None:
         for place in [*places]:
@@ -229,6 +250,14 @@ class Reconciler:
             step = Step(FOLDER, path, None, Entry("directory", 0o755))
             if (FOLDER, path) not in self._steps and not await self._current(step):
                 self._steps[FOLDER, path] = step
+
+
+def _may_be_database(step: Step) -> bool:
+    """Whether the step rewrites a file of whole pages. Few other files pass, so few are checked."""
+    if not (step.root == FOLDER and step.before and step.after):
+        return False
+    is_paged = step.before.size > 0 and step.before.size % _SMALLEST_PAGE == 0
+    return is_paged and step.before.type == "file" and step.before.digest != step.after.digest
 
 
 def _can_merge(obstacle: Obstacle) -> bool:
