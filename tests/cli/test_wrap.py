@@ -210,9 +210,12 @@ def test_approving_a_conflict_leaves_it_pending_until_a_side_is_chosen(folder):
     wrap = [*MOORAGE, "wrap", "-C", folder, "bash", "-c", script]
     with subprocess.Popen(wrap, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
+        assert moorage("status", "-C", folder).stdout.startswith("bash is running, wrapped in")
         write(folder, {"a": "user\n"})
         process.communicate(b"\n")
     refused = moorage("approve", "-C", folder)
     assert (process.returncode, refused.returncode) == (75, 1) and "--keep" in refused.stderr
     assert moorage("approve", "-C", folder, "--keep", "incoming").returncode == 0
     assert (folder / "a").read_text() == "agent\n"
+    [session] = json.loads(moorage("sessions", "-C", folder, "--json").stdout)
+    assert session["title"] == "bash"

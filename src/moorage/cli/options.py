@@ -137,9 +137,9 @@ class Options(Struct, frozen=True):
             raise click.UsageError("That session is not on that branch, and a session cannot move.")
         return session
 
-    async def chosen_or_new_session(self, workspace: Workspace) -> Session:
+    async def chosen_or_new_session(self, workspace: Workspace, title: str = "") -> Session:
         chosen = await self.chosen_session(workspace)
-        return chosen or await workspace.new_session(branch=self.branch)
+        return chosen or await workspace.new_session(title=title, branch=self.branch)
 
     async def chosen_history(self, workspace: Workspace) -> Undoable:
         """The session's, or else the branch's, or else the folder's."""

@@ -1,4 +1,4 @@
-"""Telling this machine's other processes what this one has going: programs and published ports.
+"""Telling this machine's other processes what this one has going: programs, jobs and ports.
 
 Each notice is a locked file, so it is gone with its process, however that ends.
 """
@@ -19,7 +19,8 @@ from moorage.core.turn_locks import open_lock_file
 class Presence(Struct, frozen=True):
     """A wrapped `program` that is running, or a published `port` of this machine's loopback.
 
-    A port with no `session` leads to the servers of any.
+    A port with no `session` leads to the servers of any. With neither a program nor a port, it is
+    one of the session's background jobs.
     """
 
     session: str | None

@@ -188,7 +188,7 @@ class Workspace(WorkspaceHistory):
         """The wrapped programs that run, and the ports that are published, on this machine."""
         from moorage.runtime.presence import present_in
 
-        return present_in(self._store.scratch)
+        return [each for each in present_in(self._store.scratch) if each.program or each.port]
 
     async def changes_of(self, id: str) -> list[Change]:
         """Those of a turn, of a pending approval, or of a command whose changes were kept."""

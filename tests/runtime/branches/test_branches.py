@@ -9,6 +9,7 @@ import moorage
 from moorage.core.errors import ConflictError, NotFoundError, SandboxError, StateError, UsageError
 from moorage.core.scope import Scope
 from moorage.sandbox.overlay import OverlayProvider
+from tests.support.command_line import moorage as command_line
 from tests.support.history import LINES, lines, sed, turn_of
 from tests.support.logs import assert_whole, collect
 from tests.support.scripted import ScriptedModel, bash, say
@@ -270,3 +271,17 @@ async def test_going_back_is_under_the_policy(folder, workspace):
     assert (await session.bash("history revert 1")).outcome == "pending"
     await workspace.approve()
     assert os.listdir(folder) == []
+
+
+@pytest.mark.slow
+async def test_a_job_keeps_other_processes_from_dropping_or_merging_its_branch(folder, workspace):
+    session = await workspace.new_session(branch="b")
+    await session.bash("echo 1 >one")
+    await session.bash("echo 2 >two; sleep 600", background=True)
+    assert workspace.presences() == []
+    for words in (["branch", "drop"], ["merge"]):
+        refused = await asyncio.to_thread(command_line, *words, "b", "-C", folder)
+        assert refused.returncode == 1 and "something is running on it" in refused.stderr
+    await session.stop_job(1)
+    assert (await asyncio.to_thread(command_line, "merge", "b", "-C", folder)).returncode == 0
+    assert sorted(os.listdir(folder)) == ["one", "two"]

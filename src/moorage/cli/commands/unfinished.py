@@ -27,6 +27,9 @@ async def status_command(options: Options) -> None:
         approvals = await workspace.approvals(session_id)
         undoable = await workspace.last_changed_turn(session_id)
         history = await workspace.maintenance.size()
+        wrapped = [
+            e for e in workspace.presences() if e.program and session_id in (None, e.session)
+        ]
     if options.as_json:
         print_json({"turns": turns, "approvals": approvals, "undo": undoable, "history": history})
         return
@@ -36,7 +39,11 @@ async def status_command(options: Options) -> None:
         for approval in approvals:
             if approval.turn == turn.id:
                 terminal.line(f"    {approval.id}  {_reasons(approval)}")
-    if not turns:
+    for each in wrapped:
+        terminal.line(
+            f"{inert_line(each.program or '')} is running, wrapped in session {each.session}."
+        )
+    if not (turns or wrapped):
         terminal.line("Nothing is running or waiting.")
     if approvals:
         terminal.line(f"Read with `moorage diff{where}`, then approve or deny.", dim=True)

@@ -73,7 +73,8 @@ async def _wrap(options: Options, arguments: Sequence[str], profile: str | None)
     async with options.workspace() as workspace:
         if not _is_on_the_host(arguments[0], workspace) and options.branch is None:
             return missing_program(arguments[0], workspace)
-        session = await options.chosen_or_new_session(workspace)
+        # Its first turn would name it badly, since that is often a request for a host.
+        session = await options.chosen_or_new_session(workspace, os.path.basename(arguments[0]))
         after = (await session.info()).last_seq
         async with AsyncExitStack() as stack:
             try:

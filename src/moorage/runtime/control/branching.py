@@ -49,7 +49,6 @@ class Branching:
         async def work() -> None:
             await self.branches.existing(name)
             await self._check_idle(name, "drop")
-            await self._check_unwrapped(name)
             await self.branches.drop(name)
 
         await self.scheduler.write(work, changes_files=True)
@@ -59,7 +58,11 @@ class Branching:
 
     async def _check_idle(self, name: str, verb: str) -> None:
         turns = await self.branches.running_turns(name)
-        sessions = [await self.branches.name_for(each) for each in self.jobs.busy_sessions]
+        # After a drop, a job or a wrapped program would start the branch afresh, which prevents its
+        # recovery. A merge takes only a program's checkpoints, so the program can stay.
+        present = [each for each in present_in(self.store.scratch) if each.port is None]
+        busy = {e.session for e in present if e.session and (verb == "drop" or not e.program)}
+        sessions = [await self.branches.name_for(each) for each in busy | self.jobs.busy_sessions]
         if name in sessions or any(map(self.scheduler.is_running, turns)):
             raise busy_branch(verb, name)
         for turn in await self.store.turns(states=["waiting"]):
@@ -68,12 +71,6 @@ class Branching:
                     f"A merge of the branch {name} is waiting for approval.",
                     "Approve or deny it first.",
                 )
-
-    async def _check_unwrapped(self, name: str) -> None:
-        """A wrapped program would at once start the branch afresh, which prevents its recovery."""
-        for each in present_in(self.store.scratch):
-            if each.program and each.session and await self.branches.name_for(each.session) == name:
-                raise busy_branch("drop", name)
 
     async def _merged_by(self, session: str) -> str | None:
         info = await self.store.session(session)

@@ -21,6 +21,7 @@ from moorage.runtime.egress.programs import Caller, Reply
 from moorage.runtime.log.recorder import mode_chosen_since
 from moorage.runtime.log.tool_results import job_ending
 from moorage.runtime.path_kinds import is_cache
+from moorage.runtime.presence import Presence, announced
 from moorage.runtime.transaction.execution import Attempt, ExecutionResult
 from moorage.runtime.transaction.output import plain_text
 
@@ -113,7 +114,7 @@ class Jobs:
             if refusal := self._refusal():
                 return events.CommandFinished(execution, "exited", 1, "unchanged", notes=(refusal,))
             job = Job(next(self._numbers), await prepare(), started_seq)
-        job.task = asyncio.create_task(_run(job, run))
+        job.task = asyncio.create_task(_run(job, run, self._store.scratch))
         settled = [each for each in self._jobs if each.task.done()]
         self._jobs = [each for each in self._jobs if each not in settled[:-_REMEMBERED_JOBS]]
         self._jobs.append(job)
@@ -223,10 +224,11 @@ class Jobs:
             caller.mode = stricter(caller.mode, chosen)
 
 
-async def _run(job: Job, run: Callable[[Job], Awaitable[BashResult]]) -> None:
+async def _run(job: Job, run: Callable[[Job], Awaitable[BashResult]], scratch: str) -> None:
     following = asyncio.create_task(_follow_the_user(job))
     try:
-        job.result = await run(job)
+        with announced(scratch, Presence(job.attempt.caller.session)):
+            job.result = await run(job)
     except MoorageError as error:
         job.failure = error
     finally:
