@@ -16,6 +16,7 @@ from moorage.runtime.history.refusals import refusal
 from moorage.runtime.history.selection import Selection
 from moorage.runtime.lease import SharedLease
 from moorage.runtime.policy.concerns import Policy
+from moorage.runtime.presence import present_in
 from moorage.runtime.transaction.jobs import Jobs
 
 
@@ -57,7 +58,11 @@ class Branching:
 
     async def _check_idle(self, name: str, verb: str) -> None:
         turns = await self.branches.running_turns(name)
-        sessions = [await self.branches.name_for(each) for each in self.jobs.busy_sessions]
+        # After a drop, a job or a wrapped program would start the branch afresh, which prevents its
+        # recovery. A merge takes only a program's checkpoints, so the program can stay.
+        present = [each for each in present_in(self.store.scratch) if each.port is None]
+        busy = {e.session for e in present if e.session and (verb == "drop" or not e.program)}
+        sessions = [await self.branches.name_for(each) for each in busy | self.jobs.busy_sessions]
         if name in sessions or any(map(self.scheduler.is_running, turns)):
             raise busy_branch(verb, name)
         for turn in await self.store.turns(states=["waiting"]):
