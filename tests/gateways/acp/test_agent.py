@@ -102,13 +102,14 @@ def test_a_malformed_message_gets_an_error_and_the_agent_goes_on(folder):
         {"id": 2, "method": "session/prompt", "params": {"sessionId": "s", "prompt": []}},
         {"id": 3, "method": "no/such"},
     ]
-    lines = ["{not json", *(json.dumps({"jsonrpc": "2.0"} | each) for each in requests)]
+    unreadable = ["{not json", '{"a":' * 100_000, f'{{"id": {"9" * 5000}}}']
+    lines = [*unreadable, *(json.dumps({"jsonrpc": "2.0"} | each) for each in requests)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*MOORAGE, "acp"], text=True, cwd=folder, **pipes) as process:
         codes = []
         for line in lines:
             print(line, file=process.stdin, flush=True)
             codes.append(json.loads(process.stdout.readline())["error"]["code"])
-        assert codes == [-32700, -32602, -32002, -32601]
+        assert codes == [-32700, -32700, -32600, -32602, -32002, -32601]
         _, errors = process.communicate()
         assert process.returncode == 0 and "Traceback" not in errors

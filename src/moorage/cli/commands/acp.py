@@ -47,6 +47,7 @@ async def _serve(options: Options) -> None:
     from acp import run_agent
 
     from moorage.gateways.acp.agent import Agent
+    from moorage.gateways.acp.lines import LineTransport
 
     async with AsyncExitStack() as stack:
         opened: dict[Path, Workspace] = {}
@@ -61,7 +62,7 @@ async def _serve(options: Options) -> None:
             return opened[folder]
 
         agent: Any = Agent(workspace_of, options.branch)  # It has only the methods that it claims.
-        await run_agent(agent)
+        await run_agent(agent, LineTransport(stdin_lines(), _to_editor))
 
 
 async def _relay(options: Options, arguments: Sequence[str], profile: str | None) -> int:

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 from acp import RequestError, schema
 from pydantic import BaseModel, ValidationError
 
@@ -18,7 +17,7 @@ from moorage.core.errors import MoorageError
 from moorage.core.records import new_id
 from moorage.core.text import inert_line
 from moorage.gateways.acp import permissions, screening, slash_commands
-from moorage.gateways.acp.agent import error_of
+from moorage.gateways.acp.lines import decoded, encoded, refusal
 from moorage.gateways.acp.screening import Json, object_in
 from moorage.gateways.acp.transcript import said
 from moorage.runtime.log.tool_results import describe_conflict
@@ -53,22 +52,22 @@ class Relay:
         async for line in lines:
             message: Json = {}
             try:
-                if message := _decoded(line):
+                if message := decoded(line):
                     await self._from_editor(message)
             except (RequestError, MoorageError) as error:
-                self._to_editor(_refusal(message, error))
+                self._to_editor(refusal(message, error))
 
     async def from_agent(self, lines: AsyncIterable[bytes]) -> None:
         """When they end, each request that the agent has not answered gets an error."""
         try:
             async for line in lines:
                 try:
-                    self._from_agent(_decoded(line))
+                    self._from_agent(decoded(line))
                 except RequestError:
                     text = inert_line(line[:200].decode(errors="replace").rstrip())
                     _log.warning("The agent wrote a line that is no ACP message: %s", text)
             for request in self._editors_requests.values():
-                self._to_editor(_refusal(request, RequestError(-32603, "The agent has ended.")))
+                self._to_editor(refusal(request, RequestError(-32603, "The agent has ended.")))
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -90,7 +89,7 @@ class Relay:
                 await self._program.begin_turn(text)
             if "id" in message:
                 self._editors_requests[key] = message
-        self._to_agent(_line(message))
+        self._to_agent(encoded(message))
 
     def _from_agent(self, message: Json) -> None:
         if (method := message.get("method")) is None:
@@ -99,9 +98,9 @@ class Relay:
         elif method in screening.AGENT_MAY_SEND:
             if update := object_in(params := object_in(message, "params"), "update"):
                 params["update"] = screening.with_our_commands(update)
-            self._to_editor(_line(message))
+            self._to_editor(encoded(message))
         elif "id" in message:
-            self._to_agent(_refusal(message, RequestError.method_not_found(method)))
+            self._to_agent(refusal(message, RequestError.method_not_found(method)))
 
     def _answer(self, request: Json, response: Json) -> None:
         if request["method"] == "session/prompt":
@@ -109,7 +108,7 @@ class Relay:
             return
         if request["method"] == "initialize" and (result := object_in(response, "result")):
             response["result"] = screening.without_terminal_logins(result)
-        self._to_editor(_line(response))
+        self._to_editor(encoded(response))
         if session := object_in(response, "result").get("sessionId"):
             commands = schema.AvailableCommandsUpdate(available_commands=slash_commands.available())
             self._notify(session, commands)
@@ -117,7 +116,7 @@ class Relay:
     async def _run_command(self, request: Json, text: str) -> None:
         reply = await slash_commands.run(self._workspace, self._session, text)
         self._notify(request["params"].get("sessionId"), said(reply))
-        self._to_editor(_line({"id": request.get("id"), "result": {"stopReason": "end_turn"}}))
+        self._to_editor(encoded({"id": request.get("id"), "result": {"stopReason": "end_turn"}}))
 
     async def _end_prompt(self, request: Json, response: Json) -> None:
         """The editor hears of the end once the folder has the work, or the reason why not."""
@@ -134,7 +133,7 @@ class Relay:
                     await turn.wait()
         except MoorageError as error:
             self._notify(session, said(str(error)))
-        self._to_editor(_line(response))
+        self._to_editor(encoded(response))
 
     async def _put(
         self, request: schema.RequestPermissionRequest
@@ -142,40 +141,18 @@ class Relay:
         id = new_id("moorage")  # The agent cannot guess it, and so cannot ask under the same one.
         self._own_requests[repr(id)] = answer = asyncio.get_running_loop().create_future()
         method = "session/request_permission"
-        self._to_editor(_line({"id": id, "method": method, "params": _dumped(request)}))
+        self._to_editor(encoded({"id": id, "method": method, "params": _dumped(request)}))
         with suppress(ValidationError):
             return schema.RequestPermissionResponse.model_validate((await answer).get("result"))
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome())
 
     def _notify(self, session: object, update: BaseModel) -> None:
         params = {"sessionId": session, "update": _dumped(update)}
-        self._to_editor(_line({"method": "session/update", "params": params}))
+        self._to_editor(encoded({"method": "session/update", "params": params}))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
-
-
-def _decoded(line: bytes) -> Json:
-    """Empty for a blank line."""
-    try:
-        message = msgspec.json.decode(line.strip() or b"{}", type=Json)
-    except msgspec.ValidationError:
-        raise RequestError.invalid_request() from None
-    except (ValueError, RecursionError):
-        raise RequestError.parse_error() from None
-    if not isinstance(message.get("method", ""), str):
-        raise RequestError.invalid_request()
-    return message
-
-
-def _line(message: Json) -> bytes:
-    return msgspec.json.encode({"jsonrpc": "2.0"} | message) + b"\n"
-
-
-def _refusal(request: Json, error: RequestError | MoorageError) -> bytes:
-    error = error_of(error) if isinstance(error, MoorageError) else error
-    return _line({"id": request.get("id"), "error": error.to_error_obj()})
 
 
 def _dumped(model: BaseModel) -> Json:
