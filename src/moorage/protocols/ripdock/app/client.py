@@ -205,7 +205,8 @@ class App:
         return self._state.conversation(id, self.agent.agent_id)
 
     def _route(self, conversation: Conversation | None = None) -> tuple[str, str]:
-        return self._state.runtime_id, conversation.agent if conversation else self.agent.agent_id
+        known = conversation.agent if conversation else ""
+        return self._state.runtime_id, known or self.agent.agent_id
 
     async def _request(self, request: m.Message, *kinds: type[m.Message]) -> Any:
         about = getattr(request, "conversation_id", None)

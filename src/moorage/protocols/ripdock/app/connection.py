@@ -119,7 +119,9 @@ class Connection:
 
     async def sync(self, conversation: Conversation) -> None:
         """An answer may hold only the oldest part, so ask until the cursor stands still."""
-        route, id, cursor = (self.state.runtime_id, conversation.agent), conversation.id, None
+        # A conversation that was first seen in a stream has named no agent.
+        agent = conversation.agent or next((a.agent_id for a in self.state.agents or ()), "")
+        route, id, cursor = (self.state.runtime_id, agent), conversation.id, None
         while cursor != conversation.cursor:
             cursor = conversation.cursor
             answer = await self.request(
