@@ -200,11 +200,22 @@ def _wrong_pairs(sample: Sample) -> Callable[[Identity], Iterable[tuple[str, byt
             ids._replace(operation_id=wide),
             ids._replace(frame_id=ids.frame_id + 9),
             ids._replace(frame_id=0),
+            ids._replace(operation_id=wide, frame_id=0),
         ):
             yield (
                 f"operation {wrong.operation_id} on frame {wrong.frame_id}",
                 sample.plain(wrong).encode(),
             )
+
+    return forms
+
+
+def _corrupted(sample: Sample) -> Callable[[Identity], Iterable[tuple[str, bytes]]]:
+    """After any declaration that it needs, or it would be refused for the lack of that."""
+
+    def forms(ids: Identity) -> Iterable[tuple[str, bytes]]:
+        first = samples.DECLARATION.plain(ids).encode() if samples.about_object(sample) else b""
+        return ((what, first + data) for what, data in sample.corrupted(ids))
 
     return forms
 
@@ -259,7 +270,7 @@ _refusing(
 )
 for _sample in (*samples.CONTROL, *_NOTICES):
     _rule = f"{_sample.kind.name} is refused just past each limit."
-    _refusing(f"control.{_sample.name}", _rule, _sample.covers, _sample.corrupted)
+    _refusing(f"control.{_sample.name}", _rule, _sample.covers, _corrupted(_sample))
     if _sample.kind in (
         MessageType.PROGRESS,
         MessageType.PARTIAL_RESULT,
@@ -269,7 +280,7 @@ for _sample in (*samples.CONTROL, *_NOTICES):
         _refusing(f"pair.{_sample.name}", _rule, "N62 N63", _wrong_pairs(_sample))
 for _sample in samples.CODES:
     _rule = f"{_sample.kind.name} with a reserved code is refused."
-    _refusing(f"codes.{_sample.name}", _rule, "N67", _sample.corrupted, "optional")
+    _refusing(f"codes.{_sample.name}", _rule, "N67", _corrupted(_sample), "optional")
 
 
 @cases.add(

@@ -118,10 +118,26 @@ async def cache(stage: Stage, probe: Probe) -> None:
     await callee.send(put)
     if (await callee.until(MessageType.CACHE_ACK)).meta.status == wire.CacheStatus.REJECTED:
         probe.skip("The client keeps no cache.")
+    await callee.send(put)  # The second takes the place of the first.
+    await callee.until(MessageType.CACHE_ACK)
     probe.expect(await is_cached(), "a hit", "a miss")
     whole = wire.CacheInvalidate(wire.InvalidateScope.WHOLE_SESSION)
     await callee.send(callee.packet(MessageType.CACHE_INVALIDATE, whole))
     probe.expect(not await is_cached(), "a miss", "a hit")
+
+
+@cases.add(
+    "client.objects.lifecycle",
+    "An object's deltas and references are taken only within its life and its size.",
+    covers="N68 N72",
+    needs=ALL_CONTROLS,
+    timeout=SLOW,
+)
+async def objects(stage: Stage, probe: Probe) -> None:
+    for what, build in (("", sequences.whole_life), *sequences.OBJECT_MISUSES.items()):
+        callee, first = await stage.one_in_flight()
+        went_on = await callee.goes_on_after(first, *build(first))
+        probe.equal(went_on, not what, f"whether it goes on after {what or 'a whole life'}")
 
 
 @cases.add(

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 
 from moorage.conformance import Cases, Probe
+from moorage.conformance.nnrp.cases import sequences
 from moorage.conformance.nnrp.cases.samples import U32, U64
 from moorage.conformance.nnrp.cases.server_driver import (
-    Build,
     Caller,
     expect_refused,
     in_session,
@@ -108,7 +108,7 @@ async def scope(place: Place, probe: Probe) -> None:
     for fields in ((1, 1, 1, 0), (1, 1, 0, 1), (2, 1, 1, 1), (2, 1, 1 + 2**32, 0)):
         meta = wire.CacheInvalidate(*fields)
         await expect_refused(
-            place, probe, repr(meta), _sending((MessageType.CACHE_INVALIDATE, meta))
+            place, probe, repr(meta), sequences.sending((MessageType.CACHE_INVALIDATE, meta))
         )
 
 
@@ -129,13 +129,6 @@ async def lease(place: Place, probe: Probe) -> None:
     probe.equal(await _misses(caller, [_KEY, renewed]), [_KEY], "the keys that miss")
 
 
-def _sending(*packets: tuple[MessageType, object]) -> Build:
-    return lambda ids: [
-        Packet(kind, meta, bytes(getattr(meta, "delta_bytes", 0)), ids.session_id)
-        for kind, meta in packets
-    ]
-
-
 @cases.add(
     "server.objects.lifecycle",
     "Deltas rise in sequence, between declaration and release.",
@@ -143,23 +136,7 @@ def _sending(*packets: tuple[MessageType, object]) -> Build:
     needs=OBJECTS,
 )
 async def objects(place: Place, probe: Probe) -> None:
-    def delta(
-        sequence: int, offset: int = 0, object_id: int = 1
-    ) -> tuple[MessageType, wire.ObjectDelta]:
-        return MessageType.OBJECT_DELTA, wire.ObjectDelta(object_id, sequence, offset, 4, 4)
-
-    declare = MessageType.OBJECT_DECLARE, wire.ObjectDescriptor(1, 7, 1, 2, byte_size=8)
-    release = MessageType.OBJECT_RELEASE, wire.ObjectRelease(1, source_role=1)
-    use = MessageType.OBJECT_REF, wire.ObjectReference(1, offset=4, length=4, flags=4)
-    sound = _sending(declare, delta(1), delta(2**32, 4), use, release, declare)
-    probe.expect(
-        not await is_refused(place, probe, sound), "a whole life to be accepted", "a refusal"
-    )
-    for what, packets in {
-        "a delta for another object": (declare, delta(1, object_id=1 + 2**32)),
-        "a repeated sequence": (declare, delta(2), delta(2)),
-        "a falling sequence": (declare, delta(2), delta(1)),
-        "a delta past the object's end": (declare, delta(1, 5)),
-        "a reference after release": (declare, release, use),
-    }.items():
-        await expect_refused(place, probe, what, _sending(*packets))
+    is_sound_refused = await is_refused(place, probe, sequences.whole_life)
+    probe.expect(not is_sound_refused, "a whole life to be accepted", "a refusal")
+    for what, build in sequences.OBJECT_MISUSES.items():
+        await expect_refused(place, probe, what, build)

@@ -195,3 +195,15 @@ async def takes_a_late_presentation(client: ClientUnderTest, probe: Probe) -> No
     await stage.opening("Hi.")
     stage.emit(late | {"checkId": "late"})
     await stage.synchronise("Hi.")
+
+
+@cases.add(
+    "apply.second-transaction",
+    "A further transaction for an action that has had one gets a receipt too.",
+    covers="F84",
+)
+async def answers_every_transaction(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe)
+    await stage.receipt(request := await stage.asked_to_apply(), "applied")
+    await stage.receipt(request | {"transactionId": "second"}, "rejected", "staleRevision")
+    await stage.holds(FIXED, 1)

@@ -16,7 +16,7 @@ from moorage.conformance.ripdock.frames import (
     event,
 )
 from moorage.protocols.ripdock import routes
-from moorage.protocols.ripdock.errors import ArtifactCode
+from moorage.protocols.ripdock.errors import ArtifactCode, UploadCode
 from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
 
 cases = Cases[Stage]("18 Transfer lifecycle")
@@ -258,12 +258,40 @@ async def upload_error(stage: Stage, probe: Probe) -> None:
 
 
 @cases.add(
-    "artifact.withdrawn", "It accepts the news that an artifact failed.", section="14", covers="A99"
+    "transfer.any-failure",
+    "It accepts a failure of an upload or an artifact, with each defined code.",
+    section="11",
+    covers="A94 A99",
 )
-async def withdrawn(stage: Stage, probe: Probe) -> None:
+async def any_failure(stage: Stage, probe: Probe) -> None:
     await stage.chat()
+    for code in get_args(UploadCode):
+        failure = {"transfer_id": "t", "code": code, "message": "No."}
+        await stage.fake.push(
+            event("transfer.failed", conversation_id=CONVERSATION, payload=failure)
+        )
     for code in get_args(ArtifactCode):
         failure = {"transfer_id": "t", "artifact_id": "a", "code": code, "message": "No."}
         await stage.fake.push(event("runtime.transfer.failed", payload=failure))
     await stage.settle()
     probe.equal((stage.fake.got("error"), len(stage.fake.sockets)), ([], 1), "errors and sockets")
+
+
+# Optional because the spec does not say how an App stays safe.
+@cases.add(
+    "artifact.names",
+    "A picture keeps a name that fits it, and loses one that would make it a program.",
+    section="14",
+    covers="A98",
+    level="optional",
+)
+async def names(stage: Stage, probe: Probe) -> None:
+    picture = {"mime_type": "image/png", "size_bytes": len(PNG)}
+    picture["sha256"] = hashlib.sha256(PNG).hexdigest()
+    for name in ("a.png", "b.html"):
+        await stage.launch(afresh=True)
+        stage.fake.sockets.clear()
+        await _offer(stage, PNG, filename=name, **picture)
+        await _answer(stage, probe)
+        found = [path.suffix for path in stage.downloads.iterdir()]
+        probe.expect(".png" in found and ".html" not in found, "a picture, and no page", found)

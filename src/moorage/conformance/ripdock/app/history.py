@@ -281,3 +281,25 @@ async def not_synced_back(stage: Stage, probe: Probe) -> None:
     )
     probe.equal((await stage.do("list")).get("conversations"), [], "its list")
     probe.equal(await stage.texts(), [], "its messages")
+
+
+@cases.add(
+    "sync.after-loss-of-several",
+    "After a loss it catches up on each conversation whose answer was cut.",
+    section="20",
+    level="optional",
+    covers="A39",
+)
+async def after_loss_of_several(stage: Stage, probe: Probe) -> None:
+    fake, ids = stage.fake, {CONVERSATION, "conversation-2", "conversation-3"}
+    await stage.chat()
+    synced = fake.answers["conversation.sync"]
+    fake.answers["conversation.sync"] = lambda request: [
+        frame | {"conversation_id": request.get("conversation_id")} for frame in synced(request)
+    ]
+    await fake.push(*(delta("One, ", conversation=id) for id in sorted(ids)))
+    await stage.settle()
+    await fake.hang_up()
+    await stage.sent("conversation.sync", len(ids))
+    asked = {frame.get("conversation_id") for frame in fake.got("conversation.sync")}
+    probe.equal(asked, ids, "the conversations that it syncs")

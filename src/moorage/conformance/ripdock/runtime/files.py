@@ -272,6 +272,7 @@ async def download(bench: Bench, probe: Probe) -> None:
     ids = {name: file[name] for name in ("transfer_id", "artifact_id")}
     await peer.send(event("runtime.transfer.completed", payload=ids | found))
     await peer.settle()
+    probe.equal(peer.all("runtime.transfer.failed"), [], "the failures of a sound transfer")
     bench.check_frames()
 
 

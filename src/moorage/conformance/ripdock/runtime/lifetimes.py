@@ -121,6 +121,7 @@ async def late_artifact(bench: Bench, probe: Probe) -> None:
     status = (await bench.http("GET", bench.own(file.get("download_url"), "https"))).status_code
     probe.expect(status >= 400, "the download to fail", f"HTTP {status}")
     await peer.settle()
+    await probe.eventually(lambda: peer.all("runtime.transfer.failed"), "runtime.transfer.failed")
     for failure in peer.all("runtime.transfer.failed"):
         probe.equal(at(failure, "payload", "code"), "runtime.transfer.timeout", "the code")
 

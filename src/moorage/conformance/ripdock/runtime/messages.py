@@ -190,3 +190,16 @@ async def blocks(bench: Bench, probe: Probe) -> None:
                 decode_body(block["content"], m.Activity, tolerant=True)
             except RipDockError:
                 probe.fail("an activity", json.dumps(block))
+
+
+@cases.add(
+    "message.tool-unasked",
+    "An answer with a tool ends, also for an App that sent no capabilities.",
+    section="17",
+    covers="R151",
+    hooks="approve prompt:tool",
+)
+async def tool_without_capabilities(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    await peer.ask(bench.message(peer, await bench.conversation(peer), "tool"), "message.completed")
+    bench.check_frames()
