@@ -157,3 +157,11 @@ async def test_a_jobs_conflict_with_a_command_is_named(sandbox, folder):
     assert "Job 1 has also written dev.db" in migrated
     assert "dev.db was changed by a later command" in stopped and "user" not in stopped
     assert (folder / "dev.db").read_text() == "start\njob\nmigrated\n"
+
+
+@pytest.mark.slow
+async def test_ports_past_the_limit_are_not_published(folder):
+    ports = [*{free_port() for _ in range(50)}][:33]
+    async with publishing(folder, *ports) as workspace:
+        result = await (await workspace.new_session()).bash("true")
+    assert sum("32 ports are published already" in note for note in result.notes) == 1

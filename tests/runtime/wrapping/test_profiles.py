@@ -114,3 +114,11 @@ async def test_the_manuals_examples_work(home, folder, monkeypatch):
     monkeypatch.chdir(folder)
     assert (await execute(program))["result"].outcome == "applied"
     assert (folder / "greeting").read_text() == "hello\n"
+
+
+@pytest.mark.slow
+async def test_a_request_past_the_limit_reaches_no_api(upstream_api, session):
+    async with wrapped_shell(session) as shell:
+        flood = f'head -c {(256 << 20) + 1} /dev/zero | curl -s -H Expect: -T - "$TOY_URL/chat"'
+        assert "over 256 MiB" in await shell.run(flood)
+    assert upstream_api.requests == []

@@ -57,14 +57,16 @@ class Publisher:
 
     async def open_asked(self, caller: Caller) -> None:
         """Before each command, since a port that was taken may have been freed."""
+        successes, failures = [], []
         for outer, inner in self._asked.items():
             try:
                 _check_sandbox(caller, outer, inner)
                 if caller.sandbox and caller.sandbox.has_own_ports:
                     await self._open(outer, inner, None)
-                note = _success(outer, inner)
+                successes.append(_success(outer, inner))
             except MoorageError as error:
-                note = str(error)
+                failures.append(str(error))
+        for note in (*failures, *successes):  # A result has room for only so many notes.
             if note not in self._told:
                 self._told.add(note)
                 caller.note(note)
