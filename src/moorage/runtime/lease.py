@@ -7,8 +7,8 @@ import asyncio
 import fcntl
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 from moorage.core.errors import LeaseError
@@ -127,22 +127,41 @@ class CommitLock:
             finally:
                 fcntl.flock(self._descriptor, fcntl.LOCK_UN)
 
+    @contextmanager
+    def changing_files(self) -> Iterator[None]:
+        """Within `held`. The change of a process that dies in here is rolled back, which gives its
+        files new times, so the next to enter counts that as a retiming."""
+        if self.was_abandoned():
+            self.count_retiming()
+        self._write(b"\1", _COUNT_SIZE)
+        try:
+            yield
+        finally:
+            self._write(b"\0", _COUNT_SIZE)
+
+    def was_abandoned(self) -> bool:
+        """Within `held`: whether an earlier holder died while `changing_files`."""
+        return self._descriptor is not None and any(os.pread(self._descriptor, 1, _COUNT_SIZE))
+
     def retimings(self) -> int:
-        """How many commands have changed only times. The lock's file shares this count."""
+        """How often files have been given only new times. The lock's file shares this count."""
         if self._descriptor is None:
             return self._retimings
         return int.from_bytes(os.pread(self._descriptor, _COUNT_SIZE, 0))
 
     def count_retiming(self) -> None:
         self._retimings = self.retimings() + 1
-        if self._descriptor is not None:
-            with suppress(OSError):  # At worst, a command that could run again is a conflict.
-                os.pwrite(self._descriptor, self._retimings.to_bytes(_COUNT_SIZE), 0)
+        self._write(self._retimings.to_bytes(_COUNT_SIZE), 0)
 
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+    def _write(self, data: bytes, offset: int) -> None:
+        if self._descriptor is not None:
+            with suppress(OSError):  # At worst, a command that could run again is a conflict.
+                os.pwrite(self._descriptor, data, offset)
 
 
 async def _try_lock(descriptor: int) -> bool:

@@ -3,13 +3,14 @@
 import asyncio
 import os
 import random
+import subprocess
 import sys
 from subprocess import PIPE
 
 import pytest
 
 import moorage
-from moorage.runtime.transaction.manager import RAN_AGAIN
+from moorage.runtime.transaction.manager import RAN_AGAIN, Transactions
 from tests.support.counting import INCREMENT
 from tests.support.outside import save_by_rename
 from tests.support.trees import write
@@ -52,6 +53,43 @@ async def test_the_loser_runs_again(sandbox, workspace, trusted, folder, loser, 
     result = await turn.result()
     assert (result.outcome, result.stdout, result.notes) == ("applied", "waiting\n", (RAN_AGAIN,))
     assert {path: (folder / path).read_text() for path in files} == files
+
+
+DIES_AFTER_THE_SWAP = """
+import asyncio, os, sys, moorage
+from moorage.store.folder import swap
+
+swap.sync = lambda *_: os._exit(9)
+
+async def main():
+    async with moorage.open(sys.argv[1]) as workspace:
+        await (await workspace.new_session()).bash(sys.argv[2])
+
+asyncio.run(main())
+"""
+
+
+async def test_a_command_runs_again_after_the_rollback_of_a_dead_process(
+    workspace, trusted, folder
+):
+    write(folder, {"counter": "0\n"})
+    turn = await waiting(workspace, f"{INCREMENT}; {WAIT}")
+    arguments = ("-c", DIES_AFTER_THE_SWAP, str(folder), INCREMENT)
+    assert await (await asyncio.create_subprocess_exec(sys.executable, *arguments)).wait() == 9
+    await trusted.bash(GO)
+    assert ((await turn.result()).outcome, (folder / "counter").read_text()) == ("applied", "1\n")
+
+
+async def test_no_command_starts_from_the_change_of_a_dead_process(trusted, folder, monkeypatch):
+    write(folder, {"counter": "0\n"})
+    run = Transactions.run
+
+    async def after_a_death(*arguments):
+        subprocess.run([sys.executable, "-c", DIES_AFTER_THE_SWAP, folder, INCREMENT])
+        await run(*arguments)
+
+    monkeypatch.setattr(Transactions, "run", after_a_death)
+    assert (await trusted.bash("cat counter")).stdout == "0\n"
 
 
 @pytest.mark.parametrize("reason", ["gateway", "job", "editor"])

@@ -27,6 +27,7 @@ class FileAccess:
         self.locked = lock.held
         self.retimings = lock.retimings
         self.count_retiming = lock.count_retiming
+        self._lock = lock
         self._lease = lease
         self._applier = applier
         self._deployment = deployment
@@ -44,9 +45,10 @@ class FileAccess:
     async def writing(self) -> AsyncIterator[None]:
         """Within `locked`: take the lease, and first finish any change that was left half made."""
         async with self._lease.held(within_turn=True):
-            for note in await self._applier.recover():
-                self._on_progress(Progress(note))
-            yield
+            with self._lock.changing_files():
+                for note in await self._applier.recover():
+                    self._on_progress(Progress(note))
+                yield
             await self._refresh_jobs()
             await self._garbage.collect_if_due()
 
@@ -55,6 +57,9 @@ class FileAccess:
 
         Return the layers of the session's branch, if it is on one.
         """
+        if self._lock.was_abandoned():  # No command may start from half of a change.
+            async with self.writing():
+                pass
         await self._deployment.hydrate(scope)
         await self._refresh_jobs()
         return await self._layers_for(session)
