@@ -51,9 +51,11 @@ def send(page, text):
 
 
 def go_to(page, name):
-    if button(page, "Menu").is_visible():
-        button(page, "Menu").click()
-    page.get_by_role("navigation", name="Workspace").get_by_role("link", name=name).first.click()
+    menu, places = button(page, "Menu"), page.get_by_role("navigation", name="Workspace")
+    menu.or_(places).first.wait_for()
+    if menu.is_visible():
+        menu.click()
+    places.get_by_role("link", name=name).first.click()
 
 
 def poll(page):

@@ -150,6 +150,7 @@ def do_the_main_jobs(user, folder, model, server):
     user.click("Dismiss")
 
     user.go_to("History")
+    user.sees("Restore…")
     user.sees("merge words")
     user.check("history")
     user.page.evaluate("() => document.querySelector('.turn').hidden = true")
