@@ -83,7 +83,7 @@ class Server:
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
         with self.http.stream("GET", f"{session}/events", headers=headers) as response:
             response.raise_for_status()
-            for line in response.iter_lines():
+            for line in response.iter_lines(max_line_length=None):
                 if line.startswith("data: "):
                     yield json.loads(line.removeprefix("data: "))
 
