@@ -13,6 +13,7 @@ LARGEST_TEXT = 16_000_000
 CONTEXT = 3
 
 _SECONDS = 3.0
+_NEGATED = bytes.maketrans(b"\0\1", b"\1\0")
 
 Lines = Sequence[bytes]
 
@@ -71,7 +72,7 @@ def compare(old: Lines, new: Lines) -> LineDiff:
         return LineDiff([span] if old_end != new_end else [])
     if (changed := _changed_lines(old[start:old_end], new[start:new_end])) is None:
         return LineDiff([span], is_minimal=False)
-    edits = [Edit(*(start + index for index in edit)) for edit in _runs(*changed)]
+    edits = [*_runs(*(bytearray(start) + marks for marks in changed))]
     return LineDiff([*_slid_down(edits, old, new)])
 
 
@@ -83,18 +84,18 @@ def _common_length(left: Lines, right: Lines) -> int:
 def _changed_lines(old: Lines, new: Lines) -> tuple[bytearray, bytearray] | None:
     """For each side, a byte for each line: 1 if the other side does not keep that line."""
     # A line that one side lacks is changed for sure. Leaving those out makes most diffs trivial.
-    shared = set(old).intersection(new)
-    if len(shared) > sys.maxunicode:
-        return None
-    letters = dict(zip(shared, map(chr, itertools.count()), strict=False))
-    spelled = [[*map(letters.get, side)] for side in (old, new)]
-    changed = bytearray(map(operator.not_, spelled[0])), bytearray(map(operator.not_, spelled[1]))
-    texts = ["".join(filter(None, side)) for side in spelled]
-    if texts[0] == texts[1]:
+    unshared = set(old).symmetric_difference(new).__contains__
+    changed = bytearray(map(unshared, old)), bytearray(map(unshared, new))
+    is_shared = [marks.translate(_NEGATED) for marks in changed]
+    rest = [[*itertools.compress(*each)] for each in zip((old, new), is_shared, strict=True)]
+    if rest[0] == rest[1]:
         return changed
-    if (operations := _myers(*texts)) is None:
+    if len(distinct := set(rest[0])) > sys.maxunicode:
         return None
-    for side, marks, own in zip(spelled, changed, (-1, 1), strict=True):
+    letters = dict(zip(distinct, map(chr, itertools.count()), strict=False))
+    if (operations := _myers(*("".join(map(letters.__getitem__, side)) for side in rest))) is None:
+        return None
+    for side, marks, own in zip(is_shared, changed, (-1, 1), strict=True):
         indexes = itertools.compress(itertools.count(), side)
         for operation, text in (each for each in operations if each[0] != -own):
             for index in itertools.islice(indexes, len(text)):
