@@ -15,10 +15,14 @@ from moorage.store.postgres.cluster import Cluster
 from scripts.cluster_servers import Postgres
 from tests.support.command_line import moorage
 
-FILE = "cluster.json.gz"
 # The queue's tables are its library's, and `files` refers to `blobs`.
 TABLES = """SELECT tablename FROM pg_tables WHERE schemaname = 'moorage'
     AND tablename !~ '^procrastinate|^migrations' ORDER BY tablename"""
+
+
+def file_of(format_directory):
+    """Beside the format's directory, since a released one never changes."""
+    return format_directory.parent / "clusters" / f"{format_directory.name}.json.gz"
 
 
 def connected(url):
@@ -43,12 +47,13 @@ def capture_cluster(export, destination):
             if path.is_file()
         }
     stored = {"migrations": [*schema.MIGRATIONS], "tables": tables, "objects": objects}
-    (destination / FILE).write_bytes(gzip.compress(json.dumps(stored).encode()))
+    file_of(destination).parent.mkdir(exist_ok=True)
+    file_of(destination).write_bytes(gzip.compress(json.dumps(stored).encode()))
 
 
 def restore_cluster(source, environ, bucket):
     """Fill an empty database, which is left at the migration that it had."""
-    stored = json.loads(gzip.decompress((source / FILE).read_bytes()))
+    stored = json.loads(gzip.decompress(file_of(source).read_bytes()))
     released = {name: schema.MIGRATIONS[name] for name in stored["migrations"]}
     with patch.object(schema, "MIGRATIONS", released), Cluster(configured()):
         pass
