@@ -183,7 +183,7 @@ class Runtime:
         """Finish the change and the turns that a dead process has left."""
         for note in await applier_of(self.store).recover():
             self.dependencies.on_progress(Progress(note))
-        for turn in await self.deployment.abandoned(await self.store.turns(states=["running"])):
+        for turn in await self.deployment.abandoned():
             await halt(self.store, turn.id, events.TurnInterrupted())
 
     def _revisions(self) -> "Revisions":

@@ -4,7 +4,7 @@
 `cluster/deployment.py` has the third.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -52,8 +52,9 @@ class Deployment:
         """Pass it to the process that runs the turn, if there is one. Needs the lease."""
         return False
 
-    async def abandoned(self, running: Collection[TurnInfo]) -> list[TurnInfo]:
-        """Those that have lost their process. It is asked once in each hold of the lease."""
+    async def abandoned(self) -> list[TurnInfo]:
+        """The turns that have lost their process. It is asked once in each hold of the lease."""
+        running = await self._dependencies.store.turns(states=["running"])
         return [turn for turn in running if not self.is_running(turn)]
 
     async def prepare_turn(self) -> None:

@@ -1,7 +1,7 @@
 """The runtime's one way to a workspace that many machines share."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from moorage.core.cluster import SharedWorkspace
@@ -31,7 +31,7 @@ class Cluster(Deployment):
     def is_running(self, turn: TurnInfo) -> bool:
         return turn.state == "running"
 
-    async def abandoned(self, running: Collection[TurnInfo]) -> list[TurnInfo]:
+    async def abandoned(self) -> list[TurnInfo]:
         return [*await self._shared.abandoned_turns()]
 
     async def prepare_turn(self) -> None:
