@@ -1,7 +1,6 @@
 """`approve` and `deny`."""
 
 import sys
-from contextlib import suppress
 from functools import partial
 
 import click
@@ -15,9 +14,9 @@ from moorage.cli.picking import pick_or_refuse
 from moorage.cli.running import asynchronous
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal
-from moorage.core.errors import StateError
 from moorage.core.events import ConnectorAnswered
 from moorage.core.text_merge import Keep
+from moorage.runtime.conflicting_approvals import checked_side
 from moorage.runtime.control.turn_handle import Turn
 from moorage.runtime.policy.rules import describe_rule
 from moorage.runtime.workspace import Approval, Workspace
@@ -62,10 +61,8 @@ async def approve_command(
     async with options.workspace() as workspace:
         approval = await _chosen(options, workspace, approval_id)
         decide = partial(workspace.decide, approval.id, always=always, paths=paths)
-        if any(each.rule == "conflict" for each in approval.concerns):
-            # Deciding would take a wrapped program's work out of its view, so find a side first.
-            trial = partial(_tried_side, workspace, approval, only)
-            keep = await settling(trial, keep, may_ask=not options.as_json)
+        trial = partial(checked_side, workspace, approval, only, None)
+        keep = await settling(trial, keep, may_ask=not options.as_json)
         if not (interactive and approval.changes):
             turn = await decide(approved=True, only=only, keep=keep)
         elif (picked := await pick_or_refuse(workspace, approval.changes)).is_empty:
@@ -96,15 +93,6 @@ async def deny_command(options: Options, approval_id: str | None, reason: str) -
 async def _chosen(options: Options, workspace: Workspace, approval_id: str | None) -> Approval:
     session = await options.chosen_session(workspace)
     return await workspace.approval(approval_id, session.id if session else None)
-
-
-async def _tried_side(
-    workspace: Workspace, approval: Approval, only: tuple[str, ...] | None, keep: Keep | None
-) -> Keep | None:
-    """Return `keep` if it settles every conflict. Otherwise raise `ConflictError`."""
-    with suppress(StateError):  # The side that is kept may leave nothing to apply.
-        await workspace.apply(approval.id, only=only, keep=keep, dry_run=True)
-    return keep
 
 
 async def _follow(

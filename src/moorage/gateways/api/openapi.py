@@ -78,10 +78,8 @@ def _describe(operation: Operation, schema_of: Callable[[Any], Schema]) -> Schem
 
 
 def _parameters(operation: Operation) -> list[Schema]:
-    text, is_remembered = (
-        {"type": "string"},
-        operation.method != "GET" and not operation.handles_key,
-    )
+    text = {"type": "string"}
+    is_remembered = operation.method != "GET" and not operation.handles_key
     parameters: list[Schema] = [
         {"name": name, "in": "path", "required": True, "schema": text}
         for name in re.findall(r"{(\w+)}", operation.path)

@@ -1,20 +1,21 @@
 """Reviewing any set of changes a page at a time, and accepting some of what was seen."""
 
 import os
-from contextlib import suppress
 from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
 from moorage.core.effects import Change, ChangeKind
-from moorage.core.errors import NotFoundError, StateError, UsageError
+from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.text import inert_line
 from moorage.core.text_merge import Keep
 from moorage.gateways.api.listings import ListedFile, Listing
 from moorage.gateways.api.operations import WORKSPACE, Call, Operations, require
+from moorage.gateways.api.paging import Offset
 from moorage.gateways.api.problems import Problem
 from moorage.gateways.api.review_subjects import Subject, changes_in, session_to_tell
+from moorage.runtime.conflicting_approvals import checked_side
 from moorage.runtime.diffs import as_text, compared, unified_lines
 from moorage.runtime.history.journal import exact_label
 from moorage.runtime.history.selection import Hunks, Only
@@ -22,8 +23,6 @@ from moorage.runtime.workspace import Workspace
 
 _REVIEW = WORKSPACE + "/review"
 _NAMED_FOLDS = 5
-
-Offset = Annotated[int, Meta(ge=0, le=2**31)]
 
 operations = Operations()
 
@@ -130,8 +129,7 @@ async def list_review(call: Call, query: FileFilter) -> Review:
 async def diff_reviewed_file(call: Call, query: FileRange) -> DiffLines:
     """Show some lines of one file's diff."""
     workspace = await call.workspace()
-    listing = call.listings.at(query.key(workspace), query.version)
-    change = _change_at(listing or await _as_seen(call, workspace, query), query.path)
+    change = await _seen_change(call, workspace, query)
     found = await compared(workspace, change)
     lines = unified_lines(found.old, found.new, found.hunks)
     text = as_text(b"".join(islice(lines, query.offset, query.offset + query.limit)))
@@ -143,8 +141,7 @@ async def diff_reviewed_file(call: Call, query: FileRange) -> DiffLines:
 async def read_reviewed_file(call: Call, query: FileRange) -> list[str]:
     """Give some lines of a file's new version, to show around its hunks."""
     workspace = await call.workspace()
-    listing = call.listings.at(query.key(workspace), query.version)
-    change = _change_at(listing or await _as_seen(call, workspace, query), query.path)
+    change = await _seen_change(call, workspace, query)
     lines = (await compared(workspace, change)).new[query.offset : query.offset + query.limit]
     return [as_text(line).removesuffix("\n") for line in lines]
 
@@ -178,10 +175,7 @@ async def _accept(workspace: Workspace, body: Acceptance, only: Only, hunks: Hun
     id, keep = body.id, body.keep
     match body.kind:
         case "approval":
-            # To decide it would settle the conflict, so first let the user choose a side.
-            if any(each.rule == "conflict" for each in (await workspace.approval(id)).concerns):
-                with suppress(StateError):  # The side that is kept may leave nothing to apply.
-                    await workspace.apply(id, only=only, hunks=hunks, keep=keep, dry_run=True)
+            await checked_side(workspace, await workspace.approval(id), only, hunks, keep)
             turn = await workspace.decide(id, approved=True, only=only, hunks=hunks, keep=keep)
             return Accepted(turn.id)
         case "kept":
@@ -211,6 +205,11 @@ async def _as_seen(call: Call, workspace: Workspace, seen: FileRange | Acceptanc
         message = "These changes are no longer the ones that you reviewed. Look at them again."
         raise Problem(409, "stale", message)
     return listing
+
+
+async def _seen_change(call: Call, workspace: Workspace, seen: FileRange) -> Change:
+    listing = call.listings.at(seen.key(workspace), seen.version)
+    return _change_at(listing or await _as_seen(call, workspace, seen), seen.path)
 
 
 def _change_at(listing: Listing, path: str) -> Change:
