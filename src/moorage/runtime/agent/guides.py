@@ -64,7 +64,7 @@ def read_start(path: Path, size: int) -> bytes | None:
     return None
 
 
-def plain_text(data: bytes) -> str:
+def decoded(data: bytes) -> str:
     """Without a byte order mark, and with line feeds for every kind of line ending."""
     return re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace"))
 
@@ -110,7 +110,7 @@ def _guide(directory: Path, project: Project | None) -> tuple[str, str] | None:
     for name in _NAMES:
         path = project.resolved(directory / name) if project else directory / name
         if path and (data := read_start(path, _GUIDE_BYTES + 1)) is not None:
-            text = plain_text(data[:_GUIDE_BYTES]).strip()
+            text = decoded(data[:_GUIDE_BYTES]).strip()
             if "\0" in text:
                 raise UsageError(f"{name} is not UTF-8 text.", "Save it as UTF-8.")
             cut = "\n[The rest of the file is left out.]" if len(data) > _GUIDE_BYTES else ""

@@ -14,7 +14,7 @@ from moorage.core.effects import Root
 from moorage.core.errors import NotFoundError, UsageError
 from moorage.core.parsing import load_small_yaml
 from moorage.core.text import byte_size, inert_line, listed
-from moorage.runtime.agent.guides import Project, plain_text, read_start
+from moorage.runtime.agent.guides import Project, decoded, read_start
 from moorage.runtime.egress.programs import Caller, Reply
 
 _PROJECT_FOLDERS = (".claude/skills", ".agents/skills")
@@ -144,7 +144,7 @@ def _describe(skill: Skill) -> bool:
     """Fill in its name and description, and say whether it is a skill for a model to choose."""
     for skill.file_name in _FILE_NAMES:
         if (start := skill.read(skill.file_name, _FRONT_MATTER_BYTES)) is not None:
-            found = _FRONT_MATTER.match(plain_text(start))
+            found = _FRONT_MATTER.match(decoded(start))
             fields = dict(_fields(found[1])) if found else {}
             skill.name = inert_line((fields.get("name") or skill.directory.name).lower()[:64])
             skill.description = inert_line(fields.get("description", "")[:_DESCRIPTION_LENGTH])
