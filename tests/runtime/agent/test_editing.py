@@ -1,4 +1,5 @@
 import difflib
+import re
 
 import pytest
 from hypothesis import given
@@ -112,3 +113,37 @@ def test_miscounted_lines_and_endings(before, hunk, after):
 def test_a_hunk_that_fits_twice_is_refused():
     with pytest.raises(MoorageError, match="at lines 1, 2"):
         apply_hunks(TextFile("f", "a\na\n"), parse_patch("--- f\n+++ f\n@@\n-a")[0].hunks)
+
+
+def passages(*pieces, least=0):
+    return st.lists(st.sampled_from(pieces), min_size=least, max_size=12 - 8 * least).map("".join)
+
+
+@given(passages("a", "b", "\n", "\r\n"), passages("a", "b", "\n", least=1))
+def test_a_passage_matches_either_line_ending_and_the_rest_keep_theirs(text, old):
+    expected, count = re.subn(old.replace("\n", "\r?\n"), "x", text)
+    file = TextFile("f", text)
+    if count:
+        assert len(file.replace(old, "x", everywhere=True, whole_lines=False)) == count
+        assert file.text == expected
+
+
+def test_whole_lines_are_preferred_and_deleted_with_their_ending():
+    file = TextFile("f", "a\r\nab\na\na")
+    assert file.replace("a", "", everywhere=True, whole_lines=True) == [1, 3, 4]
+    assert file.text == "ab\n"
+
+
+def test_repetitive_text_is_searched_to_its_end():
+    text, half = "a\n" * 400_000 + "b\n", "a\n" * 200_000
+    edited, patched = TextFile("f", text), TextFile("f", text)
+    assert edited.replace(f"{half}b", f"{half}c", everywhere=False, whole_lines=True) == [200_001]
+    [patch] = parse_patch("--- f\n+++ f\n@@\n" + " a\n" * 200_000 + "-b\n+c")
+    apply_hunks(patched, patch.hunks)
+    assert edited.text == patched.text == text.replace("b", "c")
+
+
+def test_too_many_hunks_for_a_long_file_are_refused():
+    [patch] = parse_patch("--- f\n+++ f\n" + "@@ -1 +1 @@\n-a\n+b\n" * 201)
+    with pytest.raises(MoorageError, match="201 hunks are too many"):
+        apply_hunks(TextFile("f", "a\n" * 100_000), patch.hunks)

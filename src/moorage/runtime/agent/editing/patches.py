@@ -13,6 +13,7 @@ _ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.+
 _NUMBERED = re.compile(r"@@ -(\d{1,18})(?:,(\d+))? \+\d+(?:,\d+)? @@")
 _UNSUPPORTED = ("Binary files ", "GIT binary patch", "old mode ", "copy from ", "rename from ")
 _GIT_HEADERS = ("diff ", "index ", "new file mode ", "deleted file mode ", "```")
+_MOST_SEARCHED_LINES = 20_000_000  # Each hunk is sought in the whole file.
 
 
 @dataclass
@@ -111,6 +112,9 @@ def _add_line(patch: FilePatch, line: str, position: int) -> None:
 def apply_hunks(file: TextFile, hunks: list[Hunk]) -> None:
     ends_in_newline = file.text.endswith("\n") or not file.text
     lines = file.text.removesuffix("\n").split("\n") if file.text else []
+    if len(hunks) * len(lines) > _MOST_SEARCHED_LINES:
+        cause = f"{len(hunks):,} hunks are too many to find in the {len(lines):,} lines of"
+        raise MismatchError(f"{cause} {file.name}.", "Split the patch, or use git apply.")
     result: list[str] = []
     done = 0
     for number, hunk in enumerate(hunks, 1):
@@ -155,5 +159,12 @@ def _place(file: TextFile, lines: list[str], hunk: Hunk, first: int, subject: st
 
 
 def _matches(lines: list[str], old: list[str], first: int) -> list[int]:
-    starts = range(first, len(lines) - len(old) + 1)
-    return [n for n in starts if lines[n] == old[0] and lines[n : n + len(old)] == old]
+    """Where `old` starts, by Knuth, Morris and Pratt's search, which is linear on any text."""
+    # For each item, how many of the first lines of `old` end there.
+    items, matched = [*old, None, *lines[first:]], [0]
+    for item in items[1:]:
+        count = matched[-1]
+        while count and item != items[count]:
+            count = matched[count - 1]
+        matched.append(count + (item == items[count]))
+    return [first + end - 2 * len(old) for end, count in enumerate(matched) if count == len(old)]

@@ -2,8 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from moorage.core.errors import MoorageError
 from moorage.core.text import inert_line
@@ -44,17 +46,12 @@ class TextFile:
         if not old:
             raise MismatchError("The old text is empty.", "To write a whole file, use cat >FILE.")
         # A file of mixed line endings keeps them, so either kind matches.
-        exact = re.escape(old).replace("\\\n", r"\r?\n")
-        pattern = re.compile(rf"^{exact}(?=\r?$)", re.MULTILINE)
-        if not (whole_lines and pattern.search(self.text)):
-            pattern = re.compile(exact)
-        elif not new:
-            pattern = re.compile(rf"^{exact}(?:\r?\n|\Z)", re.MULTILINE)
-        lines, line, position = [], 1, 0
-        for match in pattern.finditer(self.text):
-            line += self.text.count("\n", position, match.start())
-            lines.append(line)
-            position = match.start()
+        plain, old = self.text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+        starts = [*_find_all(f"\n{plain}\n", f"\n{old}\n", len(old) + 1)] if whole_lines else []
+        length = len(old) + bool(starts and not new)  # A deleted line takes its ending with it.
+        starts = starts or [*_find_all(plain, old, len(old))]
+        gaps = (plain.count("\n", *between) for between in pairwise([0, *starts]))
+        lines = [1 + before for before in accumulate(gaps)]
         if not lines:
             raise mismatch(self, old.split("\n"), "The old text")
         if len(lines) > 1 and not everywhere:
@@ -62,8 +59,20 @@ class TextFile:
                 f"The old text is in {self.name} {len(lines)} times, at lines {numbers(lines)}.",
                 "Include more of the lines around it, or pass --all.",
             )
-        self.text = pattern.sub(lambda match: new, self.text)
+        # Where each CRLF is in `plain`, to find the same places in the real text.
+        returns = [found.start() - n for n, found in enumerate(re.finditer("\r\n", self.text))]
+        cuts = [at + bisect_left(returns, at) for start in starts for at in (start, start + length)]
+        kept = zip([0, *cuts[1::2]], [*cuts[::2], None], strict=True)
+        self.text = new.join(self.text[start:end] for start, end in kept)
         return lines
+
+
+def _find_all(text: str, wanted: str, step: int) -> Iterator[int]:
+    """A regular expression would take quadratic time on repetitive text, and block all threads."""
+    start = text.find(wanted)
+    while start >= 0:
+        yield start
+        start = text.find(wanted, start + step)
 
 
 def numbers(lines: Sequence[int]) -> str:
