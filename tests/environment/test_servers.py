@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from functools import partial
 
 import pytest
 import websockets
@@ -67,6 +68,42 @@ def test_a_port_that_is_taken_is_reported(folder):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = run("exec", "-C", folder, "--publish", taken.getsockname()[1], "true")
     assert "could not be published: Address already in use" in done.stderr
+
+
+def test_the_address_is_printed_while_the_command_runs(folder):
+    command = [*MOORAGE, "exec", "-C", folder, "--publish", str(port := free_port()), "sleep 600"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert any(f"http://localhost:{port}" in line for line in server.stderr)
+            assert server.poll() is None
+        finally:
+            server.terminate()
+
+
+@pytest.mark.slow
+async def test_a_connection_past_the_limit_is_dropped_and_the_others_go_on(folder):
+    write(folder, {"echo.py": ECHO})
+    outer, shown = free_port(), (sys.prefix, sys.base_prefix)
+    connect = partial(websockets.connect, f"ws://127.0.0.1:{outer}", proxy=None)
+    async with publishing(folder, f"{outer}:3000", paths=shown) as workspace:
+        session = await workspace.new_session()
+        await session.bash(f"{sys.executable} echo.py", background=True)
+        await session.bash("until : 3<> /dev/tcp/127.0.0.1/3000; do sleep .05; done")
+        peers = [await connect() for _ in range(256)]
+        with pytest.raises((OSError, websockets.InvalidMessage)):
+            await connect()
+        await peers[-1].send("hello")
+        assert await peers[-1].recv() == "hello"
+        await asyncio.gather(*(peer.close() for peer in peers))
+
+
+async def test_a_port_past_the_limit_is_refused(folder):
+    ports = set()
+    while len(ports) < 33:
+        ports.add(free_port())
+    async with publishing(folder, *ports) as workspace:
+        result = await (await workspace.new_session()).bash("true")
+    assert "32 ports are published already" in result.notes[0]
 
 
 async def test_the_agent_asks_to_publish(folder):

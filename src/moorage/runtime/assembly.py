@@ -216,7 +216,11 @@ class Runtime:
         gateway, asked = self._gateway, self.dependencies.settings.environment.publish
         if gateway.publisher is None:
             gateway.publisher = Publisher(
-                asked, gateway.running, self.deployment.documents, self.store.scratch
+                asked,
+                gateway.running,
+                self.deployment.documents,
+                self.store.scratch,
+                self.dependencies.on_progress,
             )
         return gateway.publisher
 

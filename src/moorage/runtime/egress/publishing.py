@@ -12,6 +12,7 @@ from moorage.core.documents import DocumentStore
 from moorage.core.errors import MoorageError, StateError, UsageError
 from moorage.core.events import ApprovalRequested, Concern
 from moorage.core.hosts import parse_ports
+from moorage.core.progress import Progress, ProgressSink
 from moorage.core.sandbox import NetworkedSandbox
 from moorage.runtime.egress.programs import Caller, Reply
 from moorage.runtime.egress.relay import relay
@@ -43,6 +44,7 @@ class Publisher:
         running: Callable[[], list[Caller]],
         documents: DocumentStore,
         scratch: str,
+        on_progress: ProgressSink,
     ) -> None:
         self.published: dict[int, _Published] = {}
         self._asked = dict(map(parse_ports, asked))
@@ -53,6 +55,7 @@ class Publisher:
         self._opening = asyncio.Lock()
         self._told: set[str] = set()
         self._scratch = scratch
+        self._on_progress = on_progress
         self._notices = ExitStack()
 
     async def open_asked(self, caller: Caller) -> None:
@@ -63,13 +66,15 @@ class Publisher:
                 _check_sandbox(caller, outer, inner)
                 if caller.sandbox and caller.sandbox.has_own_ports:
                     await self._open(outer, inner, None)
-                successes.append(_success(outer, inner))
+                address = f"The sandbox's port {inner} is at http://localhost:{outer}"
+                successes.append((_success(outer, inner), address))
             except MoorageError as error:
-                failures.append(str(error))
-        for note in (*failures, *successes):  # A result has room for only so many notes.
+                failures.append((str(error), str(error)))
+        for note, notice in (*failures, *successes):  # A result has room for only so many notes.
             if note not in self._told:
                 self._told.add(note)
                 caller.note(note)
+                self._on_progress(Progress(notice))  # The result comes only when the server stops.
 
     async def program(self, caller: Caller, arguments: list[str]) -> Reply:
         """The sandbox's `publish`."""
