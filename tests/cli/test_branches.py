@@ -75,3 +75,12 @@ def test_a_chat_stays_on_its_branch_until_it_is_told_otherwise(folder, run):
     said = "/exec touch a\n/new\n/exec touch b\n/branch\n/branch .\n/exec touch c"
     assert "one  2 changes to merge" in run("chat", "--branch", "one", stdin=said).stdout
     assert os.listdir(folder) == ["c"]
+
+
+def test_a_chat_merges_its_branch_under_its_own_mode(folder, run):
+    said = "/exec touch a b\n/merge --only a\n/mode ask\n/merge\n/branch .\n/merge\n/log"
+    done = run("chat", "--branch", "one", stdin=said)
+    assert "Merged one" in done.stdout and "not on a branch" in done.stderr
+    assert os.listdir(folder) == ["a"]
+    run("approve")
+    assert sorted(os.listdir(folder)) == ["a", "b"]

@@ -9,7 +9,7 @@ from moorage.cli.conflicts import settling
 from moorage.cli.options import Options
 from moorage.cli.status import Status
 from moorage.cli.terminal import Terminal
-from moorage.core.results import BashResult
+from moorage.core.results import BashResult, Mode
 from moorage.core.text_merge import Keep
 from moorage.runtime.history.selection import Hunks
 from moorage.runtime.workspace import Workspace
@@ -23,10 +23,11 @@ async def merge_branch(
     hunks: Hunks = None,
     keep: Keep | None = None,
     dry_run: bool = False,
+    mode: Mode | None = None,
 ) -> tuple[BashResult, Status]:
     branch, terminal = workspace.branch(name), Terminal(sys.stdout)
     result = await settling(
-        lambda side: branch.merge(only=only, hunks=hunks, keep=side, dry_run=dry_run),
+        lambda side: branch.merge(only=only, hunks=hunks, keep=side, mode=mode, dry_run=dry_run),
         keep,
         may_ask=not options.as_json,
     )

@@ -9,8 +9,10 @@ from moorage.cli.changes import show_net
 from moorage.cli.chat.state import ChatState
 from moorage.cli.conflicts import settling
 from moorage.cli.history import show_diff, show_log, show_reversal, show_revision
-from moorage.cli.history_options import interactive_option, keep_option, only_option
+from moorage.cli.history_options import dry_run_option, interactive_option, keep_option, only_option
+from moorage.cli.merging import merge_branch
 from moorage.cli.picking import pick_or_refuse
+from moorage.cli.terminal import print_json
 from moorage.core.errors import UsageError
 from moorage.runtime.control.turn_handle import Turn
 
@@ -66,6 +68,16 @@ async def apply(chat: ChatState, argument: str) -> None:
         may_ask=True,
     )
     await show_revision(chat.terminal, chat.workspace, revision, "Applied")
+
+
+async def merge(chat: ChatState, argument: str) -> None:
+    given = _parsed(argument, _optional, only_option, keep_option, dry_run_option)
+    if not (name := given.pop("subject") or (await chat.session.info()).branch):
+        raise UsageError("This session is not on a branch.", "Name one: /branch lists them.")
+    mode, _ = await chat.session.choices()
+    result, _ = await merge_branch(chat.options, chat.workspace, name, mode=mode, **given)
+    if chat.options.as_json:
+        print_json(result)
 
 
 async def approve(chat: ChatState, argument: str) -> Turn:

@@ -24,10 +24,10 @@ from moorage.runtime.workspace import Workspace
 async def converse(options: Options, workspace: Workspace) -> Status:
     """With a pipe, return how the last message went. A person has seen that for themselves."""
     terminal = Terminal(sys.stderr if options.as_json else sys.stdout)
-    chat = ChatState(workspace, await _session(options, workspace), terminal)
+    chat = ChatState(options, workspace, await _session(options, workspace), terminal)
     if options.as_json or not has_terminal():
-        return await _with_a_pipe(options, chat)
-    await _with_a_person(options, chat)
+        return await _with_a_pipe(chat)
+    await _with_a_person(chat)
     return Status.DONE
 
 
@@ -37,12 +37,12 @@ async def _session(options: Options, workspace: Workspace) -> Session:
     return await options.chosen_or_new_session(workspace)
 
 
-async def _with_a_pipe(options: Options, chat: ChatState) -> Status:
+async def _with_a_pipe(chat: ChatState) -> Status:
     status = Status.DONE
     async for message in piped_messages():
         if not message.strip():
             continue
-        outcome = await _handle(options, chat, message.strip())
+        outcome = await _handle(chat, message.strip())
         if chat.is_over:
             break
         if (status := outcome) == Status.CANCELLED:
@@ -50,7 +50,7 @@ async def _with_a_pipe(options: Options, chat: ChatState) -> Status:
     return status
 
 
-async def _with_a_person(options: Options, chat: ChatState) -> None:
+async def _with_a_person(chat: ChatState) -> None:
     (mode, _), say = await chat.session.choices(), chat.terminal.line
     where = f" on the branch {name}" if (name := (await chat.session.info()).branch) else ""
     say(f"{chat.workspace.folder}{where}, in {mode} mode.", bold=True)
@@ -68,7 +68,7 @@ async def _with_a_person(options: Options, chat: ChatState) -> None:
             listening = asyncio.create_task(_listen(chat, prompt, held, is_over))
             try:
                 with prompt.busy():
-                    await _handle(options, chat, message)
+                    await _handle(chat, message)
             finally:
                 is_over.set()
                 await listening
@@ -97,14 +97,15 @@ async def _steer(chat: ChatState, message: str) -> bool:
     return await chat.session.steer(message, images=images) is not None
 
 
-async def _handle(options: Options, chat: ChatState, message: str) -> Status:
+async def _handle(chat: ChatState, message: str) -> Status:
     try:
         if is_slash_command(message):
             turn = await run_slash_command(chat, message)
         else:
             images = mentioned_images(message, chat.workspace.folder)
             turn = await chat.session.start(message, images=images)
-        return (await Attendant(options, chat.workspace).attend(turn))[1] if turn else Status.DONE
+        attendant = Attendant(chat.options, chat.workspace)
+        return (await attendant.attend(turn))[1] if turn else Status.DONE
     except MoorageError as error:
         _show_error(error)
         return Status.FAILED

@@ -71,7 +71,7 @@ async def _help(chat: ChatState, argument: str) -> None:
     width = max(map(len, usages.values())) + 2
     for name, command in COMMANDS.items():
         chat.terminal.line(f"{usages[name]:<{width}}{command.summary}")
-    chat.terminal.line("/undo, /approve and /apply also take --only PATH and --keep SIDE.")
+    chat.terminal.line("/undo, /approve, /apply and /merge also take --only PATH and --keep SIDE.")
     chat.terminal.line("@PATH completes with Tab, and attaches the file if it is an image.")
 
 
@@ -96,6 +96,7 @@ COMMANDS = {
     "/branch": SlashCommand(
         session_commands.branch, "List branches, or start on one (. is the folder)", "[NAME]"
     ),
+    "/merge": SlashCommand(history.merge, "Merge a branch, by default this session's", "[NAME]"),
     "/sessions": SlashCommand(
         session_commands.sessions, "List conversations, or go on with one", "[NUMBER]"
     ),

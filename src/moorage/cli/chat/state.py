@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from moorage.cli.options import Options
 from moorage.cli.terminal import Terminal
 from moorage.runtime.session import Session
 from moorage.runtime.workspace import Workspace
@@ -11,6 +12,7 @@ from moorage.runtime.workspace import Workspace
 class ChatState:
     """What a slash command acts on, and may change."""
 
+    options: Options
     workspace: Workspace
     session: Session
     terminal: Terminal
