@@ -10,6 +10,14 @@ from tests.support.trees import write
 pytestmark = pytest.mark.slow
 
 
+def drop(page, *paths):
+    data = {"items": [], "files": [*map(str, paths)], "dragOperationsMask": 1}
+    browser_session = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        event = {"type": step, "x": 800, "y": 500, "data": data}
+        browser_session.send("Input.dispatchDragEvent", event)
+
+
 def test_viewing_and_downloading(folder, page):
     odd = os.fsdecode(b"caf\xe9")
     files = {f"{odd}/a #&?.txt": "\ufeffone\r\ntwo\r\n", "raw.bin": b"\0\1", "big": "row\n" * 10**6}
@@ -86,11 +94,7 @@ def test_uploads_queue_and_a_dropped_folder_arrives_whole(tmp_path, folder, page
     expect(page.get_by_role("region", name="Uploading")).to_contain_text("1 more waiting")
 
     write(tmp_path, {"album/deep/one": "1", "album/two": "2", "loose": "3"})
-    data = {"items": [], "files": [str(tmp_path / "album"), str(tmp_path / "loose")]}
-    drag = {"x": 800, "y": 500, "data": data | {"dragOperationsMask": 1}}
-    browser_session = page.context.new_cdp_session(page)
-    for step in ("dragEnter", "dragOver", "drop"):
-        browser_session.send("Input.dispatchDragEvent", drag | {"type": step})
+    drop(page, tmp_path / "album", tmp_path / "loose")
     expect(page.get_by_role("region", name="Uploading")).to_contain_text("4 more waiting")
     while not held:
         page.wait_for_timeout(20)
@@ -98,6 +102,30 @@ def test_uploads_queue_and_a_dropped_folder_arrives_whole(tmp_path, folder, page
     expect(page.locator(".toast")).to_contain_text("Uploaded 5 files")
     assert sorted(os.listdir(folder)) == ["album", "first", "loose", "second"]
     assert (folder / "album/deep/one").read_text() == "1"
+
+
+def test_one_more_than_each_limit_is_refused_or_cut(tmp_path, folder, page):
+    image = {"name": "shot.png", "mimeType": "image/png", "buffer": page.screenshot()}
+    with page.expect_file_chooser() as chooser:
+        button(page, "Attach an image").click()
+    chooser.value.set_files([image] * 11)
+    expect(page.locator(".toast")).to_contain_text("at most 10 images")
+
+    cut = {"lines": "a\n" * 5001, "bytes": "b" * 500_001}
+    write(folder, cut | {"whole": "c\n" * 5000, "huge.png": bytes(20_000_001)})
+    for name in (*cut, "whole", "huge.png"):
+        page.get_by_role("link", name="Files").click()
+        page.get_by_role("link", name=name).click()
+        shown = page.get_by_text("too large") if name == "huge.png" else page.locator(".line").first
+        expect(shown).to_be_visible()
+        expect(page.get_by_text("This is only its start")).to_have_count(int(name in cut))
+
+    write(tmp_path, {f"many/{n}": "" for n in range(2001)})
+    page.get_by_role("link", name="Files").click()
+    expect(page.get_by_role("link", name="whole")).to_be_visible()
+    drop(page, tmp_path / "many")
+    expect(page.get_by_text("over 2,000 files")).to_be_visible()
+    assert not (folder / "many").exists()
 
 
 def test_a_cancelled_import_makes_nothing_and_a_bad_one_is_named(tmp_path, server, page):

@@ -82,9 +82,10 @@ function Content({ name, bytes, isWhole }) {
     return html`
       <${Picture} content=${bytes} alt=${name} />
     `;
-  if (bytes.includes(0)) {
+  if (isPicture(name) || bytes.includes(0)) {
+    const title = isPicture(name) ? "This image is too large to show" : "This file is not text";
     return html`
-      <${Empty} icon="file" title="This file is not text"><p>Download it to open it.</p><//>
+      <${Empty} icon="file" title=${title}><p>Download it to open it.</p><//>
     `;
   }
   const lines = inert(new TextDecoder().decode(bytes)).replace(/\n$/, "").split("\n");
