@@ -19,8 +19,11 @@ from moorage.conformance.ripdock.runtime import peer, suite
 from moorage.conformance.ripdock.runtime.agent import PROMPTS
 from moorage.conformance.ripdock.runtime.target import Target, command_hook
 from moorage.conformance.ripdock.tamper import Tamper
+from moorage.conformance.ripdock.variations import variations
 from moorage.core.errors import UsageError
+from moorage.protocols.ripdock import messages as m
 from moorage.protocols.ripdock import routes
+from moorage.protocols.ripdock.codec import EVENTS
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.model_server import ModelServer, Reply, bash, delta, say
 from tests.support.ripdock import makers_validator
@@ -191,6 +194,7 @@ async def test_a_real_server_passes_every_case_and_sends_only_what_the_makers_al
                 "lifetime", f"{shlex.join(MOORAGE)} device limits {{name}}={{seconds}}"
             ),
             "restart": threaded(lambda: server.kill() or bool(server.start())),
+            "action": command_hook("action", "echo reset"),
             "logs": threaded(lambda: server.errors),
         }
         tls = ssl.create_default_context(cafile=server.endpoints["certificate"])
@@ -217,3 +221,18 @@ def test_our_app_and_suite_meet_the_hermes_plugin(tmp_path):
         case["verdict"] for case in json.loads((tmp_path / "report.json").read_text())["cases"]
     ]
     assert len(verdicts) == len(suite.SUITE.cases) and "error" not in verdicts
+
+
+@pytest.mark.slow
+def test_each_variation_has_the_verdict_of_the_upstream_schemas(upstream):
+    bodies = {
+        m.RuntimeIdentity: "runtime-identity-model",
+        m.DeviceIdentity: "device-identity-model",
+        m.PairingResult: "pairing-result",
+    }
+    for shape in (*EVENTS.values(), *bodies):
+        validator = makers_validator(bodies.get(shape, "event"))
+        tried = variations(shape, "https://127.0.0.1:1")
+        assert tried[0].is_valid and not all(each.is_valid for each in tried), shape
+        wrong = [each.change for each in tried if validator.is_valid(each.frame) != each.is_valid]
+        assert wrong == [], shape

@@ -85,6 +85,9 @@ class _OwnRuntime:
         await (await self._workspace.session(conversation)).start(PROMPTS["say"])
         return ""
 
+    async def action(self) -> str:
+        return "reset"
+
     async def logs(self) -> str:
         return self.log.getvalue() + str(self._memory.get("log", ""))
 

@@ -7,16 +7,22 @@ from moorage.conformance import Cases, Probe
 from moorage.conformance.ripdock.app.fake import (
     AGENT,
     CONVERSATION,
+    MOMENT,
     always,
     delta,
 )
 from moorage.conformance.ripdock.app.stage import HERE, QUIET_SECONDS, Stage
-from moorage.conformance.ripdock.frames import (
-    event,
-)
+from moorage.conformance.ripdock.frames import Json, event
 from moorage.protocols.ripdock import RipDockError, decode
 
 cases = Cases[Stage]("11 Events")
+
+_VALUES: dict[str, tuple[object, ...]] = {
+    "boolean": (True, False),
+    "string": ("", "é"),
+    "number": (0, 1.5),
+    "enum": ("low", "high"),
+}
 
 
 @cases.add(
@@ -130,10 +136,7 @@ async def well_formed(stage: Stage, probe: Probe) -> None:
     for action in ("cancel", "title", "list", "sync", "delete"):
         await stage.do(action, **HERE)
     for frame in stage.fake.sockets[0]:
-        try:
-            decode(json.dumps(frame))
-        except RipDockError as error:
-            probe.fail("a valid event", f"{error.cause} {frame.get('type')}")
+        _is_valid(probe, frame)
     sent = [
         [f["conversation_id"], f["agent_id"], f["content"]]
         for f in stage.fake.got("message.create")
@@ -153,3 +156,99 @@ async def created(stage: Stage, probe: Probe) -> None:
     stage.fake.answers["conversation.create"] = lambda f: [sound(f)[0] | stray, *sound(f)]
     probe.equal((await stage.do("create")).get("conversation"), CONVERSATION, "the conversation")
     probe.equal(await stage.texts(), [], "its messages")
+
+
+@cases.add(
+    "settings.types",
+    "It sends a value of each advertised type, and none under another type's key.",
+    section="12",
+    covers="A61 A62",
+)
+async def setting_types(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    await stage.connect()
+    offered = [{"key": kind, "label": "L", "type": kind} for kind in (*_VALUES, "action")]
+    choices = {"enum_values": [{"value": "low", "label": "Low"}, "high"]}
+    settings = [each | choices if each["type"] == "enum" else each for each in offered]
+    await fake.push(event("runtime.settings", runtime_id=fake.party.id, settings=settings))
+    await stage.settle()
+    await stage.refuses("set", key="action", value=True)
+    await stage.refuses("set", key="enum", value="Low")
+    await stage.refuses("act", key="boolean")
+    await stage.refuses("act", key="unheard-of")
+    asked = [{kind: value} for kind, values in _VALUES.items() for value in values]
+    for [(kind, value)] in map(dict.items, asked):
+        await stage.do("set", key=kind, value=value)
+    await stage.sent("runtime.settings.update", len(asked))
+    sent = [each.get("settings") for each in fake.got("runtime.settings.update")]
+    probe.equal(sent, asked, "its updates")
+
+
+@cases.add(
+    "chat.own-agent", "A conversation stays with the agent that made it.", covers="A69 A77 A79"
+)
+async def own_agent(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    await stage.chat()
+    agents = [{"agent_id": "newer", "display_name": "Newer"}, *fake.agents]
+    await fake.push(event("runtime.agents", runtime_id=fake.party.id, agents=agents))
+    await stage.settle()
+    await stage.do("send", **HERE, text="Again")
+    for action in ("sync", "title", "delete"):
+        await stage.do(action, **HERE)
+    named = {each["agent_id"] for each in fake.sockets[0] if "agent_id" in each}
+    probe.equal(sorted(named), [AGENT], "the agents that it names")
+
+
+@cases.add("chat.cancel", "A cancel names the answer that is under way.", covers="A74")
+async def cancel(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    for number, name in enumerate(("m1", "m2", "m3"), 1):
+        await stage.fake.push(delta("One, ", name))
+        await stage.settle()
+        await stage.do("cancel", **HERE)
+        ids = {"conversation_id": CONVERSATION, "message_id": name}
+        probe.equal(
+            await stage.sent("message.cancel", number), event("message.cancel", **ids), "it"
+        )
+        ending = event("message.completed", **ids)
+        await stage.fake.push(event("runtime.status", status="interrupted"), ending)
+        await stage.do("send", **HERE, text="Go on")
+
+
+@cases.add(
+    "chat.title", "A title request has the conversation's words, however few or many.", covers="A79"
+)
+async def title(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    await stage.do("title", **HERE)
+    first = {"role": "user", "content": "Hello"}
+    probe.equal((await stage.sent("conversation.title.generate"))["messages"], [first], "them")
+    await stage.fake.push(delta(" \n", "blank"), delta("😀" * 4001, "long"))
+    await stage.fake.push(*(delta("More", f"m{n}") for n in range(12)))
+    await stage.settle()
+    await stage.do("title", **HERE)
+    _is_valid(probe, await stage.sent("conversation.title.generate", 2))
+
+
+@cases.add(
+    "chat.other-answers",
+    "An answer about another conversation ends no request about this one.",
+    covers="A77 A82",
+)
+async def other_answers(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    await stage.chat()
+    refusal = event("error", code="runtime.unavailable", message="No.")
+    for action, kind in (("sync", "conversation.sync"), ("delete", "conversation.delete")):
+        stray = fake.answers[kind]({"after": MOMENT})[0] | {"conversation_id": "other"}
+        fake.answers[kind] = always(stray, refusal | {"conversation_id": CONVERSATION})
+        await stage.refuses(action, **HERE)
+    probe.equal((await stage.do("list")).get("conversations"), [CONVERSATION], "its list")
+
+
+def _is_valid(probe: Probe, frame: Json) -> None:
+    try:
+        decode(json.dumps(frame))
+    except RipDockError as error:
+        probe.fail("a valid event", f"{error.cause} {frame.get('type')}")

@@ -76,6 +76,7 @@ class FakeRuntime:
         self.answers: dict[str, Answer] = {
             "session.resume": self.greeting,
             "(code)": lambda _: [event("pairing.connected", session_id=self.session_id)],
+            "(chunk)": lambda ack: [ack],  # With no answer, the socket is closed.
             "ping": lambda _: [event("pong")],
             "conversation.create": self._created,
             "conversation.list": lambda _: [self.listed(CONVERSATION)],
@@ -192,10 +193,11 @@ class FakeRuntime:
             await asyncio.sleep(0.05)
             self.upload.append({"type": "(acknowledged)"})
             payload = {"transfer_id": "upload-1", "received_bytes": total}
-            await self.push(
-                event("transfer.chunk.ack", conversation_id=CONVERSATION, payload=payload),
-                socket=socket,
-            )
+            ack = event("transfer.chunk.ack", conversation_id=CONVERSATION, payload=payload)
+            if answers := self.answers["(chunk)"](ack):
+                await self.push(*answers, socket=socket)
+            else:
+                await socket.close()
 
         total = 0
         async with asyncio.TaskGroup() as group:

@@ -1,7 +1,6 @@
 """Cases on the files that an App sends and saves."""
 
 import hashlib
-from typing import get_args
 
 from moorage.conformance import Cases, Probe
 from moorage.conformance.ripdock.app.fake import (
@@ -16,7 +15,6 @@ from moorage.conformance.ripdock.frames import (
     event,
 )
 from moorage.protocols.ripdock import routes
-from moorage.protocols.ripdock.errors import ArtifactCode, UploadCode
 from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
 
 cases = Cases[Stage]("18 Transfer lifecycle")
@@ -259,22 +257,23 @@ async def upload_error(stage: Stage, probe: Probe) -> None:
 
 @cases.add(
     "transfer.any-failure",
-    "It accepts a failure of an upload or an artifact, with each defined code.",
+    "An upload whose first chunk is refused, garbled or cut off goes no further.",
     section="11",
-    covers="A94 A99",
+    covers="A91 A94",
 )
 async def any_failure(stage: Stage, probe: Probe) -> None:
+    fake, failure = stage.fake, {"code": "transfer.invalid_chunk", "message": "No."}
     await stage.chat()
-    for code in get_args(UploadCode):
-        failure = {"transfer_id": "t", "code": code, "message": "No."}
-        await stage.fake.push(
-            event("transfer.failed", conversation_id=CONVERSATION, payload=failure)
-        )
-    for code in get_args(ArtifactCode):
-        failure = {"transfer_id": "t", "artifact_id": "a", "code": code, "message": "No."}
-        await stage.fake.push(event("runtime.transfer.failed", payload=failure))
-    await stage.settle()
-    probe.equal((stage.fake.got("error"), len(stage.fake.sockets)), ([], 1), "errors and sockets")
+    for fake.answers["(chunk)"] in (
+        always(event("transfer.failed", conversation_id=CONVERSATION, payload=failure)),
+        always(event("error", code="runtime.unavailable", message="No.")),
+        lambda ack: [ack | {"payload": {}}],
+        always(),
+    ):
+        fake.upload.clear()
+        await stage.refuses("send", **_attachment(stage, PNG.ljust(MAX_CHUNK_BYTES + 1, b"\0")))
+        probe.equal(len(fake.upload), 2, "the number of chunks and answers")
+    probe.equal(len(fake.got("message.create")), 1, "the number of messages")
 
 
 # Optional because the spec does not say how an App stays safe.

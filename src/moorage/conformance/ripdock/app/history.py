@@ -303,3 +303,39 @@ async def after_loss_of_several(stage: Stage, probe: Probe) -> None:
     await stage.sent("conversation.sync", len(ids))
     asked = {frame.get("conversation_id") for frame in fake.got("conversation.sync")}
     probe.equal(asked, ids, "the conversations that it syncs")
+
+
+# Optional because the spec does not say which message such an event belongs to.
+@cases.add(
+    "stream.unnamed",
+    "Deltas with no IDs go on the open answer, and begin another once that has completed.",
+    section="17",
+    level="optional",
+    covers="A70 A71",
+)
+async def unnamed(stage: Stage, probe: Probe) -> None:
+    await stage.chat()
+    for answer in ("ab", "cd", "ef"):
+        pieces = (event("message.delta", delta=piece) for piece in answer)
+        await stage.fake.push(*pieces, event("message.completed"))
+    await stage.settle()
+    probe.equal(await stage.texts(), ["ab", "cd", "ef"], "its messages")
+
+
+@cases.add(
+    "sync.merged",
+    "Synced messages are kept once and in order, whatever it held of them before.",
+    covers="A70 A78",
+)
+async def merged(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    await stage.chat()
+    await fake.push(delta("One, "))
+    await stage.settle()
+    fake.history = [said("u", "Hello", "user"), said("m1", "One, two."), said("m2", "One, two.")]
+    await stage.do("sync", **HERE)
+    fake.history += [said("u2", "Hello", "user"), said("m3", "One")]
+    await stage.do("sync", **HERE)
+    held = (await stage.do("messages", **HERE)).get("messages")
+    expected = [{"role": each["role"], "text": each["content"]} for each in fake.history]
+    probe.equal(held, expected, "its messages")

@@ -6,6 +6,7 @@ import json
 from moorage.conformance import Cases, Probe
 from moorage.conformance.ripdock.app.fake import (
     always,
+    introduction,
 )
 from moorage.conformance.ripdock.app.stage import QUIET_SECONDS, Stage
 from moorage.conformance.ripdock.frames import (
@@ -14,6 +15,7 @@ from moorage.conformance.ripdock.frames import (
     event,
     without,
 )
+from moorage.conformance.ripdock.variations import variations
 from moorage.protocols.ripdock import RipDockError, decode_body, routes
 from moorage.protocols.ripdock import messages as m
 from moorage.protocols.ripdock.keys import check_identity
@@ -222,3 +224,60 @@ async def stray_result(stage: Stage, probe: Probe) -> None:
         stage.fake.result = {member: Party().id}
         await stage.refuses("pair", **stage.pairing())
     probe.equal(stage.fake.got("session.resume"), [], "its resumes")
+
+
+@cases.add(
+    "pairing.any-form",
+    "It pairs whichever optional members and forms the identity and the result have.",
+    section="10",
+    covers="A5 A17",
+)
+async def any_form(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    for each in variations(
+        m.RuntimeIdentity, fake.url, **without(fake.party.as_runtime, "createdAt")
+    ):
+        if each.is_valid:
+            fake.party.common["createdAt"] = each.frame["createdAt"]
+            await stage.do("pair", **stage.pairing())
+    fixed = {"runtimeId": fake.party.id, "trustState": "trusted", "session_id": fake.session_id}
+    for each in variations(m.PairingResult, fake.url, **fixed):
+        if each.is_valid and not each.change.startswith("runtimeAgents[0].settings"):
+            fake.result = without(each.frame, "deviceId")
+            await stage.do("pair", **stage.pairing())
+
+
+def _claims(party: Party) -> Json:
+    """All that a QR payload or pairing.connected may say of a Runtime."""
+    names = ("runtime_public_key", "runtime_public_key_fingerprint", "runtime_identity")
+    return {name: introduction(party)[name] for name in ("runtime_id", *names)}
+
+
+@cases.add(
+    "pairing.qr-claims",
+    "A QR payload is taken with each true claim about the Runtime, and with no false one.",
+    section="15",
+    covers="A13 A14",
+)
+async def qr_claims(stage: Stage, probe: Probe) -> None:
+    fake, true = stage.fake, _claims(stage.fake.party)
+    renamed = {"runtime_identity": fake.party.as_runtime | {"runtimeId": Party().id}}
+    for name, false in (*_claims(Party()).items(), *renamed.items()):
+        await stage.refuses("pair", **stage.pairing(_qr(stage, **true | {name: false})))
+    whole = variations(m.PairingConnected, fake.url, session_id=fake.session_id, **true)[0].frame
+    about_device = [name for name in whole if name.startswith(("app_", "device_", "trust_"))]
+    fake.answers["(code)"] = always(without(whole, *about_device))
+    for claims in (true, *({name: claim} for name, claim in true.items())):
+        await stage.do("pair", **stage.pairing(_qr(stage, **claims)))
+
+
+@cases.add(
+    "pairing.connected-elsewhere",
+    "A pairing.connected that names another identity gives no trust.",
+    covers="A5",
+)
+async def connected_elsewhere(stage: Stage, probe: Probe) -> None:
+    connected = event("pairing.connected", session_id=stage.fake.session_id)
+    for name, false in _claims(Party()).items():
+        stage.fake.answers["(code)"] = always(connected | {name: false})
+        await stage.refuses("pair", **stage.pairing(_qr(stage)))

@@ -117,6 +117,8 @@ async def refused(stage: Stage, probe: Probe) -> None:
     for code, diagnostic in (
         ("session.signature_invalid", "invalidSignature"),
         ("session.invalid", "reusedResumeNonce"),
+        ("session.invalid", "staleResumeTimestamp"),
+        ("session.invalid", "deviceNotTrusted"),
         ("session.invalid", "routeMismatch"),
     ):
         error = event("error", code=code, message="No.", connection_security_error=diagnostic)
@@ -185,17 +187,22 @@ async def changed_while_away(stage: Stage, probe: Probe) -> None:
     probe.equal(len(stage.fake.got("conversation.create")), 1, "the number of creates")
 
 
-@cases.add(
-    "identity.other-key-on-socket",
-    "It stops if the socket gives its Runtime another key.",
-    section="9",
-    covers="A5 A8",
-)
-async def other_key_on_socket(stage: Stage, probe: Probe) -> None:
-    await stage.connect()
-    await stage.fake.push(introduction(Party(stage.fake.party.id)))
-    await probe.eventually(lambda: stage.fake.close_codes, "it to close")
-    await stage.refuses("create")
+def _add_other_key(name: str, *members: str) -> None:
+    rule = "It stops if the socket gives its Runtime another key, in any place."
+
+    @cases.add(f"identity.{name}", rule, section="9", covers="A5 A8")
+    async def check(stage: Stage, probe: Probe) -> None:
+        await stage.connect()
+        ours, other = introduction(stage.fake.party), introduction(Party(stage.fake.party.id))
+        await stage.fake.push(ours | {member: other[member] for member in members})
+        await probe.eventually(lambda: stage.fake.close_codes, "it to close")
+        await stage.refuses("create")
+
+
+_KEY = ("runtime_public_key", "runtime_public_key_fingerprint")
+_add_other_key("other-key-on-socket", *_KEY, "runtime_identity")
+_add_other_key("other-key-beside-identity", *_KEY)
+_add_other_key("other-key-in-identity", "runtime_identity")
 
 
 def _add_ending(name: str, rule: str, covers: str, *last: Json, reason: str = "") -> None:
@@ -219,6 +226,12 @@ _add_ending(
     "After revocation it waits for a person.",
     "A36",
     event("error", code="session.revoked", message="No."),
+)
+_add_ending(
+    "expired-error",
+    "An error that reports expiry is taken like session.expired.",
+    "A36",
+    event("error", code="session.expired", message="No."),
 )
 _add_ending("replaced", "It does not fight the socket that replaced it.", "A31", reason=REPLACED)
 _add_ending(

@@ -1,70 +1,40 @@
 """Cases on what an App accepts: each member of each event, and values at their limits."""
 
 import json
+from collections.abc import Iterable
 
 from moorage.conformance import Cases, Probe
 from moorage.conformance.ripdock.app.fake import (
-    AGENT,
     BLOCK,
     CONVERSATION,
     MOMENT,
     FakeRuntime,
     delta,
-    said,
+    introduction,
 )
 from moorage.conformance.ripdock.app.stage import HERE, Stage
 from moorage.conformance.ripdock.frames import (
     Json,
     event,
     spoiled,
-    unique,
 )
-from moorage.protocols.ripdock import routes
-from moorage.protocols.ripdock.messages import ACTIVITY, MAX_FILE_BYTES
+from moorage.conformance.ripdock.variations import Variation, variations
+from moorage.protocols.ripdock import messages as m
 
 cases = Cases[Stage]("11 Events")
 
 
 _INVALID = "protocol.invalid_payload"
-
-
-def _sound_events(fake: FakeRuntime) -> list[Json]:
-    """Events that an App did not ask for, with the members that their schemas require."""
-    runtime = {"runtime_id": fake.party.id}
-    command = {"name": "help", "display": "/help", "description": "Helps."}
-    setting = {"key": "k", "label": "K", "type": "enum", "enum_values": ["a"]}
-    return [
-        event("endpoint.policy", payload={"max_message_bytes": fake.limit}),
-        event("runtime.status", status="ready"),
-        event("runtime.slash_commands", **runtime, commands=[command]),
-        event("runtime.settings", **runtime, settings=[setting]),
-        event("runtime.agents", **runtime, agents=[{"agent_id": AGENT, "display_name": "Kit"}]),
-        event("session.disconnected", session_id=unique()),
-        event("message.delta", delta=""),
-        event("message.block", block={"kind": "code", "mime_type": "text/code", "content": ""}),
-        event("message.completed"),
-        fake.about("conversation.created", client_message_id="other", created_at=MOMENT),
-        fake.listed("a"),
-        fake.about("conversation.synced", after=MOMENT, cursor=MOMENT, messages=[said("s", "")]),
-        fake.about("conversation.title.generated", title="😀" * 80),
-        fake.about("conversation.delete_blocked", runtime_namespace="kit", reason="r", message="m"),
-        fake.ready(routes.socket_url(fake.url, "/elsewhere")),
-        event(
-            "transfer.completed", conversation_id="c", payload={"transfer_id": "t", "size_bytes": 1}
-        ),
-        event(
-            "transfer.failed",
-            conversation_id="c",
-            payload={"code": "transfer.failed", "message": "No."},
-        ),
-        event(
-            "runtime.artifact.created",
-            artifact_id="a",
-            filename="a",
-            mime_type="a/b",
-            size_bytes=MAX_FILE_BYTES,
-        ),
-    ]
+_STATUSES = ("ready", "busy", "interrupted")
+_HARMLESS = (
+    *(m.SessionResumed, m.SessionDisconnected, m.RuntimeCapabilities, m.RuntimeStatus),
+    *(m.RuntimeSlashCommands, m.RuntimeSettings, m.RuntimeAgents),
+    *(m.MessageDelta, m.MessageBlock, m.MessageCompleted),
+    *(m.ConversationCreated, m.ConversationListed, m.ConversationSynced, m.TitleGenerated),
+    *(m.TransferReady, m.TransferCompleted, m.TransferFailed),
+    *(m.ArtifactCreated, m.ArtifactOffered, m.ArtifactFailed),
+    *(m.DeleteBlocked, m.ConversationDeleted),
+)
 
 
 def _add_bad_input(name: str, covers: str, code: str, *frames: Json | str) -> None:
@@ -121,23 +91,6 @@ async def ping(stage: Stage, probe: Probe) -> None:
 
 
 @cases.add(
-    "input.members",
-    "Any event with a member absent, wrong or unknown is refused.",
-    section="8",
-    covers="A41 A90",
-)
-async def members(stage: Stage, probe: Probe) -> None:
-    await stage.chat()
-    for sound in _sound_events(stage.fake):
-        before, wrong = len(stage.fake.got("error")), list(spoiled(sound))
-        await stage.fake.push(*wrong)
-        await stage.settle()
-        probe.equal(
-            len(stage.fake.got("error")) - before, len(wrong), f"the errors for {sound['type']}"
-        )
-
-
-@cases.add(
     "input.bad-error",
     "A malformed error is not shown, and does not stop the App.",
     section="8",
@@ -151,33 +104,58 @@ async def bad_error(stage: Stage, probe: Probe) -> None:
     probe.equal(await stage.texts(), [], "its messages")
 
 
-@cases.add("input.values", "A value just past its limit is refused.", section="8", covers="A41 A95")
-async def values(stage: Stage, probe: Probe) -> None:
-    await stage.chat()
-    sound = {each["type"]: each for each in _sound_events(stage.fake)}
-    changes: list[tuple[str, Json]] = [
-        ("endpoint.policy", {"payload": {"max_message_bytes": 4095}}),
-        ("endpoint.policy", {"payload": {"max_message_bytes": 2**20 + 1}}),
-        ("conversation.title.generated", {"title": "x" * 81}),
-        ("conversation.title.generated", {"title": " "}),
-        ("conversation.synced", {"cursor": "2026-01-01T00:00:00+00:00"}),
-        ("conversation.synced", {"messages": [said("s", "") | {"role": "system"}]}),
-        ("conversation.created", {"conversation_id": ""}),
-        ("runtime.artifact.created", {"size_bytes": MAX_FILE_BYTES + 1}),
-        ("runtime.settings", {"settings": [{"key": "k", "label": "K", "type": "enum"}]}),
-        ("runtime.settings", {"settings": [{"key": "k", "label": "K", "type": "colour"}]}),
-        ("message.block", {"block": {"kind": "text", "mime_type": "text/html", "content": ""}}),
-    ]
-    for number, (kind, change) in enumerate(changes, 1):
-        await stage.fake.push(sound[kind] | change)
+def _variations(fake: FakeRuntime, shape: type[m.Message]) -> list[Variation]:
+    """Of an event that the App did not ask for, and that names this Runtime and this session."""
+    ours = introduction(fake.party) | fake.about("", session_id=fake.session_id)
+    names = [name for name in shape.__struct_fields__ if name in ours and name != "display_name"]
+    return variations(shape, fake.url, **{name: ours[name] for name in names})
+
+
+async def _all_get(stage: Stage, probe: Probe, tried: list[Variation], errors: int) -> None:
+    async def refusals(batch: list[Variation]) -> int:
+        before = len(stage.fake.got("error"))
+        await stage.fake.push(*(each.frame for each in batch))
         await stage.settle()
-        probe.equal(len(stage.fake.got("error")), number, f"the errors, after {change}")
+        return [each.get("code") for each in stage.fake.got("error")[before:]].count(_INVALID)
+
+    if (count := await refusals(tried)) != errors * len(tried):
+        for each in tried:  # One at a time, to name the first.
+            what = f"the errors for {each.frame['type']} with {each.change}"
+            probe.equal(await refusals([each]), errors, what)
+        probe.fail(f"{errors * len(tried)} errors", count)
+
+
+@cases.add(
+    "input.members",
+    "Any event with a member absent, wrong or unknown is refused.",
+    section="8",
+    covers="A41 A90",
+)
+async def members(stage: Stage, probe: Probe) -> None:
+    await _refuses_all(stage, probe, (*_HARMLESS, m.EndpointPolicy, m.ChunkAck))
+
+
+@cases.add(
+    "input.values",
+    "A malformed event about pairing is refused.",
+    section="8",
+    covers="A41",
+)
+async def values(stage: Stage, probe: Probe) -> None:
+    await _refuses_all(stage, probe, (m.PairingConnected, m.PairingCreated))
+
+
+async def _refuses_all(stage: Stage, probe: Probe, shapes: Iterable[type[m.Message]]) -> None:
+    await stage.chat()
+    for shape in shapes:
+        wrong = [each for each in _variations(stage.fake, shape) if not each.is_valid]
+        await _all_get(stage, probe, wrong, 1)
 
 
 @cases.add(
     "input.sound",
-    "Every valid event is accepted, with its optional members too.",
-    covers="A38 A39 A71 A72 A73",
+    "Every valid event is accepted, with each listed value and each optional member.",
+    covers="A38 A39 A71 A72 A73 A94 A99",
 )
 async def sound_events(stage: Stage, probe: Probe) -> None:
     fake = stage.fake
@@ -187,44 +165,13 @@ async def sound_events(stage: Stage, probe: Probe) -> None:
         "payload": {"authorization_scopes": ["conversation:list"]},
     }
     await stage.chat()
-    types = (
-        "text/plain",
-        "text/markdown",
-        "text/code",
-        "text/log",
-        "application/json",
-        "application/yaml",
-        ACTIVITY,
-        "application/vnd.ripdock.artifact+json",
-    )
-    hints = {"language": "c", "title": "T", "copyable": True, "wrap": False, "collapsed": True}
-    summary = {
-        "conversation_id": "a",
-        "title": "T",
-        "created_at": MOMENT,
-        "updated_at": "2026-01-01T00:00:00Z",
-        "message_count": 0,
-        "preview": "",
-    }
-    settings = [
-        {"key": kind, "label": "L", "type": kind}
-        for kind in ("boolean", "string", "number", "action")
-    ]
-    await fake.push(
-        *_sound_events(fake),
-        *(
-            event(
-                "message.block", block={"kind": "data", "mime_type": each, "content": "{}", **hints}
-            )
-            for each in types
-        ),
-        fake.routed("conversation.listed", conversations=[summary]),
-        event("runtime.settings", runtime_id=fake.party.id, settings=settings),
-        event("runtime.status", status="busy", message="At work."),
-        event("session.disconnected", session_id=unique(), role="runtime", recoverable=True),
-    )
+    for shape in (m.RuntimeIntroduction, *_HARMLESS):
+        await _all_get(
+            stage, probe, [each for each in _variations(fake, shape) if each.is_valid], 0
+        )
+    await fake.push(*(event("runtime.status", status=each) for each in _STATUSES))
     await stage.settle()
-    probe.equal(fake.got("error"), [], "its errors")
+    probe.equal([fake.got("error"), len(fake.sockets)], [[], 1], "its errors and its sockets")
 
 
 @cases.add(

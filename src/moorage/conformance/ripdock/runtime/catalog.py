@@ -52,6 +52,11 @@ def _add_settings(owner: str, accepts: str, refuses: str) -> None:
         frame = peer.routed(type, **members)
         return without(frame, "agent_id") if owner == "runtime" else frame
 
+    def offered(peer: Peer) -> list[Any]:
+        agent = at(peer.all("runtime.agents"), -1, "agents", 0)
+        catalog = at(peer.all("runtime.settings"), -1) if owner == "runtime" else agent
+        return settings if isinstance(settings := at(catalog, "settings"), list) else []
+
     @cases.add(
         f"settings.{owner}.advertised",
         "An advertised setting can be set.",
@@ -60,13 +65,8 @@ def _add_settings(owner: str, accepts: str, refuses: str) -> None:
     )
     async def advertised(bench: Bench, probe: Probe) -> None:
         peer = await greeted(bench)
-        catalog = at(peer.all("runtime.settings"), -1)
-        settings = at(
-            catalog if owner == "runtime" else at(peer.all("runtime.agents"), -1, "agents", 0),
-            "settings",
-        )
         # Only to its default, so that the Runtime stays as it was.
-        for setting in settings if isinstance(settings, list) else ():
+        for setting in offered(peer):
             if at(setting, "default") is not None and at(setting, "type") != "action":
                 await peer.send(
                     update(peer, settings={str(at(setting, "key")): setting["default"]})
@@ -80,6 +80,26 @@ def _add_settings(owner: str, accepts: str, refuses: str) -> None:
         peer = await bench.chatting()
         await peer.refuses(update(peer, settings={"kit.unknown": True}), INVALID)
         await peer.refuses(update(peer, actions=["kit.unknown"]), INVALID)
+
+    # Optional because the spec has a Runtime refuse keys, and says nothing of their values.
+    @cases.add(
+        f"settings.{owner}.wrong-type",
+        "A value that does not fit its setting is refused, and so is a setting used as an action.",
+        level="optional",
+        covers=refuses,
+        hooks="approve",
+    )
+    async def wrong_type(bench: Bench, probe: Probe) -> None:
+        peer = await greeted(bench)
+        for setting in offered(peer):
+            key, kind = str(at(setting, "key")), at(setting, "type")
+            for value in (
+                7 if kind == "string" else "kit-unknown",
+                1 if kind == "boolean" else True,
+            ):
+                await peer.refuses(update(peer, settings={key: value}), INVALID)
+            if kind != "action":
+                await peer.refuses(update(peer, actions=[key]), INVALID)
 
     @cases.add(
         f"settings.{owner}.malformed",
@@ -97,6 +117,16 @@ def _add_settings(owner: str, accepts: str, refuses: str) -> None:
 
 _add_settings("runtime", "R109", "R110")
 _add_settings("agent", "R112", "R113")
+
+
+@cases.add(
+    "settings.action", "An advertised action can be run.", covers="R109", hooks="approve action"
+)
+async def action(bench: Bench, probe: Probe) -> None:
+    peer, key = await greeted(bench), (await bench.hook("action")).strip()
+    await peer.send(without(peer.routed("runtime.settings.update", actions=[key]), "agent_id"))
+    await peer.settle()
+    bench.check_frames()
 
 
 @cases.add(

@@ -23,8 +23,7 @@ async def answered(peer: Peer, probe: Probe, request: Json, type: str) -> Json:
     """An answer that passes its schema, so that a case can rely on its shape."""
     await peer.send(request)
     answer = await peer.expect(type)
-    flaws = [flaw for flaw in peer.flaws if flaw.startswith(f"{type} ")]
-    probe.expect(not flaws, f"a valid {type}", flaws)
+    peer.check(type)
     return answer
 
 

@@ -3,7 +3,16 @@
 import json
 
 from moorage.conformance import Cases, Probe
-from moorage.conformance.ripdock.frames import Party, at, event, loads, spoiled, unique, without
+from moorage.conformance.ripdock.frames import (
+    Json,
+    Party,
+    at,
+    event,
+    loads,
+    spoiled,
+    unique,
+    without,
+)
 from moorage.conformance.ripdock.runtime.bench import INVALID, Bench
 from moorage.conformance.ripdock.runtime.catalog import capabilities
 from moorage.conformance.ripdock.runtime.conversations import (
@@ -13,7 +22,10 @@ from moorage.conformance.ripdock.runtime.conversations import (
     listed,
     synced,
 )
+from moorage.conformance.ripdock.runtime.peer import Peer
 from moorage.conformance.ripdock.runtime.transport import privileged
+from moorage.conformance.ripdock.variations import variations
+from moorage.protocols.ripdock import messages as m
 from moorage.protocols.ripdock import routes
 from moorage.protocols.ripdock.admission import SCOPES
 from moorage.protocols.ripdock.times import nanoseconds
@@ -51,6 +63,77 @@ async def capability_members(bench: Bench, probe: Probe) -> None:
         if number % 25 == 24:  # A Runtime may limit each Device's frames.
             peer = await bench.chatting()
         await peer.refuses(wrong, INVALID)
+
+
+def _add_variations(shape: type[m.Message], covers: str, *, is_harmless: bool = False) -> None:
+    """A valid form is sent only if it `is_harmless`, which means that it starts no work."""
+    rule = f"Each member of {shape.type} is held to its schema, at its limits too."
+
+    @cases.add(f"forms.{shape.type}", rule, section="14", covers=covers, hooks="approve")
+    async def check(bench: Bench, probe: Probe) -> None:
+        peer = await bench.chatting()
+        ours = peer.route | {"conversation_id": await bench.conversation(peer)}
+        fixed = {name: ours[name] for name in shape.__struct_fields__ if name in ours}
+        for each in variations(shape, bench.target.url, **fixed):
+            if is_harmless or not each.is_valid:
+                probe.note(f"changed: {each.change}")
+                await (_accepts if each.is_valid else _refuses)(peer, probe, each.frame)
+
+
+async def _accepts(peer: Peer, probe: Probe, frame: Json) -> None:
+    """It may still get an error for what it says, such as a transfer that is unknown."""
+    await peer.send(frame)
+    await peer.send(event("ping"))
+    while (reply := await peer.until("pong"))["type"] == "error":
+        _unless_throttled(probe, reply)
+        probe.expect(reply.get("code") != INVALID, "it to be taken as valid", reply)
+    probe.equal(reply["type"], "pong", "the last reply")
+
+
+async def _refuses(peer: Peer, probe: Probe, frame: Json) -> None:
+    _unless_throttled(probe, await peer.refuses(frame, INVALID, MISMATCH, NO_AGENT, _THROTTLED))
+
+
+def _unless_throttled(probe: Probe, error: Json) -> None:
+    if error.get("code") == _THROTTLED:
+        probe.skip("The Runtime throttles before all forms have been sent.")
+
+
+_add_variations(m.AppCapabilities, "R15 R103", is_harmless=True)
+_add_variations(m.ConversationSync, "R15 R130", is_harmless=True)
+_add_variations(m.ArtifactReceived, "R173 R178", is_harmless=True)
+_add_variations(m.ArtifactFailed, "R173 R178", is_harmless=True)
+_add_variations(m.AppIntroduction, "R15")
+_add_variations(m.ConversationCreate, "R15 R121")
+_add_variations(m.ConversationDelete, "R15 R146")
+_add_variations(m.TitleGenerate, "R15 R139")
+_add_variations(m.MessageCreate, "R15 R148 R172")
+_add_variations(m.MessageCancel, "R15 R155")
+_add_variations(m.TransferRequest, "R15 R158")
+_add_variations(m.TransferFailed, "R173")
+_add_variations(m.RuntimeSettingsUpdate, "R111")
+_add_variations(m.AgentSettingsUpdate, "R111")
+
+
+@cases.add(
+    "forms.identity",
+    "A pairing request is taken with any valid name and time, and with no invalid member.",
+    section="10",
+    covers="R34 R35",
+)
+async def identity_forms(bench: Bench, probe: Probe) -> None:
+    fixed = without(Party().as_device, "deviceName", "createdAt")
+    for each in variations(m.DeviceIdentity, bench.target.url, **fixed):
+        if each.is_valid:
+            state = (await bench.request(each.frame)).get("trustState")
+            probe.equal(state, "pendingApproval", f"the trustState with {each.change}")
+        elif not each.change.startswith(("publicKey.", "deviceName absent")):
+            state = at(
+                loads((await bench.http("POST", routes.REQUEST, each.frame)).content), "trustState"
+            )
+            probe.expect(
+                state not in ("pendingApproval", "trusted"), f"a refusal of {each.change}", state
+            )
 
 
 @cases.add(

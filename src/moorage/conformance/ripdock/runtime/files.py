@@ -357,3 +357,38 @@ async def abandoned(bench: Bench, probe: Probe) -> None:
         failure = {"code": code, "message": "No.", "transfer_id": slot["transfer_id"]}
         await peer.send(event("transfer.failed", conversation_id=conversation, payload=failure))
         await peer.settle()
+
+
+@cases.add(
+    "upload.foreign",
+    "Another Device's upload is as unknown as any other.",
+    section="11",
+    covers="R47 R172",
+    hooks="approve",
+)
+async def foreign(bench: Bench, probe: Probe) -> None:
+    peer, other = await bench.chatting(), await bench.chatting()
+    transfer = await upload(bench, other, await bench.conversation(other), PNG)
+    message = bench.message(peer, await bench.conversation(peer))
+    await peer.refuses(message | {"transfer_ids": [transfer]}, INVALID)
+
+
+@cases.add(
+    "upload.many-waiting",
+    "Each of many requests gets a transfer of its own, or is throttled with the code for that.",
+    covers="R22 R157",
+    hooks="approve",
+)
+async def many_waiting(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    for _ in range(100):
+        await peer.send(_request(conversation, 1))
+        if (answer := await peer.until("transfer.ready", "transfer.failed"))[
+            "type"
+        ] != "transfer.ready":
+            if answer["type"] != "transfer.failed":
+                probe.equal(answer.get("code"), "runtime.rate_limited", "the refusal")
+            break
+    ids = [at(each, "payload", "transfer_id") for each in peer.all("transfer.ready")]
+    probe.expect(ids and len(set(map(str, ids))) == len(ids), "different transfers", len(ids))

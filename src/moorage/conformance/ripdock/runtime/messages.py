@@ -149,8 +149,7 @@ async def cancel(bench: Bench, probe: Probe) -> None:
     probe.expect(ending["type"] in ("message.completed", "runtime.status"), "an end", ending)
     for name in ("conversation_id", "message_id"):
         await peer.refuses(without(frame, name), INVALID)
-    statuses = [flaw for flaw in peer.flaws if flaw.startswith("runtime.status")]
-    probe.expect(not statuses, "a valid runtime.status", statuses)
+    peer.check("runtime.status")
 
 
 @cases.add(
@@ -165,6 +164,7 @@ async def delete_busy(bench: Bench, probe: Probe) -> None:
     conversation, _ = await _under_way(bench, peer)
     await peer.send(peer.routed("conversation.delete", conversation_id=conversation))
     answer = await peer.until("conversation.deleted", "conversation.delete_blocked")
+    peer.check(answer["type"])
     is_kept = conversation in await listed(peer, probe)
     probe.equal(
         is_kept, answer["type"] != "conversation.deleted", f"being listed after {answer['type']}"
@@ -203,3 +203,46 @@ async def tool_without_capabilities(bench: Bench, probe: Probe) -> None:
     peer = await bench.chatting()
     await peer.ask(bench.message(peer, await bench.conversation(peer), "tool"), "message.completed")
     bench.check_frames()
+
+
+# Optional because the spec calls a cancel a request, and does not say how soon it takes effect.
+@cases.add(
+    "message.cancel-stops",
+    "A cancel cuts its own answer short, and leaves another conversation's alone.",
+    section="11",
+    level="optional",
+    covers="R155",
+    hooks="approve prompt:slow",
+)
+async def cancel_stops(bench: Bench, probe: Probe) -> None:
+    peer, other = await bench.chatting(), await bench.chatting()
+    await _under_way(bench, other)
+    conversation, delta = await _under_way(bench, peer)
+    ids = {"conversation_id": conversation, "message_id": delta.get("message_id", "m")}
+    await peer.send(event("message.cancel", **ids))
+    await peer.until("message.completed", "runtime.status")
+    await other.expect("message.completed")
+    probe.expect(len(_text(peer)) < len(_text(other)), "a shorter answer", _text(peer))
+    await peer.ask(bench.message(peer, conversation), "message.completed")
+
+
+# Optional because the spec asks only that an ID is the same in every sync.
+@cases.add(
+    "sync.streamed-ids",
+    "An answer has one ID in all of its events and in a sync, so that an App can match them.",
+    section="11",
+    level="optional",
+    covers="R134 R150",
+    hooks="approve",
+)
+async def streamed_ids(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation, streamed = await bench.conversation(peer), []
+    for _ in range(2):
+        peer.seen.clear()
+        ending = await peer.ask(bench.message(peer, conversation), "message.completed")
+        ids = {str(each.get("message_id")) for each in (*peer.all("message.delta"), ending)}
+        streamed += sorted(ids)
+    history = (await synced(peer, probe, conversation))["messages"]
+    kept = [each["message_id"] for each in history if each["role"] == "assistant"]
+    probe.equal(kept, streamed, "the IDs of the answers")

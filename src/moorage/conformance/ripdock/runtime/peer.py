@@ -14,6 +14,7 @@ from moorage.protocols.ripdock import RipDockError, decode
 
 _GRACE_SECONDS = 2.0
 _CLOSED = "(closed)"
+_REFUSALS = ("error", "session.expired", "transfer.failed", "runtime.transfer.failed")
 
 
 class Peer:
@@ -48,7 +49,14 @@ class Peer:
         async with self._probe.waiting_for(" or ".join(types)):
             while (frame := await self._next()).get("type") not in (*types, "error", _CLOSED):
                 pass
+        if frame["type"] in _REFUSALS:
+            self.check(frame["type"])
         return frame
+
+    def check(self, type: str) -> None:
+        """All frames of this type so far pass their schema."""
+        flaws = [flaw for flaw in self.flaws if flaw.startswith(f"{type} ")]
+        self._probe.expect(not flaws, f"a valid {type}", flaws)
 
     async def expect(self, type: str) -> Json:
         frame = await self.until(type)

@@ -24,6 +24,7 @@ HOOKS = {
     "initiate": ("conversation",),
     "rename": (),
     "disabled-agent": (),
+    "action": (),
 }
 PROMPTS = ("say", "slow", "tool", "artifact")
 
