@@ -26,7 +26,7 @@ from moorage.conformance.ripdock.runtime import suite as ripdock_runtime
 from moorage.conformance.ripdock.runtime.agent import PROMPTS
 from moorage.conformance.ripdock.runtime.target import HOOKS, Target
 
-# NNRP is judged on TCP, so its other carriers, its routing and its OpenAI profile are left out.
+# NNRP is judged on TCP, so other carriers, ranking routes and the OpenAI profile are left out.
 _NNRP = "protocols/nnrp/", "wire/*.py state/*.py link.py payload.py carriers/stream.py"
 _REFINE_SHARED = "portable frames stream values messages presentation coordinates sequencing"
 

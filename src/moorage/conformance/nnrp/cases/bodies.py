@@ -51,6 +51,17 @@ def tokens(*texts: bytes) -> Body:
     return typed(*((PayloadKind.TOKEN_CHUNK, text) for text in texts))
 
 
+def sound_tokens(text: bytes) -> Iterator[tuple[str, Body]]:
+    """Each has `text` as its first frame, and no other frame with any bytes."""
+    plain, others = tokens(text), [(kind, b"") for kind in PayloadKind if kind > 2]
+    yield "a frame of each kind", typed((PayloadKind.TOKEN_CHUNK, text), *others)
+    for flags in (0, 1, 6, 10):
+        yield f"the descriptor flags {flags}", plain.with_bytes(_PRELUDE + 3, bytes([flags]))
+    unknown = struct.pack("<H6xII", 0xC001, 0, 3) + b"Kit"  # From the range for local use.
+    extended = plain._replace(data=plain.data + unknown)
+    yield "an extension frame", extended.with_bytes(16, struct.pack("<II", _BLOCK, 3))
+
+
 def malformed_tokens(text: bytes) -> Iterator[tuple[str, Body]]:
     """Each would give `text` as its first frame to a reader that checks nothing."""
     sound, second = tokens(text, b"  "), _PRELUDE + _DESCRIPTOR
@@ -62,6 +73,10 @@ def malformed_tokens(text: bytes) -> Iterator[tuple[str, Body]]:
     yield "more frames than descriptors", sound.with_fields(payload_frame_count=3)
     yield "a kind that is not declared", sound.with_bytes(second + 2, b"\x40")
     yield "a tensor as a typed frame", sound.with_bytes(second, b"\x01\0\x01")
+    yield "a tensor's profile on a typed frame", sound.with_bytes(second, b"\x01")
+    yield "a declared kind with no frame", sound.with_fields(payload_kind_bitmap=0x42)
+    yield "a kind that has no bit", sound.with_bytes(second + 2, b"\x03")
+    yield "a byte that no frame has", sound.with_bytes(second + 20, b"\x01")
     yield "a reserved flag in a descriptor", sound.with_bytes(second + 3, b"\x10")
     yield "a reserved byte of a descriptor set", sound.with_bytes(second + 14, b"\x01")
     yield "frames that overlap", sound.with_bytes(second + 16, bytes([len(text) - 1]))

@@ -56,6 +56,14 @@ async def frames(stage: Stage, probe: Probe) -> None:
     probe.equal(text, "".join(texts), "the result")
 
 
+@cases.add("client.body.forms", "A result is read in each of its forms.", covers="N29")
+async def forms(stage: Stage, probe: Probe) -> None:
+    sound = list(bodies.sound_tokens(b"Text."))
+    callee, submits = await stage.all_in_flight(Task(requests=len(sound)))
+    for ids, (what, body) in zip(submits, sound, strict=True):
+        probe.equal(await _result_of(callee, ids, body), "Text.", f"the result with {what}")
+
+
 @cases.add(
     "client.body.malformed", "Frames that do not add up are no result.", covers="N29", timeout=SLOW
 )
@@ -91,9 +99,9 @@ async def tensor_submit(stage: Stage, probe: Probe) -> None:
 
 @cases.add("client.body.tensors", "A result's tensors are read whole, at any size.", covers="N93")
 async def tensors(stage: Stage, probe: Probe) -> None:
-    forms = list(bodies.sound_tensors())
-    callee = await _in_session(stage, Task(requests=len(forms), tensors=_SECTIONS))
-    for ids, (body, sections) in zip(await callee.submits(len(forms)), forms, strict=True):
+    sound = list(bodies.sound_tensors())
+    callee = await _in_session(stage, Task(requests=len(sound), tensors=_SECTIONS))
+    for ids, (body, sections) in zip(await callee.submits(len(sound)), sound, strict=True):
         probe.equal(await _result_of(callee, ids, body), b" ".join(sections).decode(), "the result")
 
 

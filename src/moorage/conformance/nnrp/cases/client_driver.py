@@ -32,6 +32,7 @@ class Task(Struct, frozen=True, omit_defaults=True):
     resume: bool = False  # After a lost connection, resume the session and submit one more.
     tensors: tuple[str, ...] = ()  # Use the tensor profile, and submit these as its sections.
     patch_mask: int = 0  # Before the first submit, patch these settings and await the answer.
+    routes: tuple[str, ...] = ()  # More URLs of the same server, which it may use instead.
 
 
 class Outcome(Struct, frozen=True):

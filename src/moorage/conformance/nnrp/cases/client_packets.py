@@ -1,6 +1,6 @@
 """What a client does with single packets: at the edges of each layout, and just past them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -352,3 +352,87 @@ async def others(stage: Stage, probe: Probe) -> None:
     by_reference = wire.PartialResult(first.operation_id, 1, object_id=1, flags=3)
     packets += [declaration, Packet(MessageType.PARTIAL_RESULT, by_reference, b"", *first[:2])]
     probe.expect(await callee.goes_on_after(first, *packets), "another submit", "a refusal")
+
+
+def _each_value(name: str, kinds: Container[MessageType], needs: str = "") -> None:
+    rule = "Such packets are accepted with each defined code and flag, and with a diagnostic."
+
+    @cases.add(f"client.values.{name}", rule, covers="N68", needs=needs, timeout=SLOW)
+    async def check(stage: Stage, probe: Probe) -> None:
+        callee, first = await stage.one_in_flight()
+        declaration, packets = samples.DECLARATION.plain(first), []
+        release = callee.packet(MessageType.OBJECT_RELEASE, wire.ObjectRelease(1, source_role=2))
+        for sample in (*samples.CODES, *samples.CONTROL, *_NOTICES[:1]):
+            for _, packet in sample.others(first) if sample.kind in kinds else ():
+                if sample.kind is MessageType.OBJECT_DECLARE:
+                    packets += [changed(packet, object_id=1), release]
+                elif samples.about_object(sample):
+                    packets += [declaration, packet, *[release] * (sample.kind != release.type)]
+                else:
+                    packets.append(packet)
+        # Credit for more, in case an update has paused it.
+        packets.append(callee.packet(MessageType.FLOW_UPDATE, _RESUME))
+        numbered = [_numbered(packet, number) for number, packet in enumerate(packets, 1)]
+        probe.expect(await callee.goes_on_after(first, *numbered), "another submit", "a refusal")
+
+
+def _numbered(packet: Packet, number: int) -> Packet:
+    rising = (
+        name for name in packet.meta.__struct_fields__ if name.endswith(("sequence", "epoch"))
+    )
+    return changed(packet, **dict.fromkeys(rising, number))
+
+
+_RESUME = wire.FlowUpdate(1, wire.FlowReason.RESUME, session_credit=4, flow_flags=1)
+_each_value("advice", (*_ADVICE, MessageType.RESULT_HINT))
+_each_value("others", {*MessageType} - {*_ADVICE, MessageType.RESULT_DROP_REASON}, ALL_CONTROLS)
+
+
+@cases.add(
+    "client.values.ending",
+    "A drop may have each defined role and flag, and a result each class, policy and flag.",
+    covers="N39 N41 N68",
+)
+async def each_ending(stage: Stage, probe: Probe) -> None:
+    (drops,) = (each for each in samples.CONTROL if each.kind is MessageType.RESULT_DROP_REASON)
+
+    def endings(ids: Identity) -> list[Packet]:
+        limits = {"result_class": 4, "applied_budget_policy": 16, "result_flags": 8}
+        results = [changed(result(ids), **{k: v}) for k in limits for v in range(limits[k])]
+        return [*results, *(packet for _, packet in drops.others(ids))]
+
+    count = len(endings(_ANY))
+    callee, submits = await stage.all_in_flight(Task(requests=count + 1))
+    await callee.send(*(endings(ids)[n] for n, ids in enumerate(submits[:-1])), result(submits[-1]))
+    last = (await callee.outcomes(count + 1)).get(submits[-1].operation_id)
+    probe.expect(last and last.result, "a result for the request after them", last)
+
+
+_CLOSING = Sample(
+    MessageType.SESSION_CLOSE,
+    wire.SessionClose(in_flight_policy=wire.InFlightPolicy.ABORT),
+    {"close_reason": (5, 6), "in_flight_policy": (1, 2)},
+    (3,),
+)
+
+
+@cases.add(
+    "client.values.close",
+    "A close is acknowledged for each defined reason, and not with a reserved code or field.",
+    covers="N42 N60",
+    timeout=SLOW,
+)
+async def each_close(stage: Stage, probe: Probe) -> None:
+    def forms(ids: Identity) -> list[tuple[bool, Packet | bytes]]:
+        sound = (changed(_CLOSING.plain(ids), close_reason=reason) for reason in range(6))
+        return [*((True, p) for p in sound), *((False, p) for _, p in _CLOSING.corrupted(ids))]
+
+    for index, (is_sound, _) in enumerate(forms(_ANY)):
+        callee, first = await stage.one_in_flight()
+        is_acknowledged = False
+        with suppress(ConnectionClosedError):
+            await callee.send(forms(first)[index][1])
+            async with probe.waiting_for("an acknowledgement or a refusal", 10):
+                answer = await callee.until(MessageType.SESSION_CLOSE_ACK, MessageType.ERROR)
+            is_acknowledged = answer.type is MessageType.SESSION_CLOSE_ACK
+        probe.equal(is_acknowledged, is_sound, "whether it is acknowledged")

@@ -1,12 +1,25 @@
 """What a client does with a series of packets, and over a long connection."""
 
+import asyncio
+from contextlib import suppress
+
 from moorage.conformance import Cases, Probe
 from moorage.conformance.nnrp.cases import sequences
-from moorage.conformance.nnrp.cases.client_driver import SLOW, Outcome, Stage, Task, drop, partial
+from moorage.conformance.nnrp.cases.client_driver import (
+    SLOW,
+    Callee,
+    Outcome,
+    Stage,
+    Task,
+    drop,
+    partial,
+    result,
+)
 from moorage.conformance.nnrp.cases.client_packets import ALL_CONTROLS
 from moorage.conformance.nnrp.cases.samples import U32, U64
 from moorage.conformance.nnrp.wire.frames import Identity
-from moorage.protocols.nnrp import wire
+from moorage.protocols.nnrp import ConnectionClosedError, wire
+from moorage.protocols.nnrp.raw import listen_for_channels
 from moorage.protocols.nnrp.wire import MessageType, Packet
 
 cases = Cases[Stage]("Sessions and operations")
@@ -150,7 +163,7 @@ async def patched(stage: Stage, probe: Probe) -> None:
     for answer in (
         wire.SessionPatchAck(0, 0, _EVERY_SETTING, 0, 0, 0, U32, 2**16 - 1, 3, U64, U32, U32),
         wire.SessionPatchAck(1, 1, 0x05, _EVERY_SETTING ^ 0x05),
-        wire.SessionPatchAck(2, max(wire.PatchRejection), 0, _EVERY_SETTING, U32),
+        *(wire.SessionPatchAck(2, reason, 0, _EVERY_SETTING, U32) for reason in range(2, 6)),
     ):
         callee = await stage.call(Task(requests=1, patch_mask=_EVERY_SETTING))
         await callee.accept_session()
@@ -161,3 +174,54 @@ async def patched(stage: Stage, probe: Probe) -> None:
         probe.equal(seen, (callee.session_id, _EVERY_SETTING), "the patch's session and mask")
         await callee.send(callee.packet(MessageType.SESSION_PATCH_ACK, answer))
         await callee.submits(1)
+
+
+@cases.add(
+    "client.results.thousands",
+    "Thousands of operations in one session each get their result, and new ids.",
+    covers="N30 N40 N61",
+    timeout=SLOW,
+)
+async def thousands(stage: Stage, probe: Probe) -> None:
+    callee, seen = await stage.call(Task(requests=9000)), set[Identity]()
+    await callee.accept_session(credit=60)
+    for _ in range(150):
+        submits = await callee.submits(60)
+        await callee.send_together(*map(result, submits))
+        outcomes = (await callee.outcomes(60)).values()
+        probe.expect(all(each.result for each in outcomes), "a result for each", "one with none")
+        seen.update(submits)
+    counts = [len({ids.frame_id for ids in seen}), len({ids.operation_id for ids in seen})]
+    probe.equal(counts, [9000, 9000], "the numbers of frame ids and operation ids")
+
+
+@cases.add("client.routes.failing", "A route that cannot be reached is passed over.", covers="N97")
+async def failing_route(stage: Stage, probe: Probe) -> None:
+    callee = await stage.call(Task(routes=(f"unix://{probe.scratch()}/absent",)))
+    await callee.accept_session()
+    await callee.submits(1)
+
+
+@cases.add("client.routes.several", "Of two sound routes, it greets and uses one.", covers="N97")
+async def several_routes(stage: Stage, probe: Probe) -> None:
+    listener = await listen_for_channels(f"unix://{probe.scratch()}/socket")
+    probe.cleanup.push_async_callback(listener.aclose)
+    first = await stage.call(Task(routes=(listener.urls[0],)))
+    used: list[Callee] = []
+
+    async def serve(callee: Callee | None) -> None:
+        callee = callee or Callee(await listener.accept(), probe, first.running, listener)
+        with suppress(ConnectionClosedError):
+            await callee.accept_session()
+            await callee.submits(1)
+            used.append(callee)
+
+    serving = [asyncio.create_task(serve(each)) for each in (first, None)]
+    for task in serving:
+        probe.cleanup.callback(task.cancel)
+    await probe.eventually(lambda: used or all(task.done() for task in serving), "a submit")
+    await asyncio.wait(serving, timeout=0.5)
+    for task in serving:
+        if task.done():
+            task.result()
+    probe.equal(len(used), 1, "the number of routes that it submits on")

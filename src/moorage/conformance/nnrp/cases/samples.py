@@ -23,6 +23,8 @@ NAMED = -1  # Stands for the id of the operation that a sample is sent about.
 OFFERS = ("profile", "payload_kind", "codec", "compression", "dtype", "layout")
 TILE_FIELDS = ("tile_count", "section_count", "tile_base_id", "tile_index_bytes")
 
+_MOST_CODES = 15
+
 Edges = Mapping[str, tuple[int, ...]]
 
 
@@ -65,6 +67,20 @@ class Sample(NamedTuple):
 
     def highest(self, identity: Identity) -> Packet:
         return changed(self.plain(identity), **{name: v[0] for name, v in self.edges.items()})
+
+    def others(self, identity: Identity) -> Iterator[tuple[str, Packet]]:
+        """With each lower code and set of flags, and with a diagnostic."""
+        plain = self.plain(identity)
+        for field, (highest, *invalid) in self.edges.items():
+            values = [*range(highest)] if invalid and highest <= _MOST_CODES else []
+            if field.endswith("flags"):
+                values = [value for value in values if not value & ~highest]
+            for value in values:
+                if value not in invalid and {field: value} not in self.invalid:
+                    yield f"{self.kind.name} with {field} {value}", changed(plain, **{field: value})
+        for field in {"diagnostic_bytes", "metadata_bytes"}.intersection(self.meta.body_fields):
+            longer = replace(changed(plain, **{field: 3}), body=self.body + b"Kit")
+            yield f"{self.kind.name} with {field}", longer
 
     def corrupted(self, identity: Identity) -> Iterator[tuple[str, bytes]]:
         yield from corruptions(self.plain(identity), self.edges, self.reserved)
@@ -188,12 +204,12 @@ CONTROL = (
     Sample(
         MessageType.ERROR_RECOVERABLE,
         wire.RecoverableError(11, wire.ErrorScope.SESSION, source_role=wire.Role.RUNTIME),
-        {"source_role": _ROLE, "error_scope": (1, 3)},
+        {"source_role": _ROLE, "error_scope": (1, 3), "flags": _flags(3, 8)},
     ),
     Sample(
         MessageType.RETRY_AFTER,
         wire.RetryAfter(0, 1, 1, source_role=wire.Role.RUNTIME),
-        {"source_role": _ROLE},
+        {"source_role": _ROLE, "flags": _flags(3, 8)},
     ),
     Sample(
         MessageType.OBJECT_DECLARE,
@@ -227,7 +243,7 @@ CONTROL = (
     Sample(
         MessageType.CACHE_PUT,
         wire.CachePut(1, 1, object_bytes=1),
-        {"object_kind": (9, 0, 10), "cache_key_lo": (U64,)},
+        {"object_kind": (9, 0, 10), "cache_key_lo": (U64,), "flags": _flags(3, 32)},
         body=b"x",
         covers="N80",
     ),

@@ -65,6 +65,18 @@ async def frames(place: Place, probe: Probe) -> None:
 
 
 @cases.add(
+    "server.body.forms", "A body is acted on in each of its forms.", covers="N29", needs=SCRIPTED
+)
+async def forms(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    for number, (what, body) in enumerate(bodies.sound_tokens(b"stream 1"), 1):
+        await caller.send(body.within(caller.submit(number, number)))
+        first = await caller.until(MessageType.PARTIAL_RESULT, *ENDINGS)
+        probe.expect(first.type not in ENDINGS, f"a partial result for {what}", first.type.name)
+        await caller.ending_of(number, number)
+
+
+@cases.add(
     "server.body.malformed",
     "Frames that do not add up are not acted on.",
     covers="N29",

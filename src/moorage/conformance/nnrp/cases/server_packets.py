@@ -217,6 +217,23 @@ def _control(group: str, sample: Sample, level: Level = "mandatory") -> None:
             probe.expect(is_expected, "its highest valid values to be accepted", "a refusal")
 
 
+def _values(sample: Sample, group: str) -> None:
+    rule = f"{sample.kind.name} is accepted with each defined code and flag."
+
+    @cases.add(f"server.{group}.{sample.name}", rule, covers="N68")
+    async def check(place: Place, probe: Probe) -> None:
+        if await is_refused(
+            place, probe, lambda ids: _after_declaration(sample, ids, sample.plain(ids))
+        ):
+            probe.skip("The server does not support this packet.")
+        for what, _ in sample.others(Identity(1, 1, 1)):
+
+            def other(ids: Identity, what: str = what) -> list[Packet | bytes]:
+                return _after_declaration(sample, ids, dict(sample.others(ids))[what])
+
+            probe.expect(not await is_refused(place, probe, other), f"{what} to be accepted", "no")
+
+
 _CLOSE = Sample(
     MessageType.SESSION_CLOSE,
     wire.SessionClose(),
@@ -225,8 +242,10 @@ _CLOSE = Sample(
 )
 for _sample in samples.CONTROL:
     _control("control", _sample)
+    _values(_sample, "values")
 for _sample in samples.CODES:
     _control("codes", _sample, "optional")
+    _values(_sample, "code-values")
 
 
 @cases.add(
@@ -239,6 +258,48 @@ async def reserved_close(place: Place, probe: Probe) -> None:
             patched(data, 20, caller.session_id.to_bytes(4, "little")), what
         )
         caller.channel.abort()
+
+
+@cases.add("server.values.close", "A session may be closed for each defined reason.", covers="N50")
+async def close_reasons(place: Place, probe: Probe) -> None:
+    for _, closing in (*_CLOSE.others(Identity(0, 0, 0)), ("", _CLOSE.highest(Identity(0, 0, 0)))):
+        caller = await in_session(place, probe)
+        await caller.send(replace(closing, session_id=caller.session_id))
+        await caller.until(MessageType.SESSION_CLOSE_ACK)
+        caller.channel.abort()
+
+
+@cases.add(
+    "server.values.submit", "A submit may have each defined policy.", covers="N28 N31", timeout=60
+)
+async def submit_policies(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    policies = [{"budget_policy": each} for each in range(16)]
+    policies += [{"loss_tolerance_policy": each} for each in (0, 1, 2, 3, 0xFF)]
+    for number, policy in enumerate(policies, 1):
+        await caller.send(changed(caller.submit(number, number), **policy))
+        await caller.ending_of(number, number)
+
+
+@cases.add(
+    "server.reserved.patch",
+    "A patch or a migration with a reserved bit or code is refused.",
+    covers="N10 N21 N35",
+)
+async def reserved_patch(place: Place, probe: Probe) -> None:
+    transports = dict.fromkeys(("old_transport_id", "new_transport_id"), (4, 5))
+    for sample in (
+        Sample(
+            MessageType.SESSION_PATCH, wire.SessionPatch(), {"patch_mask": (0x7F, 0x80)}, (2, 3)
+        ),
+        Sample(MessageType.SESSION_MIGRATE, wire.SessionMigrate(), transports),
+    ):
+        for what, data in sample.corrupted(Identity(0, 0, 0)):
+            caller = await in_session(place, probe)
+            await caller.expect_refusal(
+                patched(data, 20, caller.session_id.to_bytes(4, "little")), what
+            )
+            caller.channel.abort()
 
 
 @cases.add(

@@ -196,7 +196,7 @@ async def open_mismatched(place: Place, probe: Probe) -> None:
 async def sustained(place: Place, probe: Probe) -> None:
     caller = await in_session(place, probe)
     width = max(min(caller.terms.granted_operation_credit, 4), 1)
-    for first in range(1, 2100, width):
+    for first in range(1, 9000, width):
         await caller.send_together(*(caller.submit(n, n) for n in range(first, first + width)))
         for _ in range(width):
             ending = await caller.until(*ENDINGS)
@@ -349,3 +349,27 @@ async def patch(place: Place, probe: Probe) -> None:
             effective[applied] = values[applied][1]
         for bit, value in effective.items():
             probe.equal(getattr(ack, f"effective_{values[bit][0]}"), value, values[bit][0])
+
+
+@cases.add(
+    "server.patch.choices",
+    "A lane, codec or compression that a patch applies is one that it asked for.",
+    covers="N21",
+    level="optional",
+    timeout=3,
+)
+async def patch_choices(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    for mask, asked, effective in (
+        (0x08, "active_lane_mask", "effective_lane_mask"),
+        (0x10, "preferred_codec_bitmap", "effective_codec_bitmap"),
+        (0x20, "preferred_compression_bitmap", "effective_compression_bitmap"),
+    ):
+        for bits in (1, 2, 3):
+            meta = wire.SessionPatch(patch_mask=mask, **{asked: bits})
+            await caller.send(caller.packet(MessageType.SESSION_PATCH, meta))
+            ack = (await caller.until(MessageType.SESSION_PATCH_ACK)).meta
+            probe.equal(ack.applied_patch_mask | ack.rejected_patch_mask, mask, "the fields")
+            if ack.applied_patch_mask:
+                chosen = getattr(ack, effective)
+                probe.expect(chosen and not chosen & ~bits, f"{effective} within {bits}", chosen)

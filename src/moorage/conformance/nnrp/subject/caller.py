@@ -13,7 +13,7 @@ from moorage.protocols.nnrp.wire import MessageType, Profile, SessionPatch
 async def call(url: str, task: Task, say: Callable[[bytes], object]) -> None:
     """`say` gets each line of the report."""
     say(msgspec.json.encode(task))
-    async with await nnrp.connect(url) as client:
+    async with await nnrp.connect(url, *task.routes) as client:
         profile = Profile.TENSOR if task.tensors else Profile.TOKEN
         session = await client.open_session(profile=profile, resumable=task.resume)
         if task.patch_mask:

@@ -1,15 +1,17 @@
 """What a real editor shows, and the actions other than Apply."""
 
+import asyncio
 from typing import get_args
 
 from moorage.conformance import Cases, Probe
 from moorage.conformance.refine import samples as s
-from moorage.conformance.refine.client.stage import Stage
+from moorage.conformance.refine.client.stage import FIXED, TEXT, Stage
 from moorage.conformance.refine.client.subject import RICH, ClientUnderTest
 from moorage.protocols.refine import messages as m
 
 cases = Cases[ClientUnderTest]("12 Presentation", hooks=RICH)
 
+_SHOWING_PAUSE = 0.2
 _ATTRIBUTION = {"languageDisplayName": "English", "textDirection": "ltr", "modelDisplayName": "Kit"}
 
 
@@ -78,3 +80,46 @@ async def lost(client: ClientUnderTest, probe: Probe) -> None:
     await stage.opening()
     await stage.synchronise()
     await stage.reports(endings=["disconnected"] * 2)
+
+
+# Optional because the spec calls these invalid, and does not say what a client then does.
+@cases.add(
+    "presentation.outside",
+    "A suggestion that lies outside its source, or splits a pair, is not shown.",
+    covers="F38 F39",
+    level="optional",
+)
+async def outside(client: ClientUnderTest, probe: Probe) -> None:
+    last = s.suggestion(s.units(TEXT) - 3)
+    changes: list[s.Json] = [
+        {"sourceId": "title"},
+        {"activationRange": s.span(s.units(TEXT), 1)},
+        {"highlightRanges": [s.span(3, 3), s.span(1, 1)]},
+    ]
+    for change in changes:
+        stage = await Stage.set(client, probe, needs="act")
+        for shown in (last, s.suggestion(3) | change):
+            event = s.presentation("checking", stage.revision, suggestions=[shown])
+            stage.emit(event | {"checkId": "k"})
+            if shown is last:
+                await stage.reports(shown=[last["id"]])
+        await asyncio.sleep(_SHOWING_PAUSE)
+        probe.expect(
+            "s3" not in (await stage.ask("state"))["shown"], f"nothing with {change}", "it"
+        )
+
+
+@cases.add(
+    "presentation.stale",
+    "Suggestions for an earlier text are not shown on the new one.",
+    covers="F36 F78",
+    level="optional",
+)
+async def stale(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="act")
+    late = s.presentation("checking", stage.revision, suggestions=[s.suggestion(3)])
+    await stage.ask("edit", text=FIXED)
+    await stage.opening(FIXED)
+    stage.emit(late | {"checkId": "late"})
+    await stage.synchronise(FIXED)
+    await stage.reports(shown=[])

@@ -207,3 +207,20 @@ async def answers_every_transaction(client: ClientUnderTest, probe: Probe) -> No
     await stage.receipt(request := await stage.asked_to_apply(), "applied")
     await stage.receipt(request | {"transactionId": "second"}, "rejected", "staleRevision")
     await stage.holds(FIXED, 1)
+
+
+@cases.add(
+    "apply.read-back",
+    "A receipt has the text that the editor really holds, and no success if that is unchanged.",
+    covers="F84",
+)
+async def reads_back(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe, needs="miswrite")
+    for text in (TEXT, f"{FIXED} And more."):
+        await stage.ask("miswrite", text=text)
+        stage.emit(await stage.asked_to_apply())
+        outcome = (await stage.expect(m.CompleteApply)).outcome
+        kept = outcome.snapshot.sources[0].text if outcome.snapshot else text
+        probe.equal(kept, text, "the receipt's snapshot")
+        probe.expect(outcome.status != "applied" or text != TEXT, "no success", outcome.status)
+        await stage.synchronise(text)

@@ -105,6 +105,9 @@ class Editor(TextBuffer):
 
     async def apply(self, change: Change) -> None:
         refusal, self.refusal = self.refusal, None
+        if refusal and "text" in refusal:
+            self.text = refusal["text"]
+            return
         if refusal and refusal["status"] == "indeterminate":
             raise OSError("The editor failed while it wrote.")
         if refusal:
@@ -139,7 +142,7 @@ class Driver:
                 identity = Identity("org.moorage.adapter", VERSION, "memory")
                 self._client = Client(self._editor, identity, descriptor=Path(descriptor))
                 await self._cleanup.enter_async_context(self._client)
-                return {"act": True, "refuse": True}
+                return {"act": True, "refuse": True, "miswrite": True}
             case {"op": "edit", "text": str(text)}:
                 self._editor.text = text
                 self._client.changed()
@@ -155,6 +158,8 @@ class Driver:
                 "suggestion": str(wanted),
             }:
                 self._begin(self._act(kind, await self._once_shown(wanted)))
+            case {"op": "miswrite", "text": str(text)}:
+                self._editor.refusal = {"text": text}
             case {"op": "refuse", "outcome": dict(outcome)}:
                 self._editor.refusal = outcome
             case {"op": "state"}:

@@ -288,14 +288,17 @@ async def takes_any_boundary(server: Live, probe: Probe) -> None:
 
 @cases.add(
     "check.other-language",
-    "A check ends even in a language that no engine knows.",
+    "A check ends in a language that no engine knows, and finds misspellings in English.",
     covers="F73 F99",
     level="optional",
 )
 async def ends_in_any_language(server: Live, probe: Probe) -> None:
     talk = await server.opened()
     await talk.check(forcedLanguageTag="qaa")  # A code for private use.
-    await talk.check()
+    if (await talk.check()).suggestions:
+        probe.expect(
+            (await talk.check(forcedLanguageTag="en")).suggestions, "some in English", "none"
+        )
 
 
 @cases.add(
