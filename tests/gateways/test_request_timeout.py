@@ -1,4 +1,5 @@
 import asyncio
+import ssl
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from websockets.asyncio.client import connect
 
 from moorage.gateways import request_timeout
 from moorage.gateways.listener import Address, listening
+from moorage.gateways.ripdock.certificate import own_certificate
 
 LIMIT = 0.2
 
@@ -75,3 +77,17 @@ async def test_a_quiet_websocket_stays_open(port):
         await asyncio.sleep(2 * LIMIT)
         await socket.send("still here")
         assert await socket.recv() == "still here"
+
+
+async def test_nothing_is_logged_when_a_closed_tls_connection_runs_out_of_time(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(request_timeout, "REQUEST_SECONDS", 5 * LIMIT)
+    app, tls = Starlette(routes=[WebSocketRoute("/ws", echo)]), own_certificate(tmp_path)
+    trust = ssl.create_default_context(cafile=tls.certificate)
+    async with listening(app, Address(tls=tls), ws="websockets-sansio") as url:
+        async with connect(f"{url.replace('https', 'wss')}/ws", ssl=trust, proxy=None) as socket:
+            await socket.send("once")
+            await socket.recv()
+        await asyncio.sleep(6 * LIMIT)
+    assert [each.message for each in caplog.records if each.name == "asyncio"] == []

@@ -39,7 +39,7 @@ class TimedProtocol(H11Protocol):
             self._timer.cancel()
 
     def _expire(self) -> None:
-        if self.transport.get_protocol() is not self:  # It has become a WebSocket, or is closed.
+        if self not in self.connections:  # It has become a WebSocket, or is closed.
             return
         if self.flow.read_paused:  # The application is slow, not the client.
             self._restart_timer()
