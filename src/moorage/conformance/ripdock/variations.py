@@ -73,7 +73,7 @@ class _Values:
         tried = {field.encode_name: [*self._of(field.type)] for field in info.fields}
         whole = {name: values[0][1] for name, values in tried.items()} | fixed
         yield "", whole
-        yield " with an unknown member", whole | {"kit_extra": 1}
+        yield ".kit_extra = 1", whole | {"kit_extra": 1}
         for name, (_, *others) in tried.items():
             yield f".{name} absent", without(whole, name)
             for change, value in (*others, (" = null", None)):

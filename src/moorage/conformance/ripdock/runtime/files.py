@@ -359,10 +359,12 @@ async def abandoned(bench: Bench, probe: Probe) -> None:
         await peer.settle()
 
 
+# Optional because the spec does not say whose upload a message may cite.
 @cases.add(
     "upload.foreign",
     "Another Device's upload is as unknown as any other.",
     section="11",
+    level="optional",
     covers="R47 R172",
     hooks="approve",
 )
