@@ -83,6 +83,26 @@ async def test_a_patch_adds_moves_and_deletes_within_the_scope(folder, trusted):
     assert (folder / "deep/er/new").read_text() == "hello\n"
 
 
+async def test_sections_about_one_file_all_count_whatever_they_call_it(folder, trusted):
+    async def patch(*sections):
+        return await trusted.bash("apply_patch <<EOF\n" + "\n".join(sections) + "\nEOF")
+
+    write(folder, {"f": "1\n2\n3\n4\n", "a": "a\n", "b": "b\n"})
+    (folder / "link").symlink_to("f")
+    names = ("f", "./f", "$PWD/f", "link")
+    await patch(*(f"*** Update File: {name}\n@@\n-{n}\n+x" for n, name in enumerate(names, 1)))
+    assert (folder / "f").read_text() == "x\n" * 4
+    for clash in (
+        ("*** Add File: n\n+1", "*** Add File: ./n\n+2"),
+        ("*** Update File: a\n*** Move to: c", "*** Update File: b\n*** Move to: c"),
+    ):
+        result = await patch(*clash)
+        assert "exists already" in result.stderr and not result.changes
+    result = await patch("*** Delete File: a", "*** Add File: a\n+new", "*** Add File: b/x\n+x")
+    assert "Could not write b/x.\nOnly these were patched: a" in result.stderr
+    assert (result.exit_code, (folder / "a").read_text()) == (1, "new\n")
+
+
 LINES = st.lists(
     st.sampled_from(["a\n", "b\n", "\n", " a\n", "-- c\n", "@@\n", "```\n"]), max_size=25
 )

@@ -3,11 +3,12 @@
 import asyncio
 import re
 
-from moorage.core.errors import NotFoundError, UsageError
+from moorage.core.errors import MoorageError, NotFoundError, UsageError
 from moorage.core.text import counted, inert_line
-from moorage.runtime.agent.editing.patches import apply_hunks, parse_patch
+from moorage.runtime.agent.editing.draft import Draft
+from moorage.runtime.agent.editing.patches import FilePatch, apply_hunks, parse_patch
 from moorage.runtime.agent.editing.text import MismatchError, TextFile, numbers
-from moorage.runtime.egress.programs import Caller, Reply
+from moorage.runtime.egress.programs import Caller, Reply, Shim
 
 _EDIT_USAGE = """\
 Usage: edit_file [--all] FILE OLD NEW
@@ -47,7 +48,7 @@ async def edit(caller: Caller, arguments: list[str]) -> Reply:
             pairs, whole_lines = [(old, new)], False
         case _:
             raise UsageError(_EDIT_USAGE)
-    file, lines = await _read(caller, path), []
+    file, lines = await _read(caller.files, path), []
     for number, (old, new) in enumerate(pairs, 1):
         try:
             lines += await asyncio.to_thread(
@@ -66,30 +67,33 @@ async def apply_patch(caller: Caller, arguments: list[str]) -> Reply:
     if len(arguments) > 1 or (arguments and "\n" not in arguments[0]):
         raise UsageError(_PATCH_USAGE)
     patches = parse_patch(arguments[0] if arguments else await _input(caller))
-    changed: dict[str, TextFile | None] = {}
-    moves: list[tuple[str, str]] = []
+    draft, done = Draft(caller.files), list[str]()
     try:
         for patch in patches:
-            source, target = patch.source, patch.target
-            if target and target != source and await caller.files.read(target) is not None:
-                raise MismatchError(f"{inert_line(target)} exists already.")
-            file = TextFile(inert_line(target or ""))
-            if source:
-                file = changed.get(source) or await _read(caller, source)
-            await asyncio.to_thread(apply_hunks, file, patch.hunks)
-            changed[source or target or ""] = file if target else None
-            if source and target and source != target:
-                moves.append((source, target))
+            await _patch(draft, patch)
     except (MismatchError, NotFoundError) as error:
         return _refusal(error)
-    for path, content in changed.items():
-        await (
-            caller.files.write(path, content.encoded()) if content else caller.files.remove(path)
-        )
-    for source, target in moves:
-        await caller.files.move(source, target)
-    names = ", ".join(inert_line(dict(moves).get(path, path)) for path in changed)
-    return Reply(f"Patched {names}.\n".encode())
+    try:
+        # Again, on the real files: two names may lead to one file, which a draft cannot know.
+        for patch in patches:
+            await _patch(caller.files, patch)
+            done.append(inert_line(patch.target or patch.source or ""))
+    except MoorageError as error:
+        if not done:
+            return _refusal(error)
+        return Reply(stderr=f"{error}\nOnly these were patched: {', '.join(done)}.\n", code=1)
+    return Reply(f"Patched {', '.join(dict.fromkeys(done))}.\n".encode())
+
+
+async def _patch(files: Shim | Draft, patch: FilePatch) -> None:
+    source, target = patch.source, patch.target
+    if target and target != source and await files.read(target) is not None:
+        raise MismatchError(f"{inert_line(target)} exists already.")
+    file = await _read(files, source) if source else TextFile(inert_line(target or ""))
+    await asyncio.to_thread(apply_hunks, file, patch.hunks)
+    if source and target and source != target:
+        await files.move(source, target)
+    await (files.write(target, file.encoded()) if target else files.remove(source or ""))
 
 
 def _refusal(error: Exception, place: str = "") -> Reply:
@@ -100,8 +104,8 @@ async def _input(caller: Caller) -> str:
     return (await caller.read_input()).decode(errors="surrogateescape").replace("\r\n", "\n")
 
 
-async def _read(caller: Caller, path: str) -> TextFile:
-    if (data := await caller.files.read(path)) is None:
+async def _read(files: Shim | Draft, path: str) -> TextFile:
+    if (data := await files.read(path)) is None:
         raise NotFoundError(f"There is no file {inert_line(path)}.")
     return TextFile.decoded(path, data)
 
