@@ -111,6 +111,23 @@ def test_a_killed_moorage_loses_no_work_and_restores_the_terminal(folder):
     assert moorage("undo", "-C", folder).returncode == 0 and not (folder / "late").exists()
 
 
+@pytest.mark.parametrize("branch", [(), ("--branch", "b")])
+def test_the_last_changes_are_recovered_where_the_folder_has_moved_to(folder, branch):
+    write(folder, {"f": "1\n"})
+    assert moorage("exec", "-C", folder, *branch, "echo 2 >>f; touch d").returncode == 0
+    script = "/run/wrap/checkpoint begin Work; rm d; echo 3 >>f; echo ready; sleep 1000"
+    command = [*MOORAGE, "wrap", "-C", folder, "--mode", "trust", *branch, "bash", "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as wrap:
+        wrap.stdout.readline()
+        wrap.kill()
+    moved = folder.rename(folder.with_name("moved"))
+    assert moorage("reattach", folder, "-C", moved).returncode == 0
+    folder.mkdir()
+    wait_until(lambda: "+3" in moorage("diff", "-C", moved, *branch).stdout)
+    assert not branch or moorage("merge", "b", "-C", moved).returncode == 0
+    assert {path.name: path.read_text() for path in moved.iterdir()} == {"f": "1\n2\n3\n"}
+
+
 def test_the_terminal_is_a_real_one_and_not_the_users(folder):
     write(folder, {"precious": "mine\n"})
     push = f"perl -e 'ioctl(STDIN, {termios.TIOCSTI}, $_) for split //, \"pushed\"'"

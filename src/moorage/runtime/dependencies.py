@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from moorage.core.catalog import Catalog
 from moorage.core.cluster import SharedWorkspace
+from moorage.core.effects import Root
 from moorage.core.errors import UsageError
 from moorage.core.model import ModelAdapter
 from moorage.core.progress import ProgressSink, ignore_progress
@@ -51,7 +52,7 @@ class Dependencies(Struct, frozen=True):
     """The user's own. Of two skills with one name, the later is used."""
     find_setup: "Callable[[str, str | None], Setup] | None" = None
     """For a program to wrap, and the name of its profile if the user has chosen one."""
-    abandoned_views: "Callable[[str], list[LiveView]]" = lambda scratch: []
+    abandoned_views: "Callable[[str, tuple[Root, ...]], list[LiveView]]" = lambda *_: []
     """Of wrapped programs whose Moorage process has died."""
     variables: Mapping[str, str] = {}
     shown: tuple[str, ...] = ()

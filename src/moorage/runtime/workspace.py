@@ -322,7 +322,8 @@ class Workspace(WorkspaceHistory):
     async def recover(self) -> None:
         """Finish what a dead process left. `moorage.open` does this, as does every write."""
         await self._runtime.recover()
-        if views := self._runtime.dependencies.abandoned_views(self._store.scratch):
+        store = self._store
+        if views := self._runtime.dependencies.abandoned_views(store.scratch, store.roots):
             await self._runtime.wrapping.recover(views)
 
     async def close(self) -> None:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from moorage.core.effects import Root
 from moorage.core.errors import SandboxError
 from moorage.core.progress import Progress, ProgressSink
 from moorage.core.sandbox import Sandbox, SandboxProvider, SandboxSpec
@@ -25,13 +26,13 @@ BUILT_IN: dict[str, Callable[[], SandboxProvider]] = {"overlay": OverlayProvider
 """Best first."""
 
 
-def abandoned_views(scratch: str) -> "list[LiveView]":
+def abandoned_views(scratch: str, roots: Sequence[Root]) -> "list[LiveView]":
     """What wrapped programs had not saved when their Moorage process died."""
     if not (claims := os.path.isdir(scratch) and claim_abandoned(scratch, unsaved=True)):
         return []
     from moorage.sandbox.overlay.live.view import recovered
 
-    return [view for claim in claims if (view := recovered(claim))]
+    return [view for claim in claims if (view := recovered(claim, roots))]
 
 
 class BestProvider:

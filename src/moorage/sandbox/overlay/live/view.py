@@ -36,7 +36,10 @@ _SECONDS_BETWEEN_SCANS = 0.5
 
 
 class _Header(Struct, frozen=True):
-    """What recovery needs, in the file `UNSAVED`. `settled_ns` is by each root's clock."""
+    """What recovery needs, in the file `UNSAVED`. `settled_ns` is by each root's clock.
+
+    `layers` are relative to the scratch directory, which moves when a folder is reattached.
+    """
 
     roots: tuple[Root, ...]
     layers: dict[str, str]
@@ -68,7 +71,9 @@ class OverlayView:
         self._header = header
         self._sign = BusySign(directory)
         self._opener = opener
-        self._spec = SandboxSpec(header.roots, os.path.dirname(directory), layers=header.layers)
+        scratch = os.path.dirname(directory)
+        layers = {name: os.path.join(scratch, path) for name, path in header.layers.items()}
+        self._spec = SandboxSpec(header.roots, scratch, layers=layers)
         self._watches = Watches[tuple[int, bool, bytes]]()
         self._sides = [self._side(index, root) for index, root in enumerate(header.roots)]
         self._mounts: Sequence[int] = ()
@@ -78,7 +83,9 @@ class OverlayView:
 
     @classmethod
     def new(cls, directory: str, spec: SandboxSpec, slot: int, opener: Opener) -> "OverlayView":
-        header = _Header(spec.roots, {**spec.layers}, spec.scope, slot, _boot())
+        scratch = os.path.dirname(directory)
+        layers = {name: os.path.relpath(path, scratch) for name, path in spec.layers.items()}
+        header = _Header(spec.roots, layers, spec.scope, slot, _boot())
         return cls(directory, header, opener)
 
     @property
@@ -282,13 +289,16 @@ class _Recovered(OverlayView):
         return Since(settled_ns, settled_ns)
 
 
-def recovered(claim: Claim) -> LiveView | None:
+def recovered(claim: Claim, roots: Sequence[Root]) -> LiveView | None:
+    """`roots` are where the workspace's are now, since its folder may have been moved."""
     try:
         header = msgspec.json.decode(Path(claim.path, UNSAVED).read_bytes(), type=_Header)
     except (OSError, msgspec.DecodeError):  # Its files are left for the user to look through.
         os.close(claim.lock)
         return None
-    return _Recovered(claim, header)
+    now = {root.name: root for root in roots}
+    moved = tuple(now.get(root.name, root) for root in header.roots)
+    return _Recovered(claim, replace(header, roots=moved))
 
 
 def _boot() -> str:
