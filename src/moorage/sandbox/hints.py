@@ -76,8 +76,9 @@ def for_trouble(around: Surroundings, traits: str, output: str, directory: str) 
             yield hint
     if "timed_out" in traits and (match := re.search(_SERVER_ADDRESS, output)):
         yield (
-            f"The user's browser reaches a server in the sandbox only with `--publish {match[1]}`. "
-            f"An agent can start it as a background job, and run `publish {match[1]}`."
+            "A server stops at its command's time limit. To keep one open to a browser, give "
+            f"`exec` a longer `--timeout` together with `--publish {match[1]}`. An agent can start "
+            f"it as a background job, and run `publish {match[1]}`."
         )
     if _REFUSED_SIGN_IN.search(output):
         yield from _credentials(around, output)

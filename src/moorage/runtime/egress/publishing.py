@@ -66,15 +66,14 @@ class Publisher:
                 _check_sandbox(caller, outer, inner)
                 if caller.sandbox and caller.sandbox.has_own_ports:
                     await self._open(outer, inner, None)
-                address = f"The sandbox's port {inner} is at http://localhost:{outer}"
-                successes.append((_success(outer, inner), address))
+                successes.append(_success(outer, inner))
             except MoorageError as error:
-                failures.append((str(error), str(error)))
-        for note, notice in (*failures, *successes):  # A result has room for only so many notes.
+                failures.append(str(error))
+        for note in (*failures, *successes):  # A result has room for only so many notes.
             if note not in self._told:
                 self._told.add(note)
                 caller.note(note)
-                self._on_progress(Progress(notice))  # The result comes only when the server stops.
+                self._on_progress(Progress(note))  # The result comes only when the server stops.
 
     async def program(self, caller: Caller, arguments: list[str]) -> Reply:
         """The sandbox's `publish`."""
@@ -197,4 +196,4 @@ def _check_sandbox(caller: Caller, outer: int, inner: int) -> NetworkedSandbox:
 
 
 def _success(outer: int, inner: int) -> str:
-    return f"The user can reach a server on port {inner} at http://localhost:{outer}."
+    return f"The sandbox's port {inner} is published at http://localhost:{outer}."

@@ -83,8 +83,6 @@ class Wrapping:
             admitting = self.gateway.admitting(caller, sandbox.gateway_port)
             gateway = await stack.enter_async_context(admitting)
             launch = _completed(launch, setup, gateway, self.dependencies.variables)
-            for note in caller.notes:  # Of the ports that were to be published.
-                self.dependencies.on_progress(Progress(note))
             label = msgspec.json.encode(Label(session, mode, setup.name, command=command))
             process = await cast(WrappingSandbox, sandbox).launch(launch, label)
             stack.enter_context(announced(self.parts.store.scratch, Presence(session, setup.name)))
