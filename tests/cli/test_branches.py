@@ -84,3 +84,29 @@ def test_a_chat_merges_its_branch_under_its_own_mode(folder, run):
     assert os.listdir(folder) == ["a"]
     run("approve")
     assert sorted(os.listdir(folder)) == ["a", "b"]
+
+
+def test_a_chat_decides_undoes_and_redoes_its_own_merge(folder, run):
+    write(folder, {"old": ""})
+    run("exec", "--branch", "one", "touch new; rm old")
+    for said, names in {
+        "/merge\n/deny": ["old"],
+        "/merge\n/approve\n/undo": ["old"],
+        "/merge\n/approve\n/undo\n/redo": ["new"],
+    }.items():
+        done = run("chat", "--branch", "one", stdin=said)
+        assert ("Error" in done.stderr, os.listdir(folder)) == (False, names), said
+    done = run("chat", "--branch", "one", stdin="/exec touch late\n/merge\n/undo\n/undo")
+    assert "touch late (on the branch one)" in done.stdout and os.listdir(folder) == ["new"]
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_merge_that_keeps_every_file_as_it_is_leaves_the_branch_its_work(folder, run, waits):
+    write(folder, {"f": "base\n"})
+    run("exec", "--branch", "k", "echo theirs > f")
+    assert not waits or run("merge", "k", "--mode", "ask").returncode == 75
+    write(folder, {"f": "mine\n"})
+    done = run(*(["approve"] if waits else ["merge", "k"]), "--keep", "current")
+    assert waits or "Nothing was merged" in done.stderr
+    assert "+theirs" in run("diff", "--branch", "k").stdout
+    assert (folder / "f").read_text() == "mine\n"

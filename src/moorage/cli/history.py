@@ -59,7 +59,8 @@ async def show_reversal(
     await _show_result(terminal, workspace, reversal)
     for effect in reversal.outside if isinstance(reversal, EffectsUndone) else ():
         terminal.line(f"! This outside effect remains: {effect}", fg="yellow")
-    title = (await workspace.turn(reversal.turn)).title
+    turn = await workspace.turn(reversal.turn)
+    title = turn.title + (f" (on the branch {turn.branch})" if turn.branch else "")
     part = " part of" if reversal.partial else ""
     if dry_run:
         terminal.line(f"Nothing was changed. This would undo{part}: {title}")
@@ -83,7 +84,7 @@ async def _show_result(
 ) -> None:
     await show_brief(terminal, workspace, result.changes)
     if result.left:
-        terminal.line(f"Left in place, as you have used them: {listed(list(result.left))}")
+        terminal.line(f"Left in place, because they have changed since: {listed([*result.left])}")
     for note in result.notes:
         terminal.line(f"! {note}", fg="yellow")
 

@@ -14,6 +14,7 @@ from moorage.cli.merging import merge_branch
 from moorage.cli.picking import pick_or_refuse
 from moorage.cli.terminal import print_json
 from moorage.core.errors import UsageError
+from moorage.core.records import TurnInfo
 from moorage.runtime.control.turn_handle import Turn
 
 _SHOWN_TURNS = 20
@@ -32,20 +33,28 @@ def _parsed(argument: str, *parameters: Any) -> dict[str, Any]:
         raise UsageError(f"{cause.rstrip('.')}.", "Nothing was done.") from error
 
 
+def _is_in_effect(merge: TurnInfo) -> bool:
+    return merge.state == "completed" and not merge.undone
+
+
 async def undo(chat: ChatState, argument: str) -> None:
     given = _parsed(argument, _optional, only_option, keep_option)
+    session = await chat.session_for(_is_in_effect)
     undone = await settling(
-        lambda keep: chat.session.undo(given["subject"], only=given["only"], keep=keep),
+        lambda keep: session.undo(given["subject"], only=given["only"], keep=keep),
         given["keep"],
         may_ask=True,
     )
+    if undone.turn != chat.merge:
+        chat.merge = None
     await show_reversal(chat.terminal, chat.workspace, undone)
 
 
 async def redo(chat: ChatState, argument: str) -> None:
     given = _parsed(argument, _optional, keep_option)
+    session = await chat.session_for(lambda merge: merge.undone or merge.partly_undone)
     redone = await settling(
-        lambda keep: chat.session.redo(given["subject"], keep=keep), given["keep"], may_ask=True
+        lambda keep: session.redo(given["subject"], keep=keep), given["keep"], may_ask=True
     )
     await show_reversal(chat.terminal, chat.workspace, redone)
 
@@ -76,6 +85,9 @@ async def merge(chat: ChatState, argument: str) -> None:
         raise UsageError("This session is not on a branch.", "Name one: /branch lists them.")
     mode, _ = await chat.session.choices()
     result, _ = await merge_branch(chat.options, chat.workspace, name, mode=mode, **given)
+    if result.outcome != "discarded":
+        session = next(info for info in await chat.workspace.sessions() if info.merges == name)
+        chat.merge = (await chat.workspace.turns(session.id))[0].id
     if chat.options.as_json:
         print_json(result)
 
@@ -83,7 +95,7 @@ async def merge(chat: ChatState, argument: str) -> None:
 async def approve(chat: ChatState, argument: str) -> Turn:
     """The argument is an ID, so "/approve not yet" approves nothing."""
     given = _parsed(argument, _optional, only_option, keep_option, interactive_option)
-    approval = await chat.workspace.approval(given.pop("subject"), chat.session.id)
+    approval = await chat.workspace.approval(given.pop("subject"), await chat.deciding())
     if given.pop("interactive") and approval.changes:
         if (picked := await pick_or_refuse(chat.workspace, approval.changes)).is_empty:
             return await chat.workspace.decide(approval.id, approved=False)
@@ -101,7 +113,7 @@ async def diff(chat: ChatState, argument: str) -> None:
     elif given["since"]:
         changes = await chat.workspace.changes_since(given["since"], chat.session.id)
     else:
-        await show_diff(chat.terminal, chat.workspace, given["subject"], chat.session.id)
+        await show_diff(chat.terminal, chat.workspace, given["subject"], await chat.deciding())
         return
     await show_net(chat.terminal, chat.workspace, changes)
 

@@ -104,6 +104,8 @@ async def _handle(chat: ChatState, message: str) -> Status:
         else:
             images = mentioned_images(message, chat.workspace.folder)
             turn = await chat.session.start(message, images=images)
+        if turn and turn.id != chat.merge:
+            chat.merge = None
         attendant = Attendant(chat.options, chat.workspace)
         return (await attendant.attend(turn))[1] if turn else Status.DONE
     except MoorageError as error:

@@ -42,7 +42,7 @@ async def run_slash_command(chat: ChatState, message: str) -> Turn | None:
 
 
 async def _deny(chat: ChatState, argument: str) -> Turn:
-    approval = await chat.workspace.approval(None, chat.session.id)
+    approval = await chat.workspace.approval(None, await chat.deciding())
     return await chat.workspace.decide(approval.id, approved=False, reason=argument)
 
 

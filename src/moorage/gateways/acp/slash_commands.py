@@ -64,6 +64,6 @@ async def _run(workspace: Workspace, session: Session, name: str, turn: str | No
     done = await session.undo(turn) if name == "undo" else await session.redo(turn)
     remarks = [*done.notes]
     if done.left:
-        remarks.append(f"Left in place, as you have used them: {listed([*done.left])}")
+        remarks.append(f"Left in place, because they have changed since: {listed([*done.left])}")
     remarks += [f"This outside effect remains: {each}" for each in getattr(done, "outside", ())]
     return "\n\n".join([wording.notice(done) or "", *map(wording.quoted, remarks)])

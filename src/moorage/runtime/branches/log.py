@@ -118,8 +118,11 @@ class BranchLog:
         kinds = [events.CommandFinished.type, events.EffectsReported.type]
         denied, is_applied = set[Place](), False
         for event in await self._store.read_events(merge.session, turn=merge.turn, types=kinds):
-            if isinstance(data := event.data, events.CommandFinished | events.EffectsReported):
+            if isinstance(data := event.data, events.CommandFinished):
                 is_applied = data.outcome in ("applied", "unchanged")
-            if isinstance(data, events.EffectsReported) and data.outcome == "discarded":
-                denied.update(map(place_of, steps_of(data.changes)))
+            elif isinstance(data, events.EffectsReported):
+                # An approval that changed no file cannot be undone, so the branch keeps its work.
+                is_applied = data.outcome == "applied" and bool(data.changes)
+                if data.outcome == "discarded":
+                    denied.update(map(place_of, steps_of(data.changes)))
         return denied if is_applied else None

@@ -86,6 +86,10 @@ class Merger:
         fitted = await reconciler.fit(chains_of(steps), adds_parents=True)
         if fitted.left:
             notes.append(f"Left as they are in the folder: {listed([*fitted.left])}.")
+            if not fitted.steps:
+                # No undo could bring these back to the branch, since no file would have changed.
+                remedy = f"{notes[-1]} The branch keeps its changes until you drop it."
+                raise StateError("Nothing was merged, since no file would change.", remedy)
         # The user may have built since, so the sources that arrive must look newer than that.
         steps = await as_reversed_now(self.store, fitted.steps, is_whole=False)
         offered = [step for step in selected if place_of(step) not in staying]
