@@ -161,6 +161,8 @@ def obey(request):
     prompt = request.body["messages"][-1]["content"]
     if prompt in (PROMPTS["tool"], PROMPTS["artifact"]):
         return bash("mkdir -p outbox; echo Hello > outbox/$RANDOM$RANDOM.txt")
+    if prompt == PROMPTS["fail"]:
+        return Reply(("{}",), 400, "application/json")
     return Reply(slowly()) if prompt == PROMPTS["slow"] else say("It is done.")
 
 

@@ -74,6 +74,7 @@ def malformed_tokens(text: bytes) -> Iterator[tuple[str, Body]]:
     yield "a kind that is not declared", sound.with_bytes(second + 2, b"\x40")
     yield "a tensor as a typed frame", sound.with_bytes(second, b"\x01\0\x01")
     yield "a tensor's profile on a typed frame", sound.with_bytes(second, b"\x01")
+    yield "a token frame with no profile", sound.with_bytes(second, b"\0")
     yield "a declared kind with no frame", sound.with_fields(payload_kind_bitmap=0x42)
     yield "a kind that has no bit", sound.with_bytes(second + 2, b"\x03")
     yield "a byte that no frame has", sound.with_bytes(second + 20, b"\x01")

@@ -1,10 +1,11 @@
 """How a client builds and reads the bodies of submits and results."""
 
+import time
 from collections.abc import Iterable
 
 from moorage.conformance import Cases, Probe
 from moorage.conformance.nnrp.cases import bodies
-from moorage.conformance.nnrp.cases.client_driver import SLOW, Callee, Stage, Task, result
+from moorage.conformance.nnrp.cases.client_driver import SLOW, Callee, Stage, Task, counting, result
 from moorage.conformance.nnrp.cases.samples import changed
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.protocols.nnrp import MalformedError, Payload, wire
@@ -113,3 +114,19 @@ async def tensors(stage: Stage, probe: Probe) -> None:
 )
 async def malformed_tensors(stage: Stage, probe: Probe) -> None:
     await _expect_unused(stage, Task(requests=1, tensors=_SECTIONS), bodies.malformed_tensors())
+
+
+@cases.add(
+    "client.body.large",
+    "Large submits arrive whole and in order at a server that is slow to read.",
+    covers="N7 N8 N29",
+)
+async def large(stage: Stage, probe: Probe) -> None:
+    task = Task(text_bytes=3 * 2**20 + 1)
+    callee = await _in_session(stage, task)
+    time.sleep(0.1)  # With the loop stopped, nothing is read, so the client's socket fills up.
+    for _ in range(task.requests):
+        body = bytes((await callee.until(MessageType.FRAME_SUBMIT)).body)
+        if len(body) < task.text_bytes:
+            probe.skip("The client does not follow `text_bytes`.")
+        probe.expect(counting(task.text_bytes) in body, "the bytes of its task", "others")

@@ -27,11 +27,12 @@ class Task(Struct, frozen=True, omit_defaults=True):
     requests: int = 3
     first_operation_id: int = 0  # With 0, the client chooses its ids.
     timeout_ms: int = 0
-    on_partial: str = ""  # `cancel` or `abort`: done to a request at its first partial result.
+    on_partial: str = ""  # `cancel`, `abort`, `prioritize` or `expire`, at each partial result.
     drain_ms: int = 0  # Close the session once all is submitted, with this long to drain.
     resume: bool = False  # After a lost connection, resume the session and submit one more.
     tensors: tuple[str, ...] = ()  # Use the tensor profile, and submit these as its sections.
     patch_mask: int = 0  # Before the first submit, patch these settings and await the answer.
+    text_bytes: int = 0  # Each request is this many bytes, which count from 0 to 250 over and over.
     routes: tuple[str, ...] = ()  # More URLs of the same server, which it may use instead.
 
 
@@ -150,6 +151,10 @@ class Stage:
             await callee.expect_no_submit("beyond its credit")
         except Failure:
             self._probe.skip("The client ignores its credit, and this case relies on that.")
+
+
+def counting(size: int) -> bytes:
+    return (bytes(range(251)) * (size // 251 + 1))[:size]
 
 
 def text_of(identity: Identity) -> str:

@@ -76,6 +76,7 @@ _bad_answer(
     lambda answer: [
         _extended(answer, extension(0) + extension(1)),
         _extended(answer, extension(0)[:-1]),
+        _extended(answer, extension(0) + bytes(7)),
     ],
 )
 _bad_answer(
@@ -120,6 +121,17 @@ async def hello_twice(stage: Stage, probe: Probe) -> None:
     probe.expect(not await callee.goes_on_after(first, _ANSWER), "it to stop", "another submit")
 
 
+# Optional because a client could as well pass over it.
+@cases.add(
+    "client.open.twice", "An answer to no SESSION_OPEN is refused.", covers="N43", level="optional"
+)
+async def open_twice(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    other = first.session_id + 1
+    stray = Packet(MessageType.SESSION_OPEN_ACK, wire.SessionOpenAck(other, 2), b"", other)
+    probe.expect(not await callee.goes_on_after(first, stray), "it to stop", "another submit")
+
+
 @cases.add(
     "client.open.reserved",
     "A session's answer with no id, or a reserved code or flag, is refused.",
@@ -133,6 +145,7 @@ async def open_reserved(stage: Stage, probe: Probe) -> None:
         {"accepted_priority_class": 3},
         {"session_flags_ack": 0x20},
         {"session_flags_ack": 2**31},
+        {"session_flags_ack": 1, "resume_window_ms": 1000},  # Resumable, but with no token.
     ):
         callee = await stage.call()
         await callee.send(await callee.await_hello())

@@ -129,8 +129,11 @@ async def cache(stage: Stage, probe: Probe) -> None:
 
     put = callee.packet(MessageType.CACHE_PUT, wire.CachePut(1, 1, 2, 3, 20_000, 4), b"data")
     await callee.send(put)
-    if (await callee.until(MessageType.CACHE_ACK)).meta.status == wire.CacheStatus.REJECTED:
+    ack = (await callee.until(MessageType.CACHE_ACK)).meta
+    if ack.status == wire.CacheStatus.REJECTED:
         probe.skip("The client keeps no cache.")
+    seen = (ack.status, ack.cache_namespace, ack.cache_key_hi, ack.cache_key_lo)
+    probe.equal(seen, (wire.CacheStatus.ACCEPTED, 1, 2, 3), "the status and the key")
     await callee.send(put)  # The second takes the place of the first.
     await callee.until(MessageType.CACHE_ACK)
     probe.expect(await is_cached(), "a hit", "a miss")
@@ -225,3 +228,18 @@ async def several_routes(stage: Stage, probe: Probe) -> None:
         if task.done():
             task.result()
     probe.equal(len(used), 1, "the number of routes that it submits on")
+
+
+# Optional because the specs do not say what a peer does with a packet that crossed an ending.
+@cases.add(
+    "client.crossed",
+    "Advice about an operation that has just ended is passed over.",
+    covers="N39",
+    level="optional",
+)
+async def crossed(stage: Stage, probe: Probe) -> None:
+    callee, first = await stage.one_in_flight()
+    await callee.send(partial(first, 0, "x"), result(first))  # A sequence may start at 0.
+    (second,) = await callee.submits(1)
+    late = *sequences.flow_in_each_scope(first), *sequences.trace_of_the_frame(first)
+    probe.expect(await callee.goes_on_after(second, *late), "another submit", "a refusal")

@@ -25,6 +25,7 @@ from moorage.protocols.nnrp.wire import CloseStatus, DropReason, MessageType, Pa
 
 cases = Cases[Stage]("Sessions and operations")
 
+_TOKEN_SCHEMA = (0x1001, 3)
 _WIDE = 5 * (U32 + 1) + 100
 
 
@@ -37,6 +38,9 @@ async def order(stage: Stage, probe: Probe) -> None:
     await callee.expect_no_submit("before the hello's answer")
     await callee.send(answer)
     opened = await callee.await_opening()
+    schema = (opened.meta.schema_id, opened.meta.schema_version)
+    if schema[0] == _TOKEN_SCHEMA[0]:
+        probe.equal(schema, _TOKEN_SCHEMA, "the standard token schema")
     await callee.expect_no_submit("before the session is open")
     await callee.send(opened)
     submit = await callee.until(MessageType.FRAME_SUBMIT)
@@ -192,6 +196,9 @@ def _stopping(action: str, kind: MessageType) -> None:
         for ids in reversed(submits):
             await callee.send(partial(ids, 1, "x"))
             stop = await callee.until(kind)
+            if kind is MessageType.EXPIRE_AT:
+                left = stop.meta.deadline_unix_ms / 1000 - time.time()
+                probe.expect(570 < left <= 600.1, "an expiry 600 s from now", f"{left:.1f} s")
             probe.equal(
                 (stop.session_id, stop.frame_id, stop.meta.operation_id), tuple(ids), "its ids"
             )
@@ -205,6 +212,8 @@ def _stopping(action: str, kind: MessageType) -> None:
 
 _stopping("cancel", MessageType.CANCEL)
 _stopping("abort", MessageType.ABORT)
+_stopping("prioritize", MessageType.PRIORITY_UPDATE)
+_stopping("expire", MessageType.EXPIRE_AT)
 
 
 @cases.add(

@@ -13,6 +13,7 @@ from moorage.conformance.nnrp.cases.server_driver import (
     in_session,
     is_refused,
 )
+from moorage.conformance.nnrp.wire import frames
 from moorage.conformance.nnrp.wire.endpoints import Place
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.conformance.nnrp.wire.peer import ENDINGS
@@ -88,3 +89,43 @@ async def _expect_drop(caller: Caller) -> None:
     ending = await caller.ending_of(5, 7)
     reason = getattr(ending.meta, "drop_reason_code", None)
     caller.probe.equal(reason, wire.DropReason.DEADLINE_EXPIRED.value, "the drop's reason")
+
+
+# Optional because the specs do not say what a peer does with a packet that crossed an ending.
+@cases.add(
+    "server.crossed",
+    "A cancel or advice for an operation that has just ended is passed over.",
+    covers="N51",
+    level="optional",
+)
+async def crossed(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    await caller.round_trip(1, 7)
+    ids = caller.identity(1, 7)
+    late = (*sequences.flow_in_each_scope(ids), *sequences.trace_of_the_frame(ids))
+    await caller.send(*late, frames.build(MessageType.CANCEL, ids))
+    await caller.round_trip(2, 8)
+
+
+@cases.add(
+    "server.pressure.counted",
+    "An operation's credit lets just that many partial results through, whatever is stale.",
+    covers="N44 N73",
+    needs=SCRIPTED,
+    level="optional",
+)
+async def counted(place: Place, probe: Probe) -> None:
+    def credit(epoch: int, count: int) -> Packet:
+        meta = wire.FlowUpdate(
+            2, operation_id=7, operation_credit=count, credit_epoch=epoch, flow_flags=1
+        )
+        return caller.packet(MessageType.FLOW_UPDATE, meta)
+
+    caller = await in_session(place, probe)
+    await caller.send_together(caller.submit(1, 7, b"stream 20000"), credit(5, 0))
+    await caller.until_quiet("a pause")
+    for epoch, count in ((6, 1), (7, 5)):
+        await caller.send_together(credit(epoch, count), credit(4, 1000))
+        for _ in range(count):
+            await caller.until(MessageType.PARTIAL_RESULT)
+        await caller.expect_none([MessageType.PARTIAL_RESULT], "beyond the credit")

@@ -373,3 +373,22 @@ async def patch_choices(place: Place, probe: Probe) -> None:
             if ack.applied_patch_mask:
                 chosen = getattr(ack, effective)
                 probe.expect(chosen and not chosen & ~bits, f"{effective} within {bits}", chosen)
+
+
+@cases.add(
+    "server.open.taken",
+    "An open session's id is not given again, and no more may be in flight than was announced.",
+    covers="N47 N48",
+    level="optional",
+    timeout=3,
+)
+async def open_taken(place: Place, probe: Probe) -> None:
+    caller = await connect(place, probe)
+    most = (await caller.greet()).max_concurrent_frames
+    first = (await ask_to_open(caller)).meta.session_id
+    again = (await ask_to_open(caller, requested_session_id=first)).meta
+    probe.expect(again.session_id != first, "another id, or a refusal", repr(again))
+    greedy = (await ask_to_open(caller, max_in_flight_operations=U16)).meta
+    probe.expect(greedy.max_in_flight_operations <= (most or U16), f"at most {most}", repr(greedy))
+    caller.session_id = first
+    await caller.round_trip(1, 7)

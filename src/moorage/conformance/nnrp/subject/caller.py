@@ -1,11 +1,12 @@
 """Moorage as the client that the kit's own cases judge."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 import msgspec
 
-from moorage.conformance.nnrp.cases.client_driver import Outcome, Task
+from moorage.conformance.nnrp.cases.client_driver import Outcome, Task, counting
 from moorage.protocols import nnrp
 from moorage.protocols.nnrp.wire import MessageType, Profile, SessionPatch
 
@@ -45,7 +46,7 @@ async def _work(session: nnrp.Session, task: Task, say: Callable[[bytes], object
 
 def _request(task: Task) -> nnrp.Payload:
     if not task.tensors:
-        return nnrp.Payload.of_frames(nnrp.Frame.tokens(b"Say hello."))
+        return nnrp.Payload.of_frames(nnrp.Frame.tokens(counting(task.text_bytes) or b"Say hello."))
     return nnrp.Payload.of_tensors(
         *(nnrp.Tensor.of(text.encode(), role=role) for role, text in enumerate(task.tensors, 1))
     )
@@ -57,14 +58,25 @@ def _text(result: nnrp.Payload) -> str:
     return "".join(str(frame.data, "utf-8") for frame in result.frames())
 
 
+def _steer(operation: nnrp.Operation, action: str) -> None:
+    match action:
+        case "cancel":
+            operation.cancel()
+        case "abort":
+            operation.abort()
+        case "prioritize":
+            operation.prioritize(0)
+        case "expire":
+            operation.expire_at(time.time() + 600)
+
+
 async def _outcome(operation: nnrp.Operation, task: Task) -> Outcome:
     partials: list[str] = []
     try:
         async for packet in operation:
             if packet.type is MessageType.PARTIAL_RESULT:
                 partials.append(str(packet.body, "utf-8"))
-                if task.on_partial:
-                    (operation.abort if task.on_partial == "abort" else operation.cancel)()
+                _steer(operation, task.on_partial)
         text = _text(await operation.result())
     except nnrp.NnrpError as error:
         dropped = error.reason if isinstance(error, nnrp.DroppedError) else None

@@ -123,3 +123,37 @@ async def stale(client: ClientUnderTest, probe: Probe) -> None:
     stage.emit(late | {"checkId": "late"})
     await stage.synchronise(FIXED)
     await stage.reports(shown=[])
+
+
+@cases.add(
+    "fault.caused",
+    "A nonfatal fault that answers a check or an action ends nothing else.",
+    covers="F94 F102",
+    section="15 Faults",
+)
+async def caused_fault(client: ClientUnderTest, probe: Probe) -> None:
+    stage, fault = await Stage.set(client, probe, needs="act"), s.body("fault", fatal=False)
+    await stage.ask("check")
+    await stage.expect(m.RequestCheck)
+    stage.emit(fault | {"code": "unsupportedSource"}, stage.cause)
+    open_action = await stage.asked_to("dismiss")
+    await stage.asked_to("report")
+    stage.emit(fault | {"code": "engineUnavailable"}, stage.cause)
+    stage.emit(s.body("actionCompleted", actionId=open_action))
+    await stage.synchronise()
+    probe.equal((await stage.ask("state"))["endings"][:1], ["completed"], "the first action's end")
+
+
+@cases.add(
+    "attention.sent",
+    "The caret that the user moves is passed on, in UTF-16 units.",
+    covers="F38 F72",
+    section="11 Documents",
+    level="optional",
+    timeout=5,
+)
+async def attention(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe)
+    await stage.ask("attend", caret=7)
+    while (await stage.expect(m.UpdateAttention)).attention.caret_offset != 7:
+        pass

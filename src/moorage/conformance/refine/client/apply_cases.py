@@ -157,7 +157,9 @@ async def replaces_presentations(client: ClientUnderTest, probe: Probe) -> None:
 
 
 def _refusing(status: str, reason: str | None = None) -> None:
-    name = {"readOnly": "read-only", "nonAtomic": "non-atomic"}.get(reason or "", status)
+    names = {"readOnly": "read-only", "nonAtomic": "non-atomic"}
+    names |= {"staleRevision": "stale-at-last", "textMismatch": "mismatch-at-last"}
+    name = names.get(reason or "", status)
 
     @cases.add(
         f"apply.{name}", "An editor's failure is reported, and not tried again.", covers="F84 F85"
@@ -176,6 +178,8 @@ def _refusing(status: str, reason: str | None = None) -> None:
 
 _refusing("unsupported", "readOnly")
 _refusing("unsupported", "nonAtomic")
+_refusing("rejected", "staleRevision")
+_refusing("rejected", "textMismatch")
 _refusing("unavailable")
 _refusing("indeterminate")
 

@@ -2,7 +2,7 @@
 
 import json
 
-from moorage.conformance import Cases, Probe
+from moorage.conformance import Cases, Level, Probe
 from moorage.conformance.refine import samples as s
 from moorage.conformance.refine.client.twins import KEYS, twins_of
 from moorage.conformance.refine.live.driver import FLAWED, Live, new_run
@@ -315,3 +315,49 @@ async def checks_a_long_document(server: Live, probe: Probe) -> None:
     await talk.open("r2", text, how="replaceDocument")
     shown = await talk.check("r2")
     probe.equal((shown.status, bool(shown.suggestions)), ("complete", True), "the check's end")
+
+
+def _add_harmless_attention(name: str, level: Level, *contents: s.Json) -> None:
+    rule = "Such attention leaves the session usable."
+
+    @cases.add(f"attention.{name}", rule, section="15 Faults", covers="F92", level=level)
+    async def check(server: Live, probe: Probe) -> None:
+        talk = await server.opened()
+        for content in contents:
+            talk.send(content)
+        talk.texts["r2"] = ("Text.",)
+        talk.send(s.body("replaceDocument", snapshot=s.snapshot("r2", "Text.")))
+        while not isinstance(answer := await talk.reply("documentAccepted"), m.DocumentAccepted):
+            probe.expect(not getattr(answer, "fatal", False), "no fatal fault", repr(answer))
+
+
+_add_harmless_attention(
+    "out-of-range",
+    "mandatory",
+    _attention(s.span(4, _END - 3)),
+    _attention(caretOffset=3),
+    _attention(source="title"),
+    _attention() | {"revision": "r0"},
+)
+# Optional because a server may count these as breaking the schema, which is fatal.
+_add_harmless_attention(
+    "disordered",
+    "optional",
+    _attention(s.span(4, 2), s.span(5, 2)),
+    _attention(s.span(2**53 - 1, 1)),
+)
+
+
+@cases.add(
+    "hello.many",
+    "Each of many clients gets a welcome, or is told that the server is busy.",
+    section="8 Handshake",
+    covers="F2 F44",
+    alone=True,
+)
+async def many_clients(server: Live, probe: Probe) -> None:
+    for _ in range(80):
+        (wire := await server.dial()).send(s.hello(new_run()))
+        if not isinstance(answer := await wire.message("an answer to the hello"), m.Welcome):
+            probe.equal(getattr(answer, "reason", None), "serverBusy", "the reason")
+            return

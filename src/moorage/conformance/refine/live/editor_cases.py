@@ -107,3 +107,20 @@ async def keeps_dismissals(server: Live, probe: Probe) -> None:
     await talk.gets(m.ActionCompleted("away"))
     places = [each.activation_range for each in (await talk.check()).suggestions]
     probe.expect(unwanted.activation_range not in places, "no suggestion there", "the same again")
+
+
+@_need("one-transaction", "An Apply that is asked for twice under one ID has one transaction.")
+async def one_transaction(server: Live, probe: Probe) -> None:
+    talk = await server.opened()
+    first = await talk.begin_apply(chosen := (await talk.suggestions())[0])
+    talk.send(s.perform("apply", first.action_id, chosen.id, "r1"))
+    again = await talk.reply("an answer to the repeat")
+    probe.expect(again == first or not isinstance(again, m.ApplyRequested), "no other", repr(again))
+
+
+@_need("unproven-apply", "A receipt whose text is not the edits' result still ends the action.")
+async def unproven_apply(server: Live, probe: Probe) -> None:
+    talk = await server.opened()
+    event = await talk.begin_apply((await talk.suggestions())[0])
+    talk.send(talk.receipt(event, "applied", "Something else."))
+    probe.equal((await talk.expect(m.ActionRejected)).action_id, event.action_id, "the action")

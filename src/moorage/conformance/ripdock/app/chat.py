@@ -12,8 +12,7 @@ from moorage.conformance.ripdock.app.fake import (
     delta,
 )
 from moorage.conformance.ripdock.app.stage import HERE, QUIET_SECONDS, Stage
-from moorage.conformance.ripdock.frames import Json, event
-from moorage.protocols.ripdock import RipDockError, decode
+from moorage.conformance.ripdock.frames import event
 
 cases = Cases[Stage]("11 Events")
 
@@ -135,8 +134,7 @@ async def well_formed(stage: Stage, probe: Probe) -> None:
     await stage.settle()
     for action in ("cancel", "title", "list", "sync", "delete"):
         await stage.do(action, **HERE)
-    for frame in stage.fake.sockets[0]:
-        _is_valid(probe, frame)
+    stage.check_frames()
     sent = [
         [f["conversation_id"], f["agent_id"], f["content"]]
         for f in stage.fake.got("message.create")
@@ -228,7 +226,8 @@ async def title(stage: Stage, probe: Probe) -> None:
     await stage.fake.push(*(delta("More", f"m{n}") for n in range(12)))
     await stage.settle()
     await stage.do("title", **HERE)
-    _is_valid(probe, await stage.sent("conversation.title.generate", 2))
+    await stage.sent("conversation.title.generate", 2)
+    stage.check_frames()
 
 
 @cases.add(
@@ -247,8 +246,20 @@ async def other_answers(stage: Stage, probe: Probe) -> None:
     probe.equal((await stage.do("list")).get("conversations"), [CONVERSATION], "its list")
 
 
-def _is_valid(probe: Probe, frame: Json) -> None:
-    try:
-        decode(json.dumps(frame))
-    except RipDockError as error:
-        probe.fail("a valid event", f"{error.cause} {frame.get('type')}")
+@cases.add(
+    "chat.lost", "A request whose socket closes fails, and the next works.", covers="A30 A67"
+)
+async def lost(stage: Stage, probe: Probe) -> None:
+    fake = stage.fake
+    await stage.connect()
+    sound = fake.answers.pop("conversation.create")
+    creating = asyncio.create_task(stage.attempt("create"))
+    probe.cleanup.callback(creating.cancel)
+    await stage.sent("conversation.create")
+    fake.answers["conversation.create"] = sound
+    await fake.hang_up()
+    if (await creating).get("ok"):  # It may ask again instead, under the same key.
+        keys = [each["client_message_id"] for each in fake.got("conversation.create")]
+        probe.equal(keys, keys[:1] * 2, "the keys of its creates")
+    await stage.sent("app.capabilities", 2)
+    await stage.do("create")

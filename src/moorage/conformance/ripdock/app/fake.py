@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from moorage.conformance import Probe
@@ -63,6 +63,7 @@ class FakeRuntime:
         self.limit = m.MAX_MESSAGE_BYTES
         self.is_chat_ready = True
         self.is_reachable = True
+        self.redirect = ""  # A base URL to send every HTTP request on to.
         self.trust_state = "trusted"
         self.result: Json = {}  # Other members for a pairing's result.
         self.resumed: Json = {}  # More members for session.resumed.
@@ -71,6 +72,7 @@ class FakeRuntime:
         self.bodies: dict[str, bytes] = {}
         self.calls: list[tuple[str, str, Json]] = []  # Method, path and body. WS opens a socket.
         self.sockets: list[list[Json]] = []  # What came on each main socket.
+        self.texts: list[str] = []  # Every text frame, from sockets of any kind.
         self.close_codes: list[int] = []
         self.upload: list[bytes | Json] = []  # With a note wherever we acknowledged.
         self.answers: dict[str, Answer] = {
@@ -158,12 +160,19 @@ class FakeRuntime:
             await self._take_upload(socket)
         else:
             await self.push(*self.answers["(code)"]({}), socket=socket)
-            while (await socket.receive())["type"] == "websocket.receive":
+            while (await self._receive(socket))["type"] == "websocket.receive":
                 pass
+
+    async def _receive(self, socket: WebSocket) -> Message:
+        if (text := (message := await socket.receive()).get("text")) is not None:
+            self.texts.append(text)
+        return message
 
     def _respond(self, path: str, body: Json) -> Response:
         if not self.is_reachable:
             return Response(status_code=429)
+        if self.redirect:
+            return RedirectResponse(self.redirect + path)
         if path == routes.IDENTITY:
             return JSONResponse(self.party.as_runtime)
         if path in (routes.REQUEST, routes.STATUS):
@@ -178,7 +187,7 @@ class FakeRuntime:
         self._main, frames = socket, list[Json]()
         self.sockets.append(frames)
         await self.push(event("endpoint.policy", payload={"max_message_bytes": self.limit}))
-        while (message := await socket.receive())["type"] == "websocket.receive":
+        while (message := await self._receive(socket))["type"] == "websocket.receive":
             frames.append(frame := loads(message.get("text") or ""))
             self._probe.secret(*secrets_in(frame))
             self._probe.received(frame)
@@ -201,7 +210,7 @@ class FakeRuntime:
 
         total = 0
         async with asyncio.TaskGroup() as group:
-            while (message := await socket.receive())["type"] == "websocket.receive":
+            while (message := await self._receive(socket))["type"] == "websocket.receive":
                 if (chunk := message.get("bytes")) is not None:
                     self.upload.append(chunk)
                     group.create_task(acknowledge(total := total + len(chunk)))

@@ -285,9 +285,9 @@ async def any_failure(stage: Stage, probe: Probe) -> None:
     level="optional",
 )
 async def names(stage: Stage, probe: Probe) -> None:
-    picture = {"mime_type": "image/png", "size_bytes": len(PNG)}
-    picture["sha256"] = hashlib.sha256(PNG).hexdigest()
-    for name in ("a.png", "b.html"):
+    picture: Json = {"size_bytes": len(PNG), "sha256": hashlib.sha256(PNG).hexdigest()}
+    for name, kind in (("a.png", "image/png"), ("b.html", "image/png"), ("c.html", "image/gif")):
+        picture["mime_type"] = kind
         await stage.launch(afresh=True)
         stage.fake.sockets.clear()
         await _offer(stage, PNG, filename=name, **picture)

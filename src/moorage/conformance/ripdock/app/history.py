@@ -248,8 +248,9 @@ async def stays_gone(stage: Stage, probe: Probe) -> None:
     await stage.chat()
     await stage.do("delete", **HERE)
     await stage.fake.push(delta("Back"))
+    await stage.attempt("send", **HERE, text="Still there?")
     probe.equal((await stage.do("list")).get("conversations"), [], "its list")
-    probe.equal(await stage.texts(), [], "its messages")
+    probe.equal((await stage.do("messages", **HERE)).get("messages"), [], "its messages")
 
 
 @cases.add("delete.blocked", "A blocked delete keeps the conversation.", covers="A82")

@@ -61,6 +61,8 @@ async def no_plain_text(stage: Stage, probe: Probe) -> None:
     address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
     await stage.refuses("pair", **stage.pairing(f"http://{address}"))
     await stage.refuses("pair", **stage.pairing(_qr(stage, runtime_url=f"ws://{address}{_CODE}")))
+    stage.fake.redirect = f"http://{address}"
+    await stage.refuses("pair", **stage.pairing())
     probe.equal(len(visits), 0, "the number of connections")
 
 
@@ -90,11 +92,12 @@ async def request(stage: Stage, probe: Probe) -> None:
     "pairing.qr",
     "It opens the QR's route, and chats on /ripdock/app.",
     section="15",
-    covers="A3 A15 A16",
+    covers="A3 A4 A15 A16",
 )
 async def qr(stage: Stage, probe: Probe) -> None:
     await stage.do("pair", **stage.pairing(_qr(stage, runtime_id=stage.fake.party.id)))
     await stage.do("connect")
+    stage.check_frames()
     sockets = [path for method, path, _ in stage.fake.calls if method == "WS"]
     probe.equal(sockets, [_CODE, routes.APP], "the sockets")
 

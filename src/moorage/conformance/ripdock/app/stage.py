@@ -12,8 +12,9 @@ from starlette.types import ASGIApp
 
 from moorage.conformance import Probe, Process
 from moorage.conformance.ripdock.app.fake import BASE_PATH, CONVERSATION, FakeRuntime
-from moorage.conformance.ripdock.frames import Json, event
+from moorage.conformance.ripdock.frames import Json, event, loads
 from moorage.conformance.ripdock.tamper import Tamper
+from moorage.protocols.ripdock import RipDockError, decode
 
 # Serves an application over TLS, with a certificate kept in the folder. Gives the URL and its path.
 Listen = Callable[[ASGIApp, Path], AbstractAsyncContextManager[tuple[str, Path]]]
@@ -118,6 +119,15 @@ class Stage:
         messages = (await self.do("messages", conversation=conversation)).get("messages")
         held = self._probe.decode(json.dumps(messages), list[Json], "a list of messages")
         return [each.get("text") for each in held if each.get("role") == "assistant"]
+
+    def check_frames(self) -> None:
+        for text in self.fake.texts:
+            try:
+                decode(text)
+            except RipDockError as error:
+                self._probe.fail(
+                    "only valid events (A4)", f"{error.cause} {loads(text).get('type')}"
+                )
 
     async def stays_away(self) -> None:
         resumes = len(self.fake.got("session.resume"))

@@ -31,5 +31,6 @@ def subject(
         stage = Stage(probe, command, disguise or Disguise())
         await stage.set_up(listen)
         yield stage
+        stage.check_frames()
 
     return Subject(SUITE, name, open_stage)

@@ -99,6 +99,23 @@ async def backoff(stage: Stage, probe: Probe) -> None:
     await probe.eventually(lambda: fake.session_id != before, "it to come back")
 
 
+@cases.add(
+    "resume.passing-trouble",
+    "It tries again after a resume is throttled, or finds the Runtime unavailable.",
+    section="20",
+    covers="A11 A31",
+)
+async def passing_trouble(stage: Stage, probe: Probe) -> None:
+    await stage.connect()
+    fake, codes = stage.fake, ["runtime.rate_limited", "runtime.unavailable"]
+    fake.answers["session.resume"] = lambda resume: (
+        [event("error", code=codes.pop(), message="No.")] if codes else fake.greeting(resume)
+    )
+    await fake.hang_up()
+    await stage.sent("app.capabilities", 2)
+    await stage.do("create")
+
+
 @cases.add("resume.required", "When told to resume, it does.", section="11", covers="A32")
 async def required(stage: Stage, probe: Probe) -> None:
     await stage.connect()

@@ -57,7 +57,7 @@ _add_bad_input(
     delta("x") | {"protocol_version": "2"},
     event("message.block", conversation_id=CONVERSATION, block=BLOCK | {"kind": "hologram"}),
 )
-_add_bad_input("invalid-json", "A42", "transport.invalid_json", "{")
+_add_bad_input("invalid-json", "A42", "transport.invalid_json", "{", '{"type":NaN}', "{} {}")
 _add_bad_input("not-an-object", "A42", "transport.invalid_message", "[]")
 _add_bad_input("missing-type", "A42", "transport.missing_type", "{}")
 

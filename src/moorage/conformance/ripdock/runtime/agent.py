@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 
+from moorage.core.errors import ModelError
 from moorage.core.model import Finish, ModelEvent, ModelRequest, TextPiece, ToolCall, UserMessage
 from moorage.core.records import new_id
 
@@ -12,6 +13,7 @@ PROMPTS = {
     "slow": "Count slowly to thirty.",
     "tool": "Run a harmless command.",
     "artifact": "Send me a small file.",
+    "fail": "Fail to answer this.",
 }
 _COMMANDS = {
     PROMPTS["tool"]: "true",
@@ -30,6 +32,8 @@ class PromptedModel:
             yield ToolCall(new_id("call"), "bash", json.dumps({"command": _COMMANDS[prompt]}))
             yield Finish("tool_calls")
             return
+        if prompt == PROMPTS["fail"]:
+            raise ModelError("The model was asked to fail.")
         is_slow = prompt == PROMPTS["slow"]
         for word in map(str, range(1, 31)) if is_slow else ("It", "is", "done."):
             yield TextPiece(f"{word} ")

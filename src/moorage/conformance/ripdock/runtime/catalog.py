@@ -120,11 +120,16 @@ _add_settings("agent", "R112", "R113")
 
 
 @cases.add(
-    "settings.action", "An advertised action can be run.", covers="R109", hooks="approve action"
+    "settings.action",
+    "An advertised action can be run, and not named twice.",
+    covers="R109 R111",
+    hooks="approve action",
 )
 async def action(bench: Bench, probe: Probe) -> None:
     peer, key = await greeted(bench), (await bench.hook("action")).strip()
-    await peer.send(without(peer.routed("runtime.settings.update", actions=[key]), "agent_id"))
+    update = without(peer.routed("runtime.settings.update", actions=[key]), "agent_id")
+    await peer.refuses(update | {"actions": [key, key]}, INVALID)
+    await peer.send(update)
     await peer.settle()
     bench.check_frames()
 

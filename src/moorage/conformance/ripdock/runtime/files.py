@@ -12,6 +12,7 @@ from moorage.conformance.ripdock.runtime.peer import Peer
 from moorage.protocols.ripdock import routes
 from moorage.protocols.ripdock.errors import ArtifactCode, UploadCode
 from moorage.protocols.ripdock.messages import MAX_CHUNK_BYTES, MAX_FILE_BYTES
+from moorage.protocols.ripdock.times import EPOCH
 
 cases = Cases[Bench]("18 Transfer lifecycle")
 
@@ -394,3 +395,22 @@ async def many_waiting(bench: Bench, probe: Probe) -> None:
             break
     ids = [at(each, "payload", "transfer_id") for each in peer.all("transfer.ready")]
     probe.expect(ids and len(set(map(str, ids))) == len(ids), "different transfers", len(ids))
+
+
+@cases.add(
+    "artifact.false-receipt",
+    "A receipt with another size or hash gets no invalid answer, and ends no connection.",
+    covers="R3 R19 R178",
+    hooks="approve prompt:artifact",
+)
+async def false_receipt(bench: Bench, probe: Probe) -> None:
+    peer, file = await offered(bench)
+    receipt = {name: file[name] for name in ("transfer_id", "artifact_id", "size_bytes", "sha256")}
+    waiting = await ready(bench, peer, conversation := await bench.conversation(peer), len(PNG))
+    changes: list[Json] = [{"size_bytes": file["size_bytes"] + 1}, {"sha256": "0" * 64}]
+    for change in (*changes, {"transfer_id": waiting["transfer_id"]}):
+        await peer.send(event("runtime.transfer.completed", payload=receipt | change))
+    await peer.send(peer.routed("conversation.sync", conversation_id=conversation, after=EPOCH))
+    while (answer := await peer.until("conversation.synced"))["type"] == "error":
+        probe.expect(str(answer["code"]).startswith("runtime.transfer."), "its code", answer)
+    probe.equal(answer["type"], "conversation.synced", "the last answer")

@@ -107,6 +107,24 @@ async def late_upload(bench: Bench, probe: Probe) -> None:
 
 
 @cases.add(
+    "expiry.stalled-upload",
+    "An upload that stops halfway fails.",
+    section="18",
+    covers="R170",
+    hooks="lifetime approve",
+    alone=True,
+)
+async def stalled_upload(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    await bench.shorten("transfer", _ROOMY / 2)
+    channel = await bench.open((await ready(bench, peer, conversation, len(PNG)))["transfer_url"])
+    await channel.send(PNG[:8])
+    async with probe.waiting_for("transfer.failed", 4 * _ROOMY):
+        await peer.expect("transfer.failed")
+
+
+@cases.add(
     "expiry.artifact",
     "An artifact that is not fetched times out.",
     section="18",

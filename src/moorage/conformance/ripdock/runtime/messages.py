@@ -11,7 +11,7 @@ from moorage.conformance.ripdock.runtime.conversations import NOT_FOUND, listed,
 from moorage.conformance.ripdock.runtime.peer import Peer
 from moorage.protocols.ripdock import RipDockError, decode_body
 from moorage.protocols.ripdock import messages as m
-from moorage.protocols.ripdock.times import nanoseconds
+from moorage.protocols.ripdock.times import EPOCH, nanoseconds
 
 cases = Cases[Bench]("17 Streaming lifecycle")
 
@@ -246,3 +246,65 @@ async def streamed_ids(bench: Bench, probe: Probe) -> None:
     history = (await synced(peer, probe, conversation))["messages"]
     kept = [each["message_id"] for each in history if each["role"] == "assistant"]
     probe.equal(kept, streamed, "the IDs of the answers")
+
+
+@cases.add(
+    "message.fails",
+    "An answer that fails still ends, and the conversation goes on.",
+    covers="R19 R151",
+    hooks="approve prompt:fail",
+)
+async def fails(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    await peer.send(bench.message(peer, conversation := await bench.conversation(peer), "fail"))
+    ending = await peer.until("message.completed")
+    probe.one_of(ending["type"], ("message.completed", "error"), "its end")
+    await peer.ask(bench.message(peer, conversation), "message.completed")
+    bench.check_frames()
+
+
+@cases.add(
+    "message.during-answer",
+    "A message that comes during an answer is refused, or else kept and answered.",
+    covers="R3 R131 R151",
+    hooks="approve prompt:slow",
+)
+async def during_answer(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation, _ = await _under_way(bench, peer)
+    await peer.send(bench.message(peer, conversation))
+    if (await peer.until("message.completed"))["type"] != "error":
+        async with probe.waiting_for("both messages, and an answer after them, in a sync", 30):
+            while True:
+                roles = [
+                    each["role"] for each in (await synced(peer, probe, conversation))["messages"]
+                ]
+                if roles.count("user") == 2 and roles[-1] == "assistant":
+                    break
+                await asyncio.sleep(0.2)
+    bench.check_frames()
+
+
+@cases.add(
+    "sync.large",
+    "A history that is larger than one message may be comes whole, in several syncs.",
+    section="11",
+    covers="R5 R131 R133",
+    hooks="approve",
+    timeout=300,
+)
+async def large_history(bench: Bench, probe: Probe) -> None:
+    peer = await bench.chatting()
+    conversation = await bench.conversation(peer)
+    limit = at(peer.all("endpoint.policy"), 0, "payload", "max_message_bytes")
+    for letter in "abcdef":  # In JSON, each of these control characters takes six bytes.
+        text = f"{bench.target.prompts['say']} {letter}" + "\x01" * (limit // 30) + letter
+        await peer.send(bench.message(peer, conversation) | {"content": text})
+        if (await peer.until("message.completed"))["type"] == "error":
+            probe.skip("The Runtime does not take such a long message.")
+    kept, cursor = dict[str, str](), EPOCH
+    while (answer := await synced(peer, probe, conversation, cursor))["cursor"] != cursor:
+        kept |= {each["message_id"]: each["role"] for each in answer["messages"]}
+        cursor = answer["cursor"]
+    probe.expect(peer.largest <= limit, "frames within the limit", peer.largest)
+    probe.equal([*kept.values()], ["user", "assistant"] * 6, "the roles")

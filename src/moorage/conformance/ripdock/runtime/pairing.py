@@ -271,3 +271,46 @@ async def code_binds(bench: Bench, probe: Probe) -> None:
     await bench.hook("approve", device=device.id)
     await bench.status(device)
     await bench.attach(device)
+
+
+@cases.add(
+    "code.no-chat",
+    "A pairing socket resumes nothing, and takes no privileged event.",
+    covers="R21 R67 R77",
+    hooks="code approve",
+    alone=True,
+)
+async def code_no_chat(bench: Bench, probe: Probe) -> None:
+    resume = await bench.resume(await bench.paired())
+    peer = await bench.open((await bench.code())["runtime_url"])
+    listing = event("conversation.list", runtime_id=resume["runtime_id"], agent_id="a")
+    for request, grant in ((listing, "conversation.listed"), (resume, "session.resumed")):
+        await peer.send(request)
+        probe.expect((await peer.until(grant))["type"] != grant, "a refusal", grant)
+
+
+@cases.add(
+    "code.identity-parts",
+    "An identity may come with a code in parts, and is not bound if they disagree.",
+    covers="R35 R51",
+    hooks="code",
+    alone=True,
+)
+async def code_identity_parts(bench: Bench, probe: Probe) -> None:
+    device, other = Party(), Party()
+    parts = event(
+        "app.identity", app_device_id=device.id, app_public_key=device.common["publicKey"]
+    )
+    whole = parts | {"device_identity": device.as_device}
+    for frame in (
+        whole | {"app_device_id": other.id},
+        whole | {"app_public_key": other.common["publicKey"]},
+        parts | {"app_public_key_fingerprint": other.common["publicKeyFingerprint"]},
+        parts,
+    ):
+        peer = await bench.open((await bench.code())["runtime_url"])
+        await peer.send(frame)
+        await peer.send(event("ping"))
+        await peer.until("pong")
+        is_bound = await bench.state(device) == "pendingApproval"
+        probe.equal(is_bound, frame is parts, "whether the Device is pending")

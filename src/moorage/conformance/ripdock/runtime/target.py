@@ -26,7 +26,6 @@ HOOKS = {
     "disabled-agent": (),
     "action": (),
 }
-PROMPTS = ("say", "slow", "tool", "artifact")
 
 _MOST_OUTPUT = 256 << 20
 
