@@ -133,6 +133,7 @@ def check_transcript(shown, shell):
         assert said == shown
 
 
+@pytest.mark.slow
 def test_the_readmes_tour(shell):
     [script], [shown] = blocks("README.md", "sh"), blocks("README.md", "text")
     lines = shown.splitlines()
@@ -157,9 +158,10 @@ def test_the_readmes_tour(shell):
         "workspaces",
         "wrap",
         pytest.param("refine", marks=pytest.mark.slow),
-        pytest.param("writing", marks=pytest.mark.slow),
+        "writing",
     ],
 )
+@pytest.mark.slow
 def test_a_session_prints_what_it_shows(page, shell):
     [shown] = blocks(f"docs/{page}.md", "console")
     check_transcript(shown, shell)

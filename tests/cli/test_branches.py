@@ -13,6 +13,7 @@ def run(folder):
     return lambda *arguments, **options: moorage(*arguments, "-C", folder, **options)
 
 
+@pytest.mark.slow
 def test_working_reading_merging_and_dropping(folder, run):
     write(folder, {"mine": "mine\n"})
     made = run("exec", "--branch", "b", "echo new >a; rm mine")
@@ -86,6 +87,7 @@ def test_a_chat_merges_its_branch_under_its_own_mode(folder, run):
     assert sorted(os.listdir(folder)) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_chat_decides_undoes_and_redoes_its_own_merge(folder, run):
     write(folder, {"old": ""})
     run("exec", "--branch", "one", "touch new; rm old")

@@ -18,6 +18,7 @@ def turns(run, *arguments):
     return [turn["id"] for turn in json.loads(run("log", *arguments, "--json").stdout)][::-1]
 
 
+@pytest.mark.slow
 def test_reading_undoing_and_restoring(folder, run):
     write(folder, {"a": LINES})
     run(
@@ -47,6 +48,7 @@ def test_reading_undoing_and_restoring(folder, run):
     assert (os.listdir(folder), (folder / "a").read_text()) == (["a"], lines(_20="mine"))
 
 
+@pytest.mark.slow
 def test_chat_undoes_the_turn_that_is_named(folder, run):
     run("chat", stdin="/exec touch a 'b c'\n/exec touch d")
     older, _ = turns(run)

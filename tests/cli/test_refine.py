@@ -25,6 +25,7 @@ def server(tmp_path_factory):
         yield {"HOME": str(user)}
 
 
+@pytest.mark.slow
 def test_findings_have_a_place_and_a_diff_and_fail_the_run(folder):
     (path := folder / "a.md").write_bytes(f"{TEXT}\n\x1b[31m teh end".encode())
     done = moorage("refine", "check", "--explain", path, environ={"HOME": str(folder)})
@@ -63,6 +64,7 @@ def test_a_running_server_tells_rules_guesses_and_languages(folder, server):
     assert (second["unchecked"]["everything"], second["unchecked"]["language"]) == (True, "de")
 
 
+@pytest.mark.slow
 def test_fix_keeps_mark_line_endings_mode_and_links(folder, server):
     (path := folder / "target").write_bytes(codecs.BOM_UTF8 + TEXT.encode())
     path.chmod(0o640)

@@ -2,10 +2,13 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from tests.support.command_line import MOORAGE, moorage
 from tests.support.model_server import ModelServer, bash, say, stall
 
 
+@pytest.mark.slow
 def test_a_killed_turn_shows_and_goes_on_with_no_command_run_again(folder):
     (folder / "old").write_text("x")
     with ModelServer(bash("echo once >> count"), stall(), bash("rm old"), say("Done.")) as model:

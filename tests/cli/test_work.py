@@ -28,6 +28,7 @@ def test_the_main_job(folder):
     assert (folder / "logs/a.log").exists()
 
 
+@pytest.mark.slow
 def test_without_a_terminal_a_turn_waits_and_approve_goes_on(folder):
     write(folder, {"a": "x"})
     with ModelServer(bash("rm a"), say("Gone.")) as model:

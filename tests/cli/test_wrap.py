@@ -112,6 +112,7 @@ def test_a_killed_moorage_loses_no_work_and_restores_the_terminal(folder):
 
 
 @pytest.mark.parametrize("branch", [(), ("--branch", "b")])
+@pytest.mark.slow
 def test_the_last_changes_are_recovered_where_the_folder_has_moved_to(folder, branch):
     write(folder, {"f": "1\n"})
     assert moorage("exec", "-C", folder, *branch, "echo 2 >>f; touch d").returncode == 0

@@ -50,6 +50,7 @@ def serve_notes(service, notes, credential):
 
 
 @pytest.mark.parametrize("kind", [*AUTHS, "coded", "remote", "local"])
+@pytest.mark.slow
 async def test_it_lists_reads_filters_and_writes_and_no_secret_gets_out(
     kind, service, folder, home, tmp_path, monkeypatch, caplog, capfd
 ):

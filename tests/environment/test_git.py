@@ -104,7 +104,8 @@ async def test_settings_that_commands_can_edit_name_no_file(bash, repository, us
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("part", [".", pytest.param("sub", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("part", [".", "sub"])
+@pytest.mark.slow
 async def test_every_layout_commits(sandbox, bash, tmp_path, layout, part):
     top = laid_out(tmp_path, layout)
     result = await bash(

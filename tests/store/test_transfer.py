@@ -130,6 +130,7 @@ def plant(folder, tree):
 
 @settings(max_examples=20)
 @given(trees, histories)
+@pytest.mark.slow
 def test_the_round_trip(tmp_path_factory, tree, history):
     top = tmp_path_factory.mktemp("trip")
     (top / "first").mkdir()

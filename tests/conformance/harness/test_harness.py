@@ -14,7 +14,8 @@ from tests.support.server import Server
 CHECKOUT = Path(__file__).parents[3]
 
 
-@pytest.mark.parametrize("provider", ["overlay", pytest.param("mirror", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("provider", ["overlay", "mirror"])
+@pytest.mark.slow
 def test_moorage_passes_every_section(provider):
     done = moorage("conform", "harness", "--json", "--sandbox", provider, "--contract-version", 2)
     report = json.loads(done.stdout)

@@ -57,6 +57,7 @@ async def serving(probe, transport):
     ],
     ids=["ipc", "tcp", "websocket", "quic"],
 )
+@pytest.mark.slow
 async def test_moorage_passes_the_server_cases(probe, transport, selection):
     place, _ = await serving(probe, transport)
     subject = server.subject(place, server.SUITE.capabilities)

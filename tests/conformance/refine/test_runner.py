@@ -29,6 +29,7 @@ def failures(report):
     }
 
 
+@pytest.mark.slow
 async def test_our_client_passes_on_the_makers_scenarios_and_vectors(upstream):
     assert (
         failures(await run(client.subject("ours", OwnAdapter(), upstream / "refine", True))) == {}

@@ -23,6 +23,7 @@ def model(monkeypatch):
         yield server
 
 
+@pytest.mark.slow
 async def test_an_editor_approves_denies_undoes_and_loads(folder, model):
     (folder / "notes").write_text("old\n")
     model.add(bash("echo new > notes; echo wrote"), bash("rm notes"), say("All done."))

@@ -14,6 +14,7 @@ from tests.support.editor import editor
 AGENT = Path(__file__).parents[2] / "support/acp_agent.py"
 
 
+@pytest.mark.slow
 async def test_each_prompt_is_a_turn_and_the_editor_is_no_way_out(folder, tmp_path):
     shutil.copy(AGENT, folder)
     (folder / "precious").write_text("mine")

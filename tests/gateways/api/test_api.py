@@ -116,6 +116,7 @@ def test_bad_requests_get_a_reason(server):
         assert response.json()["error"]["message"]
 
 
+@pytest.mark.slow
 def test_an_idempotency_key_holds_across_a_race_and_a_restart(folder, server):
     session = server.new_session()
 
@@ -195,6 +196,7 @@ def test_a_message_during_a_turn_and_cancel(model, server):
     assert re.search("First.*Second.*Third", str(model.requests[1].body["messages"]))
 
 
+@pytest.mark.slow
 def test_exec_and_approve_work_beside_the_server(folder, server):
     session = server.new_session(mode="ask")
     server.run(session, "touch a", until="turn.waiting")
@@ -258,6 +260,7 @@ def test_tls(folder, tmp_path):
     assert "PEM" in run_moorage("serve", "-C", folder, "--port", 0, "--tls-cert", key).stderr
 
 
+@pytest.mark.slow
 def test_a_port_in_use_and_plain_http_beyond_loopback_are_refused(folder, server):
     taken = run_moorage("serve", "-C", folder, "--port", server.http.base_url.port)
     assert (taken.returncode, "another port" in taken.stderr) == (1, True)

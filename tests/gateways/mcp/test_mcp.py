@@ -54,6 +54,7 @@ async def call(client, tool, **arguments):
     return result.is_error, result.content[0].text
 
 
+@pytest.mark.slow
 async def test_a_model_works_looks_back_and_undoes_only_its_own_turns(folder):
     async with moorage.open(folder) as workspace:
         await (await workspace.new_session()).bash("echo mine > users")
@@ -92,6 +93,7 @@ async def test_a_model_works_looks_back_and_undoes_only_its_own_turns(folder):
 
 
 @pytest.mark.parametrize("era", ERAS)
+@pytest.mark.slow
 async def test_only_the_persons_explicit_choice_decides(folder, era):
     person = Person({"decision": "approve"}, {"decision": "deny", "reason": "Not b"}, "decline", {})
     async with over_stdio(folder, "--mode", "ask", mode=era, elicitation_callback=person) as client:

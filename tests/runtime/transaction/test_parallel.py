@@ -158,6 +158,7 @@ async def test_processes_that_share_a_counter(workspace, folder, processes, time
 
 @pytest.mark.parametrize(("processes", "times"), SIZES)
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_a_shared_counter_survives_kills(workspace, folder, processes, times):
     write(folder, {"counter": "0\n"})
 
