@@ -124,7 +124,7 @@ async function drive(): Promise<void> {
       editor.on("ended", (id, ending) => endings.has(id) && endings.set(id, ending));
       const identity = { id: "org.moorage.example", version: "1", host: "memory" };
       editor.run(descriptor, identity).catch(console.error);
-      return { act: true, refuse: true };
+      return { act: true, refuse: true, miswrite: true };
     },
     edit: ({ text }) => editor.edit(text),
     attend: ({ caret }) => editor.attend(caret),
@@ -132,6 +132,7 @@ async function drive(): Promise<void> {
     apply: async ({ suggestion }) => void editor.act("apply", await onceShown(suggestion)),
     act: async (r) => void endings.set(editor.act(r.kind, await onceShown(r.suggestion)), null),
     refuse: ({ outcome }) => void (editor.refusal = outcome),
+    miswrite: ({ text }) => void (editor.miswritten = text),
     state() {
       const { text } = editor;
       return { text, mutations, shown: shown(), explanation, endings: [...endings.values()] };

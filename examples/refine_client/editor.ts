@@ -15,14 +15,17 @@ const snapshotOf = (text: string): m.Snapshot => ({
   sources: [{ sourceId: SOURCE, text, sourceSyntax: "plainText" }],
 });
 
+function fits(text: string, range: m.ApplyRequest["edits"][number]["range"]): boolean {
+  const isBoundary = (at: number) => at <= text.length && (text.codePointAt(at - 1) ?? 0) <= 0xffff;
+  return isBoundary(range.location) && isBoundary(m.end(range));
+}
+
 /** Gives `undefined` unless every edit finds what it expects. */
 function edited(text: string, edits: m.ApplyRequest["edits"]): string | undefined {
-  const isBoundary = (at: number) => at <= text.length && (text.codePointAt(at - 1) ?? 0) <= 0xffff;
   let result = text;
   for (const { range, expectedText, replacement } of edits) {
     const [start, stop] = [range.location, m.end(range)];
-    if (!isBoundary(start) || !isBoundary(stop)) return undefined;
-    if (text.slice(start, stop) !== expectedText) return undefined;
+    if (!fits(text, range) || text.slice(start, stop) !== expectedText) return undefined;
     result = result.slice(0, start) + replacement + result.slice(stop);
   }
   return result;
@@ -35,6 +38,7 @@ function edited(text: string, edits: m.ApplyRequest["edits"]): string | undefine
 export class Editor extends EventEmitter {
   shown?: m.Presentation;
   refusal?: m.Outcome; // Set this to fail the next Apply, as a read-only document would.
+  miswritten?: string; // Set this to have the next Apply leave another text, as a formatter would.
   #snapshot: m.Snapshot;
   #caret?: number;
   #check?: { commandId?: string }; // Asked for, and not yet finished.
@@ -147,7 +151,11 @@ export class Editor extends EventEmitter {
         if (documentRevision !== this.#snapshot.revision) break;
         const isOver = status !== "pending" && status !== "checking";
         if (isOver && causeCommandId === this.#check?.commandId) this.#check = undefined;
-        this.#show(event.content);
+        const suggestions = event.content.suggestions.filter(
+          ({ sourceId, activationRange, highlightRanges }) =>
+            sourceId === SOURCE && [activationRange, ...highlightRanges].every((r) => fits(this.text, r)),
+        );
+        this.#show({ ...event.content, suggestions });
         break;
       }
       case "applyRequested": {
@@ -182,10 +190,11 @@ export class Editor extends EventEmitter {
     }
     const text = sourceId === SOURCE ? edited(this.text, edits) : undefined;
     if (text === undefined) return { status: "rejected", reason: "textMismatch", snapshot };
-    const { refusal } = this;
-    this.refusal = undefined;
-    if (refusal) return refusal;
-    this.#revise(text);
+    const { refusal, miswritten = text } = this;
+    this.refusal = this.miswritten = undefined;
+    if (refusal) return { ...refusal, snapshot };
+    this.#revise(miswritten);
+    if (this.text !== text) return { status: "indeterminate", snapshot: this.#snapshot };
     this.emit("applied");
     return { status: "applied", snapshot: this.#snapshot };
   }
