@@ -78,6 +78,7 @@ def test_a_chat_stays_on_its_branch_until_it_is_told_otherwise(folder, run):
     assert os.listdir(folder) == ["c"]
 
 
+@pytest.mark.slow
 def test_a_chat_merges_its_branch_under_its_own_mode(folder, run):
     said = "/exec touch a b\n/merge --only a\n/mode ask\n/merge\n/branch .\n/merge\n/log"
     done = run("chat", "--branch", "one", stdin=said)

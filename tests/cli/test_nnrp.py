@@ -42,6 +42,7 @@ def test_an_agent_completes_a_task_with_a_remote_model(scheme, folder):
     assert "a-shared-secret" not in (folder / "made").read_text()
 
 
+@pytest.mark.slow
 def test_call_streams_an_answer_and_reports_failures():
     with (
         ModelServer(say("Hi \x1b[2J"), http_error(400, "No good")) as models,

@@ -44,6 +44,7 @@ def write(**files):
         Path(name).write_bytes(text.encode())
 
 
+@pytest.mark.slow
 def test_fix_leaves_a_guess_and_shows_its_candidates():
     done = check("--fix", "a.md")
     assert (done.exit_code, Path("a.md").read_text()) == (1, CLEAR)

@@ -59,6 +59,7 @@ def test_the_prompt_shows_the_diff_and_a_denial_takes_a_reason(folder):
     assert os.listdir(folder) == ["a"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_cleanly(folder):
     with (
         ModelServer(bash("touch a; echo run''ning; sleep 600")) as model,
@@ -135,6 +136,7 @@ def test_a_folder_that_holds_the_state_is_refused(home):
     assert (done.returncode, "MOORAGE_HOME" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_exec_passes_on_bytes_and_status(folder):
     done = moorage("exec", "-C", folder, "-", stdin=r"printf 'a\xff'; echo e >&2; exit 7")
     assert (done.returncode, done.stdout, done.stderr) == (7, "a\udcff", "e\n")
@@ -156,6 +158,7 @@ def test_a_directory_with_the_settings_name_locks_no_one_out(folder):
     assert (moorage("undo", "-C", folder).returncode, os.listdir(folder)) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_job_whose_changes_wait_when_the_run_ends_makes_it_exit_75(folder):
     write(folder, {"a": "x"})
     job = call({"command": "rm a; touch ~/up; sleep 600", "background": True})

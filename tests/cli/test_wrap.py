@@ -70,6 +70,7 @@ def test_a_redirected_file_cannot_be_reopened(folder, tmp_path):
     assert (tmp_path / "outside").read_text() == "mine\n"
 
 
+@pytest.mark.slow
 def test_with_no_terminal_changes_are_left_waiting(folder):
     write(folder, {"precious": "mine\n"})
     done = moorage("wrap", "-C", folder, "--", "rm", "precious")
@@ -77,6 +78,7 @@ def test_with_no_terminal_changes_are_left_waiting(folder):
     assert moorage("approve", "-C", folder).returncode == 0 and not os.listdir(folder)
 
 
+@pytest.mark.slow
 def test_bad_input_gets_one_line(folder, tmp_path):
     write(tmp_path, {"tools/hidden": "#!/bin/sh\n"})
     for arguments, status, words in [
@@ -90,6 +92,7 @@ def test_bad_input_gets_one_line(folder, tmp_path):
         assert done.returncode == status and words in line
 
 
+@pytest.mark.slow
 def test_a_killed_moorage_loses_no_work_and_restores_the_terminal(folder):
     write(folder, {"mine": "1\n"})
     script = (

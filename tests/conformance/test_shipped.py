@@ -71,6 +71,7 @@ def test_no_seeded_fault_survives(name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_the_manuals_suite_catches_its_faults():
     text = (CHECKOUT / "docs/conformance.md").read_text()
     proof = """

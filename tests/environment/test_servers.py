@@ -121,6 +121,7 @@ async def test_the_agent_asks_to_publish(folder):
         assert await asyncio.to_thread(get, port) == b"served"
 
 
+@pytest.mark.slow
 def test_publishing_is_approved_from_the_command_line(folder):
     script = f"publish {free_port()}"
     asked = run("exec", "-C", folder, script)

@@ -26,6 +26,7 @@ def test_each_is_listed_and_tested():
         assert f"test_{path.stem}" in globals()
 
 
+@pytest.mark.slow
 def test_keep_if_it_passes(folder):
     arguments = ("keep_if_it_passes", folder, "Answer", "grep 42 answer > report")
     with ModelServer(
@@ -47,6 +48,7 @@ def test_own_model(folder):
     assert run("own_model", folder, "echo $((6 * 7))") == (0, "42")
 
 
+@pytest.mark.slow
 def test_over_http(folder, tmp_path):
     with Server(folder) as server:
         (announcement := tmp_path / "server.json").write_text(json.dumps(server.endpoints))

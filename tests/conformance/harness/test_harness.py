@@ -43,6 +43,7 @@ def test_a_server_is_judged_by_url_and_its_token_stays_out_of_the_report(folder)
     assert token not in done.stdout
 
 
+@pytest.mark.slow
 async def test_an_adapters_author_is_told_which_rule_is_broken():
     [fault] = [fault for fault in faults if fault.breaks == "WF-10"]
     with pytest.raises(AssertionError, match="WF-10"):

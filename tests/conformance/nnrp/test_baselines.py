@@ -114,6 +114,7 @@ json.dump(plan, open(os.environ["NNRP_CONFORMANCE_ADAPTER_RESULTS"], "w"))
 """
 
 
+@pytest.mark.slow
 def test_run_gates_and_tells_faulty_adapters_apart(root, tmp_path):
     given = {"root": root, "artifacts": tmp_path, "protocol_version": VERSIONS[0]}
     lenient = shlex.join([sys.executable, "-c", FAIL_OPTIONAL])

@@ -72,6 +72,7 @@ async def test_moorage_passes_the_client_cases():
     assert [(case.id, case.failure) for case in report.cases if case.verdict != "pass"] == []
 
 
+@pytest.mark.slow
 async def test_a_server_that_grants_other_credit_than_was_asked_for_passes():
     generous = wire_faults._changing(MessageType.SESSION_OPEN_ACK, granted_operation_credit=2)
     async with wire_faults.TRIALS[0].subject(generous) as subject:

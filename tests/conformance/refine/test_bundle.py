@@ -48,6 +48,7 @@ def test_it_verifies_the_upstream_package(run, upstream):
     assert (whole.returncode, whole.stdout, "--data-only" in whole.stderr) == (1, "", True)
 
 
+@pytest.mark.slow
 def test_it_passes_a_sound_client_and_fails_others(run, tmp_path):
     root = write_scripts(tmp_path)
     done = run(root, "socket", "--scenario", "invalid-server-inputs", "--client", *OWN_ADAPTER)

@@ -36,6 +36,7 @@ async def test_our_client_passes_on_the_makers_scenarios_and_vectors(upstream):
     )
 
 
+@pytest.mark.slow
 async def test_our_server_passes(tmp_path):
     async with AsyncExitStack() as running:
 

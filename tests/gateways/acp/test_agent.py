@@ -97,6 +97,7 @@ async def test_a_cancel_ends_a_command_or_a_question_and_applies_nothing(folder,
         assert not await workspace.approvals()
 
 
+@pytest.mark.slow
 def test_a_malformed_message_gets_an_error_and_the_agent_goes_on(folder):
     requests = [
         {"id": 1, "method": "session/prompt", "params": {}},

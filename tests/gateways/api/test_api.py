@@ -30,6 +30,7 @@ def server(folder, model):
         yield running
 
 
+@pytest.mark.slow
 def test_a_turn_an_approval_undo_and_fork_all_as_the_document_says(folder, model, server):
     document = server.get("/openapi.json")
     openapi_spec_validator.validate(document)
@@ -75,6 +76,7 @@ def test_a_turn_an_approval_undo_and_fork_all_as_the_document_says(folder, model
     assert checked("PATCH", session, json={"mode": "ask"})["mode"] == "ask"
 
 
+@pytest.mark.slow
 def test_every_route_needs_the_token_our_host_and_our_origin(server):
     for path, item in server.get("/openapi.json")["paths"].items():
         for method, (headers, status) in itertools.product(
@@ -92,6 +94,7 @@ def test_every_route_needs_the_token_our_host_and_our_origin(server):
     assert server.http.get("/v1/workspaces", headers={"Origin": server.endpoints["api"]}).is_success
 
 
+@pytest.mark.slow
 def test_bad_requests_get_a_reason(server):
     session, workspace = server.new_session(), server.workspace
     for method, path, content, status in [
@@ -184,6 +187,7 @@ def test_a_turn_goes_on_when_the_server_starts_again(folder, model, server, endi
     assert (statuses, (folder / "log").read_text()) == (["exited", "interrupted"], "A\n")
 
 
+@pytest.mark.slow
 def test_a_message_during_a_turn_and_cancel(model, server):
     model.add(stall("Hm"), say("Fine."))
     session = server.new_session()
@@ -206,6 +210,7 @@ def test_exec_and_approve_work_beside_the_server(folder, server):
     assert sorted(os.listdir(folder)) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_files_are_read_and_written_only_inside_the_folder(folder, server):
     write(folder.parent, {"outside/private": "private"})
     (folder / "link").symlink_to(folder.parent / "outside")
@@ -245,6 +250,7 @@ def test_a_workspace_that_owns_its_files_runs_commands_and_travels(server):
     assert server.http.get(f"{copy}/export").content == archive
 
 
+@pytest.mark.slow
 def test_tls(folder, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test"

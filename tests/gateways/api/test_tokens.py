@@ -31,6 +31,7 @@ def holder(server, name, *rights):
     return server.client(headers={"Authorization": f"Bearer {made.stdout.strip()}"})
 
 
+@pytest.mark.slow
 def test_a_token_for_one_workspace_learns_nothing_of_another(server, tmp_path, home):
     other = new_workspace(server)
     session = server.new_session(other, mode="ask", title="CLASSIFIED")
@@ -73,6 +74,7 @@ def test_a_token_for_one_workspace_learns_nothing_of_another(server, tmp_path, h
     assert server.get(f"{other}/approvals") == [approval]
 
 
+@pytest.mark.slow
 def test_each_right_allows_only_its_own_work(server):
     session, workspace = server.new_session(mode="ask"), server.workspace
     with (

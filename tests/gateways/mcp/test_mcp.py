@@ -141,6 +141,7 @@ async def test_over_http_a_token_that_may_only_run_is_never_asked(folder):
         assert server.stop() == 0
 
 
+@pytest.mark.slow
 def test_a_malformed_line_gets_an_error_and_the_server_goes_on(folder):
     lines = ["{not json", "42", '{"jsonrpc": "2.0", "id": 7, "method": 3}']
     lines.append('{"jsonrpc": "2.0", "id": 8, "method": "ping"}')
