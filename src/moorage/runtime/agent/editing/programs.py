@@ -80,7 +80,7 @@ async def apply_patch(caller: Caller, arguments: list[str]) -> Reply:
             done.append(inert_line(patch.target or patch.source or ""))
     except MoorageError as error:
         if not done:
-            return _refusal(error)
+            raise  # A move or part of a write may have happened, so this is no refusal.
         return Reply(stderr=f"{error}\nOnly these were patched: {', '.join(done)}.\n", code=1)
     return Reply(f"Patched {', '.join(dict.fromkeys(done))}.\n".encode())
 
