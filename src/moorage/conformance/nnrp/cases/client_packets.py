@@ -421,11 +421,8 @@ async def each_ending(stage: Stage, probe: Probe) -> None:
     probe.expect(last and last.result, "a result for the request after them", last)
 
 
-_CLOSING = Sample(
-    MessageType.SESSION_CLOSE,
-    wire.SessionClose(in_flight_policy=wire.InFlightPolicy.ABORT),
-    {"close_reason": (5, 6), "in_flight_policy": (1, 2)},
-    (3,),
+_CLOSING = samples.CLOSE._replace(
+    meta=wire.SessionClose(in_flight_policy=wire.InFlightPolicy.ABORT)
 )
 
 

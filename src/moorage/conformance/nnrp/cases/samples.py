@@ -281,6 +281,13 @@ CONTROL = (
 )
 _BY_KIND = {sample.kind: sample for sample in CONTROL}
 
+CLOSE = Sample(
+    MessageType.SESSION_CLOSE,
+    wire.SessionClose(),
+    {"close_reason": (5, 6), "in_flight_policy": (1, 2)},
+    (3,),
+)
+
 # The samples for objects are about this one.
 DECLARATION = _BY_KIND[MessageType.OBJECT_DECLARE]._replace(
     meta=replace(_BY_KIND[MessageType.OBJECT_DECLARE].meta, object_id=1)

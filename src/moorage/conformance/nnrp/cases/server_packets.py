@@ -142,6 +142,18 @@ _SUBMIT_EDGES = {
 }
 
 
+async def _expect_each_refused(
+    place: Place, probe: Probe, forms: Iterable[tuple[str, bytes]]
+) -> None:
+    """Each packet is sent in a new session, with that session's id in its header."""
+    for what, data in forms:
+        caller = await in_session(place, probe)
+        await caller.expect_refusal(
+            patched(data, 20, caller.session_id.to_bytes(4, "little")), what
+        )
+        caller.channel.abort()
+
+
 def _submits(
     name: str,
     rule: str,
@@ -155,12 +167,9 @@ def _submits(
         caller = await in_session(place, probe)
         await caller.send(changed(caller.submit(1, 7), **{k: v[0] for k, v in edges.items()}))
         await caller.ending_of(1, 7)
-        for what, data in samples.corruptions(caller.submit(1, 7), edges, reserved):
-            caller.channel.abort()
-            caller = await in_session(place, probe)
-            await caller.expect_refusal(
-                patched(data, 20, caller.session_id.to_bytes(4, "little")), what
-            )
+        caller.channel.abort()
+        forms = samples.corruptions(caller.submit(1, 7), edges, reserved)
+        await _expect_each_refused(place, probe, forms)
 
 
 _submits(
@@ -234,12 +243,6 @@ def _values(sample: Sample, group: str) -> None:
             probe.expect(not await is_refused(place, probe, other), f"{what} to be accepted", "no")
 
 
-_CLOSE = Sample(
-    MessageType.SESSION_CLOSE,
-    wire.SessionClose(),
-    {"close_reason": (5, 6), "in_flight_policy": (1, 2)},
-    (3,),
-)
 for _sample in samples.CONTROL:
     _control("control", _sample)
     _values(_sample, "values")
@@ -252,17 +255,13 @@ for _sample in samples.CODES:
     "server.reserved.close", "SESSION_CLOSE with a reserved code or field is refused.", covers="N42"
 )
 async def reserved_close(place: Place, probe: Probe) -> None:
-    for what, data in _CLOSE.corrupted(Identity(0, 0, 0)):
-        caller = await in_session(place, probe)
-        await caller.expect_refusal(
-            patched(data, 20, caller.session_id.to_bytes(4, "little")), what
-        )
-        caller.channel.abort()
+    await _expect_each_refused(place, probe, samples.CLOSE.corrupted(Identity(0, 0, 0)))
 
 
 @cases.add("server.values.close", "A session may be closed for each defined reason.", covers="N50")
 async def close_reasons(place: Place, probe: Probe) -> None:
-    for _, closing in (*_CLOSE.others(Identity(0, 0, 0)), ("", _CLOSE.highest(Identity(0, 0, 0)))):
+    ids = Identity(0, 0, 0)
+    for closing in (*dict(samples.CLOSE.others(ids)).values(), samples.CLOSE.highest(ids)):
         caller = await in_session(place, probe)
         await caller.send(replace(closing, session_id=caller.session_id))
         await caller.until(MessageType.SESSION_CLOSE_ACK)
@@ -294,12 +293,7 @@ async def reserved_patch(place: Place, probe: Probe) -> None:
         ),
         Sample(MessageType.SESSION_MIGRATE, wire.SessionMigrate(), transports),
     ):
-        for what, data in sample.corrupted(Identity(0, 0, 0)):
-            caller = await in_session(place, probe)
-            await caller.expect_refusal(
-                patched(data, 20, caller.session_id.to_bytes(4, "little")), what
-            )
-            caller.channel.abort()
+        await _expect_each_refused(place, probe, sample.corrupted(Identity(0, 0, 0)))
 
 
 @cases.add(

@@ -82,12 +82,9 @@ def _add_variations(shape: type[m.Message], covers: str, *, is_harmless: bool = 
 
 async def _accepts(peer: Peer, probe: Probe, frame: Json) -> None:
     """It may still get an error for what it says, such as a transfer that is unknown."""
-    await peer.send(frame)
-    await peer.send(event("ping"))
-    while (reply := await peer.until("pong"))["type"] == "error":
+    async for reply in peer.errors_for(frame):
         _unless_throttled(probe, reply)
         probe.expect(reply.get("code") != INVALID, "it to be taken as valid", reply)
-    probe.equal(reply["type"], "pong", "the last reply")
 
 
 async def _refuses(peer: Peer, probe: Probe, frame: Json) -> None:

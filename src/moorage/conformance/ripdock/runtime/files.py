@@ -333,12 +333,9 @@ async def any_answer(bench: Bench, probe: Probe) -> None:
         ),
     ]
     for answer in answers:
-        await peer.send(answer)
-        await peer.send(event("ping"))
         # The transfer is unknown, which the Runtime may say.
-        while (reply := await peer.until("pong"))["type"] == "error":
+        async for reply in peer.errors_for(answer):
             probe.expect(reply.get("code") != INVALID, f"{answer['payload']} to be valid", reply)
-        probe.equal(reply["type"], "pong", "the last reply")
 
 
 # Optional because the spec gives an App these codes, and does not say what a Runtime then does.
@@ -387,9 +384,8 @@ async def many_waiting(bench: Bench, probe: Probe) -> None:
     conversation = await bench.conversation(peer)
     for _ in range(100):
         await peer.send(_request(conversation, 1))
-        if (answer := await peer.until("transfer.ready", "transfer.failed"))[
-            "type"
-        ] != "transfer.ready":
+        answer = await peer.until("transfer.ready", "transfer.failed")
+        if answer["type"] != "transfer.ready":
             if answer["type"] != "transfer.failed":
                 probe.equal(answer.get("code"), "runtime.rate_limited", "the refusal")
             break

@@ -288,7 +288,7 @@ async def during_answer(bench: Bench, probe: Probe) -> None:
 # Optional because the spec asks for every message and limits a frame, but defines no paging.
 @cases.add(
     "sync.large",
-    "A history that is larger than one message may be comes whole, in several syncs.",
+    "A history that is too large for one frame comes whole, in several syncs.",
     section="11",
     level="optional",
     covers="R5 R131 R133",

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from websockets.asyncio.client import ClientConnection
@@ -70,6 +70,14 @@ class Peer:
     async def settle(self) -> None:
         """Everything sent so far was accepted, and the socket is open."""
         await self.ask(event("ping"), "pong")
+
+    async def errors_for(self, frame: Json) -> AsyncIterator[Json]:
+        """Send it, and give the errors that answer it. The socket must stay open."""
+        await self.send(frame)
+        await self.send(event("ping"))
+        while (reply := await self.until("pong"))["type"] == "error":
+            yield reply
+        self._probe.equal(reply["type"], "pong", "the last reply")
 
     async def refuses(self, frame: Json | str | bytes, *codes: str) -> Json:
         await self.send(frame)
