@@ -77,7 +77,7 @@ class OverlayView:
         self._watches = Watches[tuple[int, bool, bytes]]()
         self._sides = [self._side(index, root) for index, root in enumerate(header.roots)]
         self._mounts: Sequence[int] = ()
-        self._refresh: Callable[[], Awaitable[None]] | None = None
+        self._refresh_mounts: Callable[[], Awaitable[None]] | None = None
         self._quiet_until = self._refreshed_at = self._next_scan = time.monotonic()
         self._follows_everywhere = False
 
@@ -109,11 +109,11 @@ class OverlayView:
         return self._watches.is_deaf
 
     def attach(self, mounts: Sequence[int], refresh: Callable[[], Awaitable[None]]) -> None:
-        self._mounts, self._refresh = mounts, refresh
+        self._mounts, self._refresh_mounts = mounts, refresh
 
     def detach(self, *, has_supervisor: bool) -> None:
-        """The program has ended."""
-        self._refresh = None
+        """The program has ended. This can happen in the middle of any other call."""
+        self._refresh_mounts = None
         self._opener = self._opener if has_supervisor else open_unlocking
 
     def set_label(self, label: bytes) -> None:
@@ -150,8 +150,7 @@ class OverlayView:
         if everywhere:
             ended = time.monotonic()
             self._next_scan = ended + max(_SECONDS_BETWEEN_SCANS, 20 * (ended - began))
-        if self._refresh:
-            await self._refresh()
+        await self._refresh()
         if everywhere or not self._watches.is_deaf:
             self._quiet_until = self._refreshed_at = began
 
@@ -175,7 +174,7 @@ class OverlayView:
         self._save(replace(self._header, settled_ns=times))
 
     async def follow(self, *, everywhere: bool = False) -> None:
-        if self._refresh:
+        if self._refresh_mounts:
             everywhere, self._follows_everywhere = everywhere or self._follows_everywhere, False
             await self._refresh()
             await self._run(self._following(everywhere))
@@ -189,6 +188,10 @@ class OverlayView:
         self._mounts = ()
         if is_saved:
             Path(self._directory, UNSAVED).unlink(missing_ok=True)
+
+    async def _refresh(self) -> None:
+        if self._refresh_mounts:
+            await self._refresh_mounts()
 
     def _save(self, header: _Header) -> None:
         self._header, new = header, Path(self._directory, f"{UNSAVED}.new")
