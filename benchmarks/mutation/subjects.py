@@ -25,6 +25,7 @@ from moorage.conformance.ripdock.app import suite as ripdock_app
 from moorage.conformance.ripdock.runtime import suite as ripdock_runtime
 from moorage.conformance.ripdock.runtime.agent import PROMPTS
 from moorage.conformance.ripdock.runtime.target import HOOKS, Target
+from moorage.core.tasks import shielded
 
 # NNRP is judged on TCP, so other carriers, ranking routes and the OpenAI profile are left out.
 _NNRP = "protocols/nnrp/", "wire/*.py state/*.py link.py payload.py carriers/stream.py"
@@ -90,7 +91,7 @@ async def _subject(name: str, address: str, host: Process) -> Subject:
                 host.write(json.dumps([hook_name, values]).encode() + b"\n")
                 return json.loads(await host.read_line())
 
-        return await asyncio.shield(call())  # Or a cancelled case would leave its answer unread.
+        return await shielded(call())  # Or a cancelled case would leave its answer unread.
 
     launch = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launch.py")), address]
     match name:

@@ -19,6 +19,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moorage.core.errors import MoorageError, StoreError
+from moorage.core.tasks import shielded
 from moorage.gateways.api.gate import Gate
 from moorage.gateways.api.operations import NOTED, require
 from moorage.gateways.api.problems import Problem, response_for
@@ -86,7 +87,7 @@ class Monitor:
         is_old = time.monotonic() - self._checked_at > _CHECK_SECONDS
         if self._checking is None or (self._checking.done() and is_old):
             self._checking = asyncio.create_task(self._passes())
-        return await asyncio.shield(self._checking)
+        return await shielded(self._checking)
 
     async def _passes(self) -> bool:
         try:

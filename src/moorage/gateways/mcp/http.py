@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from moorage.core.settings import Limits
+from moorage.core.tasks import shielded
 from moorage.gateways.api.operations import WORKSPACE, Call, Operations
 from moorage.gateways.mcp.sessions import Sessions
 from moorage.gateways.mcp.tools import Caller
@@ -68,7 +69,7 @@ class _Transport:
             workspace, session, self._limits, branch, call.grant.allows("approve")
         )
         self._task = self._task or asyncio.create_task(self._run(call.closing))
-        return _Delegated(await asyncio.shield(self._app))
+        return _Delegated(await shielded(self._app))
 
     async def _run(self, closing: asyncio.Event) -> None:
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager

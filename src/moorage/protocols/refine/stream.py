@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from moorage.core.tasks import shielded
 from moorage.protocols.refine.frames import MAX_FRAME_BYTES, FrameBuffer, load_object
 
 _MAX_UNSENT_BYTES = 4 * MAX_FRAME_BYTES
@@ -74,7 +75,7 @@ class FrameStream:
         try:
             with suppress(OSError):
                 async with asyncio.timeout(_FLUSH_SECONDS):
-                    await asyncio.shield(self._writer.wait_closed())
+                    await shielded(self._writer.wait_closed())
         finally:
             if self._writer.transport.get_write_buffer_size():
                 self._writer.transport.abort()

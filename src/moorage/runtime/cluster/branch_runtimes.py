@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from moorage.core.tasks import shielded
 from moorage.runtime.assembly import Runtime
 from moorage.runtime.branches.registry import checked_name
 
@@ -39,4 +40,4 @@ class BranchRuntimes:
     async def _close_surplus(self) -> None:
         idle = [name for name, r in self._runtimes.items() if r.is_idle and not self._users[name]]
         surplus = [self._runtimes.pop(name) for name in idle[:-_KEPT_IDLE]]
-        await asyncio.shield(asyncio.gather(*(runtime.close() for runtime in surplus)))
+        await shielded(asyncio.gather(*(runtime.close() for runtime in surplus)))

@@ -13,6 +13,7 @@ from moorage.core import events
 from moorage.core.errors import MoorageError, OutageError, StateError, StoreError
 from moorage.core.records import TurnInfo
 from moorage.core.store import WorkspaceStore
+from moorage.core.tasks import shielded
 from moorage.core.text import valid_text
 from moorage.core.turn_locks import Message
 from moorage.runtime.cancellation import Stopped
@@ -75,7 +76,7 @@ class Scheduler:
             async with locks:
                 return await work()
 
-        return await asyncio.shield(self.keep(locked()))
+        return await shielded(self.keep(locked()))
 
     async def accept(self, session: str, opening: Opening) -> None:
         """Open a turn that a worker will run."""

@@ -19,6 +19,7 @@ from moorage.core.events import (
     EventData,
 )
 from moorage.core.records import new_id
+from moorage.core.tasks import shielded
 from moorage.runtime.log.recorder import Recorder
 
 _MOST_UNDECIDED = 8
@@ -84,14 +85,14 @@ class Questions:
         if key not in self._by_subject:
             await self._request(key, subject, concern, request, is_attended)
         answer = self._answers.get(self._by_subject[key])
-        return await asyncio.shield(answer) if answer else None
+        return await shielded(answer) if answer else None
 
     async def answer(self, decision: ApprovalDecided) -> None:
         await self.record(decision)
         self._answers[decision.id].set_result(decision)
 
     async def record(self, payload: EventData) -> None:
-        await asyncio.shield(self._store(payload))
+        await shielded(self._store(payload))
 
     async def close(self) -> None:
         for name in self._answers:
@@ -120,7 +121,7 @@ class Questions:
         self._broker.arriving.add(name)
         storing = self._store(asked)
         storing.add_done_callback(lambda _: self._broker.arriving.discard(name))
-        await asyncio.shield(storing)
+        await shielded(storing)
 
     def _store(self, payload: EventData) -> asyncio.Task[object]:
         # The asker is cancelled when its command ends, and the recorder must not miss the event.

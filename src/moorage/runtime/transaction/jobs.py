@@ -16,6 +16,7 @@ from moorage.core.results import BashResult, stricter
 from moorage.core.sandbox import BACKGROUND_JOBS, Sandbox, SandboxProvider, ShellState, Stream
 from moorage.core.settings import Limits
 from moorage.core.store import WorkspaceStore
+from moorage.core.tasks import shielded
 from moorage.core.text import counted, inert_line
 from moorage.runtime.egress.programs import Caller, Reply
 from moorage.runtime.log.recorder import mode_chosen_since
@@ -158,7 +159,7 @@ class Jobs:
 
     async def stop(self, job: Job) -> BashResult:
         await job.stop()
-        await asyncio.shield(job.task)
+        await shielded(job.task)
         if job.failure:
             raise job.failure
         assert job.result is not None
@@ -174,7 +175,7 @@ class Jobs:
         lines = []
         for job in self.of(session):
             if job.exited.is_set() and not job.is_told:
-                await asyncio.shield(job.task)
+                await shielded(job.task)
                 job.is_told = True
                 lines.append(job.ending())
         return lines
@@ -200,7 +201,7 @@ class Jobs:
         """End them, and say what came of those that still ran."""
         running = [job for job in jobs if not job.exited.is_set()]
         await asyncio.gather(*(job.stop() for job in jobs))
-        await asyncio.gather(*(asyncio.shield(job.task) for job in jobs))
+        await asyncio.gather(*(shielded(job.task) for job in jobs))
         return [job.ending() for job in running]
 
     def _running(self) -> list[Job]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from moorage.core.errors import MoorageError, StateError
 from moorage.core.results import BashResult, Mode
+from moorage.core.tasks import shielded
 from moorage.core.text import valid_text
 from moorage.core.wrapping import Process
 from moorage.runtime.wrapping.checkpoints import Checkpoints
@@ -123,7 +124,7 @@ class WrappedProgram:
 
     async def wait(self) -> int:
         """Until it has ended and its last checkpoint is taken. After signal N, give 128 + N."""
-        return await asyncio.shield(self._running)
+        return await shielded(self._running)
 
     def terminate(self, number: int = signal.SIGTERM) -> None:
         """Send a signal, and kill it if it has not ended a few seconds later."""
@@ -150,7 +151,7 @@ class WrappedProgram:
             async with self._lock:
                 return work.close() if self._has_ended else await work
 
-        return await asyncio.shield(locked())
+        return await shielded(locked())
 
     async def _run(self) -> int:
         watching, is_saved = asyncio.create_task(self._watch()), False

@@ -18,6 +18,7 @@ from moorage.core.records import new_id
 from moorage.core.results import Mode
 from moorage.core.sandbox import WRAPPED_PROGRAMS, Wrapped, networked
 from moorage.core.store import WorkspaceStore
+from moorage.core.tasks import shielded
 from moorage.core.text import counted, listed, valid_text
 from moorage.core.wrapping import BusyView, Launch, LiveView, WrappingSandbox
 from moorage.runtime.dependencies import Dependencies
@@ -164,7 +165,7 @@ async def _mark_turn(
     started: Awaitable[WrappedProgram], caller: Caller, arguments: list[str]
 ) -> Reply:
     """The sandbox's `checkpoint`, which the hooks in a profile call."""
-    program = await asyncio.shield(started)
+    program = await shielded(started)
     match arguments:
         case ["begin", "-"]:
             try:

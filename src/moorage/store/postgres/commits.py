@@ -8,6 +8,7 @@ from typing import TypeVar
 from moorage.core.errors import LeaseError, OutageError
 from moorage.core.events import Event
 from moorage.core.store import Commit, JournalEntry, Repository
+from moorage.core.tasks import shielded
 from moorage.core.threads import run_to_end
 from moorage.store.content.writing import store_large
 from moorage.store.postgres.blobs import Blobs
@@ -78,7 +79,7 @@ class Commits:
         """Do blocking work after all that came before it, even if the caller is cancelled."""
         self._tasks.add(task := asyncio.create_task(self._do(work, is_brief)))
         task.add_done_callback(self._tasks.discard)
-        return await asyncio.shield(task)
+        return await shielded(task)
 
     async def drain(self) -> None:
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from moorage.core.errors import LeaseError, StoreError
 from moorage.core.records import new_id
+from moorage.core.tasks import shielded
 from moorage.store.postgres.database import Database
 from moorage.store.postgres.queries import NEEDS_RECOVERY, Position
 
@@ -104,7 +105,7 @@ class Lease:
                 CASE WHEN is_worker THEN pg_notify(current_schema, 'lease ' || workspace) END"""
         work = partial(self._database.rows, query, *self.key, hold.epoch, patience=1)
         with suppress(StoreError):
-            return any(is_due for is_due, _ in await asyncio.shield(self._database.run(work)))
+            return any(is_due for is_due, _ in await shielded(self._database.run(work)))
         return False
 
     @property

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from moorage.core.errors import OutageError, StoreError
+from moorage.core.tasks import shielded
 from moorage.store.postgres.database import Database, Row
 from moorage.store.postgres.lease import THIS_LEASE, Lease
 from moorage.store.postgres.notify import Notices
@@ -34,7 +35,7 @@ class PostgresMailbox:
                 while await self._may_be_answered(number):
                     await alarm.sleep(_LOOK_SECONDS)
             finally:
-                withdrawn = await asyncio.shield(self._database.run(partial(self._end, number)))
+                withdrawn = await shielded(self._database.run(partial(self._end, number)))
         for is_taken, reply in withdrawn:
             if is_taken and reply is None:
                 raise OutageError(

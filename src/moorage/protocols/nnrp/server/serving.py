@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from moorage.core.errors import UsageError
+from moorage.core.tasks import shielded
 from moorage.protocols.nnrp.carriers.base import Carrier, Listener
 from moorage.protocols.nnrp.carriers.opening import bind_all
 from moorage.protocols.nnrp.errors import ConnectionClosedError, ListenError
@@ -39,12 +40,12 @@ class Server:
 
     async def wait_closed(self) -> None:
         """Raises `ListenError` if a listener was lost, which closes the whole server."""
-        if lost := await asyncio.shield(self._running):
+        if lost := await shielded(self._running):
             raise ListenError(f"The listener on {lost.address} closed, so the server did too.")
 
     async def aclose(self) -> None:
         self._stopping.set()
-        await asyncio.shield(self._running)
+        await shielded(self._running)
 
     async def _run(self) -> Listener | None:
         signals = (self._stopping, *(listener.closed for listener in self.listeners))
