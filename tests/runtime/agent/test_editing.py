@@ -99,7 +99,7 @@ async def test_sections_about_one_file_all_count_whatever_they_call_it(folder, t
         result = await patch(*clash)
         assert "exists already" in result.stderr and not result.changes
     result = await patch("*** Delete File: a", "*** Add File: a\n+new", "*** Add File: b/x\n+x")
-    assert "Could not write b/x.\nOnly these were patched: a" in result.stderr
+    assert "Could not write b/x.\nAlready patched: a" in result.stderr
     assert (result.exit_code, (folder / "a").read_text()) == (1, "new\n")
 
 
@@ -167,3 +167,24 @@ def test_too_many_hunks_for_a_long_file_are_refused():
     [patch] = parse_patch("--- f\n+++ f\n" + "@@ -1 +1 @@\n-a\n+b\n" * 201)
     with pytest.raises(MoorageError, match="201 hunks are too many"):
         apply_hunks(TextFile("f", "a\n" * 100_000), patch.hunks)
+
+
+async def test_a_patch_moves_a_read_only_file_unless_it_also_edits_it(folder, trusted):
+    write(folder, {"a": "a\n"})
+    (folder / "a").chmod(0o444)
+    move = "apply_patch <<EOF\n*** Update File: a\n*** Move to: b\n{}EOF"
+    result = await trusted.bash(move.format("@@\n-a\n+x\n"))
+    assert result.stderr.endswith("Could not write a.\n") and not result.changes
+    result = await trusted.bash(move.format(""))
+    assert (result.exit_code, (folder / "b").read_text()) == (0, "a\n")
+
+
+async def test_a_patch_that_fails_halfway_through_a_file_does_not_say_nothing_changed(
+    folder, trusted
+):
+    write(folder, {"a": "a\n", "file": ""})
+    result = await trusted.bash(
+        "apply_patch <<EOF\n*** Update File: a\n*** Move to: file/b\n@@\n-a\n+x\nEOF"
+    )
+    assert result.stderr.endswith("Could not move a.\n") and result.exit_code == 1
+    assert (folder / "a").read_text() == "x\n"

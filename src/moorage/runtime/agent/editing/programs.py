@@ -80,8 +80,8 @@ async def apply_patch(caller: Caller, arguments: list[str]) -> Reply:
             done.append(inert_line(patch.target or patch.source or ""))
     except MoorageError as error:
         if not done:
-            raise  # A move or part of a write may have happened, so this is no refusal.
-        return Reply(stderr=f"{error}\nOnly these were patched: {', '.join(done)}.\n", code=1)
+            raise  # Some of this file may have been written, so this is no refusal.
+        return Reply(stderr=f"{error}\nAlready patched: {', '.join(done)}.\n", code=1)
     return Reply(f"Patched {', '.join(dict.fromkeys(done))}.\n".encode())
 
 
@@ -91,9 +91,14 @@ async def _patch(files: Shim | Draft, patch: FilePatch) -> None:
         raise MismatchError(f"{inert_line(target)} exists already.")
     file = await _read(files, source) if source else TextFile(inert_line(target or ""))
     await asyncio.to_thread(apply_hunks, file, patch.hunks)
-    if source and target and source != target:
+    if target is None:
+        await files.remove(source or "")
+        return
+    # A write is the likelier to fail, so it goes first. A read-only file can still be moved.
+    if patch.hunks or not source:
+        await files.write(source or target, file.encoded())
+    if source and source != target:
         await files.move(source, target)
-    await (files.write(target, file.encoded()) if target else files.remove(source or ""))
 
 
 def _refusal(error: Exception, place: str = "") -> Reply:
