@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from moorage.core.effects import Change
+from moorage.core.records import TurnInfo
 from moorage.core.results import BashResult, Mode
 from moorage.core.text_merge import Keep
 from moorage.runtime.assembly import Runtime
@@ -44,6 +45,11 @@ class Branch(Undoable):
         return await self._router.submit(
             requests.Merge(self.name, selection, checked_mode(mode), dry_run)
         )
+
+    async def merges(self) -> list[TurnInfo]:
+        """The turns that its merges made, newest first. Each has a session of its own."""
+        state = await self._branches.view(self.name).log.state()
+        return [turn for id in reversed(state.merges) if (turn := await self._store.turn(id))]
 
     async def drop(self) -> None:
         """Its name is then free. Until that is used again, `recover` brings the branch back."""

@@ -285,3 +285,17 @@ async def test_a_job_keeps_other_processes_from_dropping_or_merging_its_branch(f
     await session.stop_job(1)
     assert (await asyncio.to_thread(command_line, "merge", "b", "-C", folder)).returncode == 0
     assert sorted(os.listdir(folder)) == ["one", "two"]
+
+
+async def test_a_branch_names_the_turns_of_its_merges(workspace, folder):
+    branch = workspace.branch("work")
+    await (await workspace.new_session(branch="work")).bash("touch a b")
+    await branch.merge(dry_run=True)
+    assert await branch.merges() == []
+    await branch.merge(only=["a"])
+    pending = await branch.merge(mode="ask")
+    waiting, applied = await branch.merges()
+    assert (waiting.state, applied.state) == ("waiting", "completed")
+    assert (await workspace.approval(pending.id)).turn == waiting.id
+    await workspace.undo(applied.id)
+    assert not any(folder.iterdir())

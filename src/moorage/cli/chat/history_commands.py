@@ -86,8 +86,7 @@ async def merge(chat: ChatState, argument: str) -> None:
     mode, _ = await chat.session.choices()
     result, _ = await merge_branch(chat.options, chat.workspace, name, mode=mode, **given)
     if result.outcome != "discarded":
-        session = next(info for info in await chat.workspace.sessions() if info.merges == name)
-        chat.merge = (await chat.workspace.turns(session.id))[0].id
+        chat.merge = (await chat.workspace.branch(name).merges())[0].id
     if chat.options.as_json:
         print_json(result)
 

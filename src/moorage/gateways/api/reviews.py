@@ -185,9 +185,8 @@ async def _accept(workspace: Workspace, body: Acceptance, only: Only, hunks: Hun
             result = await workspace.branch(id).merge(only=only, hunks=hunks, keep=keep)
             if result.outcome == "discarded":
                 raise UsageError("Nothing was merged, since the mode here is read-only.")
-            session = next(info for info in await workspace.sessions() if info.merges == id)
-            [merge] = await workspace.turns(session.id)
-            return Accepted(merge.id, session.id, result.outcome == "pending", result.notes)
+            merge = (await workspace.branch(id).merges())[0]
+            return Accepted(merge.id, merge.session, result.outcome == "pending", result.notes)
         case "undo" if hunks is None:
             undone = await workspace.undo(id, only=only, keep=keep)
             return Accepted(undone.turn, notes=undone.notes)

@@ -82,7 +82,10 @@ class Branches:
             remedy = f"`moorage branch recover {name}` brings it back."
             raise NotFoundError(f"The branch {name} was dropped.", remedy)
         if state.files is None:
-            raise NotFoundError(f"There is no branch {name}.", "`moorage branch list` lists them.")
+            raise NotFoundError(
+                f"There is no branch {name}.",
+                "A branch exists once a command has run on it. `moorage branch list` lists them.",
+            )
         return view
 
     async def name_for(self, session: str) -> str | None:
