@@ -230,6 +230,25 @@ async def several_routes(stage: Stage, probe: Probe) -> None:
     probe.equal(len(used), 1, "the number of routes that it submits on")
 
 
+# Optional because a client need not probe its routes.
+@cases.add(
+    "client.routes.unanswered",
+    "A route whose probe gets no answer is not used, even if there is no other.",
+    covers="N97",
+    level="optional",
+)
+async def unanswered_routes(stage: Stage, probe: Probe) -> None:
+    listener = await listen_for_channels(f"unix://{probe.scratch()}/socket")
+    probe.cleanup.push_async_callback(listener.aclose)
+    first = await stage.call(Task(routes=(listener.urls[0],)))
+    if (await first.receive("a probe")).type is not MessageType.TRANSPORT_PROBE:
+        probe.skip("The client does not probe its routes.")
+    for callee in (first, Callee(await listener.accept(), probe, first.running, listener)):
+        with suppress(ConnectionClosedError, TimeoutError):
+            await asyncio.wait_for(callee.until(MessageType.CLIENT_HELLO), 5)
+            probe.fail("no hello after an unanswered probe", "CLIENT_HELLO")
+
+
 # Optional because the specs do not say what a peer does with a packet that crossed an ending.
 @cases.add(
     "client.crossed",

@@ -51,6 +51,12 @@ async def order(stage: Stage, probe: Probe) -> None:
         probe.warn("a prelude and descriptors that match the metadata", error.cause)
 
 
+@cases.add("client.hello.offers", "The hello offers a payload kind that is defined.", covers="N24")
+async def offers(stage: Stage, probe: Probe) -> None:
+    kinds = (await (await stage.call()).await_hello()).meta.accepted_payload_kind_bitmap
+    probe.expect(kinds, "a payload kind that a server could accept", "none")
+
+
 @cases.add(
     "client.open.refused", "A session that was rejected or deferred is not used.", covers="N55"
 )

@@ -1,5 +1,6 @@
 """How a server holds up over many packets, operations and connections."""
 
+import time
 from collections import Counter
 
 from moorage.conformance import Cases, Probe
@@ -19,6 +20,7 @@ from moorage.protocols.nnrp.wire import MessageType
 cases = Cases[Place]("Endurance")
 
 _IN_FLIGHT = 64
+_SESSIONS = 1100
 
 
 @cases.add(
@@ -85,6 +87,24 @@ async def reclaimed(place: Place, probe: Probe) -> None:
         caller.channel.abort()
     ending = await (await in_session(place, probe)).round_trip(1, 1)
     probe.equal(ending.type.name, MessageType.RESULT_PUSH.name, "the next request's ending")
+
+
+# Optional for the same reason.
+@cases.add(
+    "server.sessions.reclaimed",
+    "Sessions that were closed do not use up the server.",
+    covers="N50",
+    level="optional",
+    timeout=60,
+    alone=True,
+)
+async def sessions_reclaimed(place: Place, probe: Probe) -> None:
+    deadline = time.monotonic() + 20
+    for count in range(_SESSIONS):
+        if time.monotonic() > deadline:
+            probe.skip(f"The server is too slow for this, with {count} sessions in 20 seconds.")
+        await (caller := await in_session(place, probe)).close_session()
+        caller.channel.abort()
 
 
 @cases.add(

@@ -265,6 +265,20 @@ async def after_close(place: Place, probe: Probe) -> None:
 
 
 @cases.add(
+    "server.close.clean",
+    "A session that opens and closes with no fault gets no error code.",
+    covers="N48 N50",
+    level="optional",
+)
+async def clean(place: Place, probe: Probe) -> None:
+    caller = await in_session(place, probe)
+    await caller.round_trip(1, 7)
+    ack = await caller.close_session(7)
+    probe.equal([caller.terms.session_error_code, ack.session_error_code], [0, 0], "the codes")
+    probe.expect(ack.close_status != CloseStatus.REJECTED, "the close to be taken", "a rejection")
+
+
+@cases.add(
     "server.close.drain",
     "A draining session starts nothing, and closes when its time is up.",
     covers="N22 N50",

@@ -103,13 +103,15 @@ class Peer:
         last_operation_id: int = 0,
         on_other: Callable[[Packet], None] = lambda _: None,
         policy: int = wire.InFlightPolicy.DRAIN,
-    ) -> None:
+    ) -> wire.SessionCloseAck:
         """As a client. `on_other` gets the packets that come before the acknowledgement."""
         close = wire.SessionClose(in_flight_policy=policy, last_operation_id=last_operation_id)
         await self.send(Packet(MessageType.SESSION_CLOSE, close, b"", self.session_id))
         kind = MessageType.SESSION_CLOSE_ACK
         while (packet := await self.receive(kind.name)).type is not kind:
             on_other(packet)
+        ack: wire.SessionCloseAck = packet.meta
+        return ack
 
     async def await_hello(self) -> Packet:
         """As a server: answer the probes that may come first, and give the hello's answer."""

@@ -133,6 +133,19 @@ _editing(
 
 
 @cases.add(
+    "apply.start",
+    "An edit may begin at the very start, and may cover the whole text.",
+    covers="F38 F84",
+)
+async def applies_at_the_start(client: ClientUnderTest, probe: Probe) -> None:
+    steps = [("", "A", f"A{TEXT}"), (f"A{TEXT}", TEXT, TEXT), (TEXT, "", "")]
+    stage = await Stage.set(client, probe)
+    for count, (old, new, after) in enumerate(steps, 1):
+        await stage.receipt(await stage.asked_to_apply(s.edit(0, old, new)), "applied")
+        await stage.holds(after, count)
+
+
+@cases.add(
     "apply.other-source", "A request for a source that is not there changes nothing.", covers="F83"
 )
 async def refuses_other_source(client: ClientUnderTest, probe: Probe) -> None:

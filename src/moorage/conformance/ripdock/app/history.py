@@ -156,11 +156,11 @@ async def stream_across_loss(stage: Stage, probe: Probe) -> None:
     await stage.sent("app.capabilities", 2)
     for _ in range(2):  # The second outlasts any sync that the App began by itself.
         await stage.do("sync", **HERE)
-    stage.fake.history.append(said("m1", "One, two."))
+    stage.fake.history.append(said("m1", "One, two, three."))  # The loss took the middle piece.
     ending = event("message.completed", conversation_id=CONVERSATION, message_id="m1")
-    await stage.fake.push(delta("two."), ending)
+    await stage.fake.push(delta("three."), ending)
     async with probe.waiting_for("the whole answer", 5):
-        while await stage.texts() != ["One, two."]:
+        while await stage.texts() != ["One, two, three."]:
             await asyncio.sleep(0.02)
 
 

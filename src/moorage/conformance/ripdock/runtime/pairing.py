@@ -241,6 +241,19 @@ async def _introduced(bench: Bench) -> tuple[Party, Peer, Json]:
 
 
 @cases.add(
+    "code.well-formed",
+    "A pairing socket's events pass their schemas, with and without an identity.",
+    covers="R3 R50",
+    hooks="code",
+    alone=True,
+)
+async def code_well_formed(bench: Bench, probe: Probe) -> None:
+    await (await bench.open((await bench.code())["runtime_url"])).expect("pairing.connected")
+    await _introduced(bench)
+    bench.check_frames()
+
+
+@cases.add(
     "code.no-trust",
     "A code alone gives no trust.",
     section="15",

@@ -19,6 +19,7 @@ from moorage.conformance.ripdock.runtime import (
     messages,
     pairing,
     resume,
+    timestamps,
     transport,
 )
 from moorage.conformance.ripdock.runtime.bench import Bench
@@ -34,6 +35,7 @@ _MODULES = (
     messages,
     files,
     edges,
+    timestamps,
     continuity,
     lifetimes,
 )
