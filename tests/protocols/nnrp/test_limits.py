@@ -41,6 +41,19 @@ async def test_the_largest_packet_goes_there_and_back(scheme):
         assert len((await session.call(bytes(most))).body) == most
 
 
+@pytest.mark.parametrize("scheme", ["tcp", "ws"])
+async def test_the_announced_limit_is_the_largest_body_that_is_taken(scheme):
+    async with (
+        serving(scheme=scheme, limits=Limits(packet_bytes=2000)) as server,
+        await nnrp.connect(client_route(server.urls[0])) as client,
+    ):
+        session, most = await client.open_session(), 2000 - SUBMIT_BYTES
+        assert client.terms.max_body_bytes == most
+        assert len((await session.call(bytes(most))).body) == most
+        with pytest.raises(nnrp.TooLargeError, match=f"limit of {most:,}"):
+            await session.call(bytes(most + 1))
+
+
 @pytest.mark.parametrize("limits", [Limits(operations=2), Limits(operation_bytes=8)])
 async def test_work_past_the_servers_room_is_dropped_and_may_be_tried_again(limits):
     async with session_with(lambda _: asyncio.Event().wait(), limits=limits) as session:

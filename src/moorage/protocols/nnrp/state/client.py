@@ -20,6 +20,7 @@ from moorage.protocols.nnrp.state.machine import (
 )
 from moorage.protocols.nnrp.state.negotiation import HELLO, check_answer, check_extensions
 from moorage.protocols.nnrp.wire import (
+    MAX_PACKET_BYTES,
     CloseStatus,
     ControlRequest,
     DropReason,
@@ -179,7 +180,9 @@ class ClientMachine(Machine):
         check_answer(HELLO, packet.meta)
         check_extensions(packet.body)
         self.is_greeted, self.terms = True, packet.meta
-        self.peer_packet_bytes = self.terms.max_body_bytes or self.peer_packet_bytes
+        if most := self.terms.max_body_bytes:
+            # Upstream's servers announce `MAX_PACKET_BYTES`, and count the whole packet against it.
+            self._peer_body_bytes, self.peer_packet_bytes = most, max(most, MAX_PACKET_BYTES)
         self.events.append(events.Answered(packet))
 
     def _on_open_ack(self, packet: Packet, now_ms: int) -> None:

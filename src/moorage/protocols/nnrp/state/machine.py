@@ -90,7 +90,7 @@ class Machine:
         self.is_greeted = False
         self.sessions: dict[int, SessionRecord] = {}
         self.window = Window()
-        self.peer_packet_bytes = limits.packet_bytes
+        self.peer_packet_bytes = self._peer_body_bytes = limits.packet_bytes
         self._highest_session_id = 0
 
     def receive(self, packet: Packet, now_ms: int) -> None:
@@ -122,10 +122,9 @@ class Machine:
         parts = parts or (packet.body,)
         size = len(parts[0]) if len(parts) == 1 else sum(map(len, parts))
         head = packet.encode_head(size)
-        if len(head) + size > self.peer_packet_bytes:
+        if size > (most := min(self._peer_body_bytes, self.peer_packet_bytes - len(head))):
             raise TooLargeError(
-                f"A body of {size:,} bytes is over the limit of {self.peer_packet_bytes:,}.",
-                "Send it in pieces.",
+                f"A body of {size:,} bytes is over the limit of {most:,}.", "Send it in pieces."
             )
         whole = (head, *parts)
         self.outgoing.append(b"".join(whole) if size < _JOIN_BELOW_BYTES else whole)

@@ -9,6 +9,7 @@ from moorage.protocols.nnrp.limits import Limits
 from moorage.protocols.nnrp.wire import (
     ClientHello,
     ErrorCode,
+    FrameSubmit,
     PatchField,
     PatchRejection,
     PatchStatus,
@@ -17,7 +18,10 @@ from moorage.protocols.nnrp.wire import (
     SessionPatchAck,
 )
 from moorage.protocols.nnrp.wire.layout import Bytes
+from moorage.protocols.nnrp.wire.packet import HEADER_BYTES
 
+_SUBMIT_HEAD_BYTES = HEADER_BYTES + FrameSubmit.size
+"""No packet that a client sends has more before its body."""
 HELLO = ClientHello(
     supported_profile_bitmap=0b11,  # A profile's bit is its id less one.
     supported_payload_kind_bitmap=0x7F,
@@ -70,7 +74,7 @@ def answer_hello(hello: ClientHello, limits: Limits) -> ServerHelloAck:
         latency_budget_ms=hello.latency_budget_ms,
         quality_tier=hello.quality_tier,
         degrade_policy=hello.degrade_policy,
-        max_body_bytes=limits.packet_bytes,
+        max_body_bytes=max(limits.packet_bytes - _SUBMIT_HEAD_BYTES, 1),  # 0 would mean no limit.
         token_ttl_ms=int(limits.resume_window * 1000),
     )
 
