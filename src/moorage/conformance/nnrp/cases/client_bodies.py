@@ -9,7 +9,7 @@ from moorage.conformance.nnrp.cases.client_driver import SLOW, Callee, Stage, Ta
 from moorage.conformance.nnrp.cases.samples import changed
 from moorage.conformance.nnrp.wire.frames import Identity
 from moorage.protocols.nnrp import MalformedError, Payload, wire
-from moorage.protocols.nnrp.wire import MessageType
+from moorage.protocols.nnrp.wire import MessageType, Packet
 
 cases = Cases[Stage]("Bodies")
 
@@ -130,3 +130,17 @@ async def large(stage: Stage, probe: Probe) -> None:
         if len(body) < task.text_bytes:
             probe.skip("The client does not follow `text_bytes`.")
         probe.expect(counting(task.text_bytes) in body, "the bytes of its task", "others")
+
+
+@cases.add(
+    "client.body.backlog",
+    "A small packet that has to wait behind large submits is still sent.",
+    covers="N17",
+    level="optional",
+)
+async def backlog(stage: Stage, probe: Probe) -> None:
+    callee = await _in_session(stage, Task(text_bytes=8 * 2**20))
+    time.sleep(0.2)  # As above.
+    await callee.send(Packet(MessageType.PING, None, b"", callee.session_id))
+    time.sleep(0.1)
+    await callee.until(MessageType.PONG)

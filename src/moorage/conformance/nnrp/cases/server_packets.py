@@ -130,6 +130,26 @@ async def sizes(place: Place, probe: Probe) -> None:
         await caller.ending_of(number, number + 100)
 
 
+# Optional because some servers count the header and the metadata against their limit.
+@cases.add(
+    "server.length.exact",
+    "A body of exactly the announced limit is accepted.",
+    covers="N20",
+    level="optional",
+    timeout=60,
+)
+async def exact_size(place: Place, probe: Probe) -> None:
+    caller = await connect(place, probe)
+    limit = (await caller.greet()).max_body_bytes
+    caller.channel.abort()
+    if not 0 < limit <= _LARGEST_TRIED or caller.channel.transport is wire.Transport.QUIC:
+        probe.skip("The server announces no limit that the kit can reach.")
+    caller = await in_session(place, probe)
+    framing = len(caller.submit(1, 7, b"x").body) - 1
+    await caller.send(caller.submit(1, 7, b"x" * (limit - framing)))
+    await caller.ending_of(1, 7)
+
+
 _TILE_FIELDS = (
     *("src_width", "src_height", "tile_width", "tile_height", "camera_bytes", "input_profile"),
     *samples.TILE_FIELDS,

@@ -9,6 +9,7 @@ from moorage.conformance.nnrp.cases.server_driver import (
     SCRIPTED,
     WAIT_TEXT,
     Caller,
+    ask_to_open,
     expect_refused,
     in_session,
     is_refused,
@@ -129,3 +130,28 @@ async def counted(place: Place, probe: Probe) -> None:
         for _ in range(count):
             await caller.until(MessageType.PARTIAL_RESULT)
         await caller.expect_none([MessageType.PARTIAL_RESULT], "beyond the credit")
+
+
+# Optional because a server may hold back more than it was asked to.
+@cases.add(
+    "server.pressure.reach",
+    "A pause of an operation holds no other back, and one of the connection holds every session.",
+    covers="N73",
+    needs=SCRIPTED,
+    level="optional",
+)
+async def reach(place: Place, probe: Probe) -> None:
+    def pause(scope: wire.PressureScope, scope_id: int, frame_id: int = 0) -> Packet:
+        meta = wire.Pressure(scope_id, 0, wire.PressureLevel.PAUSED, flags=scope)
+        return caller.packet(MessageType.BACKPRESSURE, meta, frame_id=frame_id)
+
+    caller = await in_session(place, probe)
+    await caller.hold(1, 7)
+    await caller.send(pause(wire.PressureScope.OPERATION, 7, 1), caller.submit(2, 8, b"stream 3"))
+    await caller.ending_of(2, 8)
+    await caller.send(pause(wire.PressureScope.CONNECTION, 0))
+    if not (other := (await ask_to_open(caller)).meta.session_id):
+        probe.skip("The server gives a connection one session.")
+    caller.session_id = other
+    await caller.send(caller.submit(1, 9, b"stream 20000"))
+    await caller.until_quiet("a pause")

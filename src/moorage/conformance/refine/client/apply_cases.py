@@ -169,6 +169,19 @@ async def replaces_presentations(client: ClientUnderTest, probe: Probe) -> None:
     await stage.receipt(await stage.asked_to_apply(), "applied")
 
 
+@cases.add(
+    "apply.unasked-presentation",
+    "A presentation is accepted with no check asked for, whichever command it names as its cause.",
+    covers="F78",
+    section="12 Presentation",
+)
+async def takes_an_unasked_presentation(client: ClientUnderTest, probe: Probe) -> None:
+    stage = await Stage.set(client, probe)
+    shown = s.presentation("complete", stage.revision, coverage="full")
+    stage.emit(shown | {"checkId": "k0"}, stage.cause)
+    await stage.receipt(await stage.asked_to_apply(), "applied")
+
+
 def _refusing(status: str, reason: str | None = None) -> None:
     names = {"readOnly": "read-only", "nonAtomic": "non-atomic"}
     names |= {"staleRevision": "stale-at-last", "textMismatch": "mismatch-at-last"}
