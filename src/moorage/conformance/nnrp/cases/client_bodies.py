@@ -140,7 +140,7 @@ async def large(stage: Stage, probe: Probe) -> None:
 )
 async def backlog(stage: Stage, probe: Probe) -> None:
     callee = await _in_session(stage, Task(text_bytes=8 * 2**20))
-    time.sleep(0.2)  # As above.
+    time.sleep(0.2)  # With the loop stopped, the client's socket fills up.
     await callee.send(Packet(MessageType.PING, None, b"", callee.session_id))
     time.sleep(0.1)
     await callee.until(MessageType.PONG)

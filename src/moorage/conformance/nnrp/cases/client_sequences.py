@@ -1,6 +1,7 @@
 """What a client does with a series of packets, and over a long connection."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from moorage.conformance import Cases, Probe
@@ -205,15 +206,27 @@ async def failing_route(stage: Stage, probe: Probe) -> None:
     await callee.submits(1)
 
 
-@cases.add("client.routes.several", "Of two sound routes, it greets and uses one.", covers="N97")
-async def several_routes(stage: Stage, probe: Probe) -> None:
+async def _with_two_routes(
+    stage: Stage, probe: Probe
+) -> tuple[Callee, Callable[[], Awaitable[Callee]]]:
+    """The client's connection on TCP, and a way to wait for its other one, on a Unix socket."""
     listener = await listen_for_channels(f"unix://{probe.scratch()}/socket")
     probe.cleanup.push_async_callback(listener.aclose)
     first = await stage.call(Task(routes=(listener.urls[0],)))
+
+    async def accept_second() -> Callee:
+        return Callee(await listener.accept(), probe, first.running, listener)
+
+    return first, accept_second
+
+
+@cases.add("client.routes.several", "Of two sound routes, it greets and uses one.", covers="N97")
+async def several_routes(stage: Stage, probe: Probe) -> None:
+    first, accept_second = await _with_two_routes(stage, probe)
     used: list[Callee] = []
 
     async def serve(callee: Callee | None) -> None:
-        callee = callee or Callee(await listener.accept(), probe, first.running, listener)
+        callee = callee or await accept_second()
         with suppress(ConnectionClosedError):
             await callee.accept_session()
             await callee.submits(1)
@@ -238,12 +251,10 @@ async def several_routes(stage: Stage, probe: Probe) -> None:
     level="optional",
 )
 async def unanswered_routes(stage: Stage, probe: Probe) -> None:
-    listener = await listen_for_channels(f"unix://{probe.scratch()}/socket")
-    probe.cleanup.push_async_callback(listener.aclose)
-    first = await stage.call(Task(routes=(listener.urls[0],)))
+    first, accept_second = await _with_two_routes(stage, probe)
     if (await first.receive("a probe")).type is not MessageType.TRANSPORT_PROBE:
         probe.skip("The client does not probe its routes.")
-    for callee in (first, Callee(await listener.accept(), probe, first.running, listener)):
+    for callee in (first, await accept_second()):
         with suppress(ConnectionClosedError, TimeoutError):
             await asyncio.wait_for(callee.until(MessageType.CLIENT_HELLO), 5)
             probe.fail("no hello after an unanswered probe", "CLIENT_HELLO")

@@ -89,7 +89,7 @@ async def reclaimed(place: Place, probe: Probe) -> None:
     probe.equal(ending.type.name, MessageType.RESULT_PUSH.name, "the next request's ending")
 
 
-# Optional for the same reason.
+# Optional because a server may refuse a session for reasons of its own.
 @cases.add(
     "server.sessions.reclaimed",
     "Sessions that were closed do not use up the server.",

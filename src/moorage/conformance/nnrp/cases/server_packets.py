@@ -111,6 +111,13 @@ async def joined(place: Place, probe: Probe) -> None:
     await caller.expect(MessageType.SESSION_OPEN_ACK)
 
 
+async def _announced_limit(place: Place, probe: Probe) -> int:
+    caller = await connect(place, probe)
+    terms = await caller.greet()
+    caller.channel.abort()
+    return terms.max_body_bytes
+
+
 @cases.add(
     "server.length.sizes",
     "Bodies from one byte up to the announced limit are accepted.",
@@ -118,9 +125,7 @@ async def joined(place: Place, probe: Probe) -> None:
     timeout=60,
 )
 async def sizes(place: Place, probe: Probe) -> None:
-    caller = await connect(place, probe)
-    limit = min((await caller.greet()).max_body_bytes or 2**20, _LARGEST_TRIED) - _HEADROOM
-    caller.channel.abort()
+    limit = min(await _announced_limit(place, probe) or 2**20, _LARGEST_TRIED) - _HEADROOM
     caller = await in_session(place, probe)
     if caller.channel.transport is wire.Transport.QUIC:
         limit = min(limit, 2**21)  # The kit's QUIC is too slow for more.
@@ -139,12 +144,9 @@ async def sizes(place: Place, probe: Probe) -> None:
     timeout=60,
 )
 async def exact_size(place: Place, probe: Probe) -> None:
-    caller = await connect(place, probe)
-    limit = (await caller.greet()).max_body_bytes
-    caller.channel.abort()
+    limit, caller = await _announced_limit(place, probe), await in_session(place, probe)
     if not 0 < limit <= _LARGEST_TRIED or caller.channel.transport is wire.Transport.QUIC:
         probe.skip("The server announces no limit that the kit can reach.")
-    caller = await in_session(place, probe)
     framing = len(caller.submit(1, 7, b"x").body) - 1
     await caller.send(caller.submit(1, 7, b"x" * (limit - framing)))
     await caller.ending_of(1, 7)
